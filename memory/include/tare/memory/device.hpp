@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+
+namespace tare {
+
+enum class DeviceType : std::uint8_t { CPU, Sim, CUDA };
+
+inline constexpr DeviceType kCPU = DeviceType::CPU;
+/// A simulated GPU: the caching allocator over a set capacity, computing with the CPU's kernels.
+inline constexpr DeviceType kSim = DeviceType::Sim;
+inline constexpr DeviceType kCUDA = DeviceType::CUDA;
+
+class Device {
+ public:
+  static constexpr int kMaxPerType = 16;
+
+  constexpr Device(DeviceType type = kCPU) : type_(type) {}
+  Device(DeviceType type, int index);
+  /// "cpu", "sim", "sim:1" or "cuda:0".
+  Device(const std::string& name);
+  Device(const char* name) : Device(std::string(name)) {}
+
+  constexpr DeviceType type() const { return type_; }
+  constexpr int index() const { return index_; }
+  constexpr bool is_cpu() const { return type_ == kCPU; }
+  constexpr bool is_sim() const { return type_ == kSim; }
+  constexpr bool is_cuda() const { return type_ == kCUDA; }
+  std::string str() const;
+
+  friend constexpr bool operator==(const Device&, const Device&) = default;
+
+ private:
+  DeviceType type_;
+  std::uint8_t index_ = 0;
+};
+
+std::string to_string(Device device);
+std::ostream& operator<<(std::ostream& out, Device device);
+
+namespace cuda {
+
+/// Whether tensors can be put on `kCUDA`.
+bool is_available();
+
+}  // namespace cuda
+}  // namespace tare

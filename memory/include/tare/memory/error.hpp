@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <stdexcept>
+#include <string>
+
+#include <tare/memory/device.hpp>
+
+namespace tare {
+
+/// What tare throws for bad input. The message names the op or file, the offending values and the remedy.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A request did not fit. The program can go on, and the exception keeps no tensor alive.
+class OutOfMemoryError : public Error {
+ public:
+  /// The device at the moment of failure, in bytes.
+  struct Figures {
+    std::size_t requested = 0;
+    std::size_t capacity = 0;
+    std::size_t allocated = 0;
+    std::size_t reserved = 0;
+  };
+
+  OutOfMemoryError(const std::string& message, Device device, const Figures& figures)
+      : Error(message), device_(device), figures_(figures) {}
+
+  Device device() const { return device_; }
+  const Figures& figures() const { return figures_; }
+
+ private:
+  Device device_;
+  Figures figures_;
+};
+
+}  // namespace tare

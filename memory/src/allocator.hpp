@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+
+#include <tare/memory/device.hpp>
+#include <tare/memory/error.hpp>
+
+#include "memory/src/ledger.hpp"
+
+namespace tare::detail {
+
+struct Block;
+
+struct Allocation {
+  void* data = nullptr;  ///< Null if no bytes were asked for.
+  std::size_t bytes = 0;
+  Block* block = nullptr;  ///< The caching allocator's record of it.
+};
+
+/// The source of one device's memory. Every method is thread-safe.
+class Allocator {
+ public:
+  /// No device has this much, and below it no rounding overflows.
+  static constexpr std::size_t kMaxBytes = std::size_t{1} << 62;
+
+  explicit Allocator(Device device) : device_(device) {}
+  virtual ~Allocator() = default;
+
+  /// Throws OutOfMemoryError.
+  virtual Allocation allocate(std::size_t bytes, int stream) = 0;
+  virtual void free(const Allocation& allocation) noexcept = 0;
+  virtual void empty_cache() = 0;
+  virtual std::size_t capacity() const = 0;
+  virtual void set_capacity(std::size_t bytes) = 0;
+
+  memory::Stats stats() const {
+    const std::lock_guard lock(mutex_);
+    return ledger_;
+  }
+
+  void reset_peak() {
+    const std::lock_guard lock(mutex_);
+    ledger_.reset_peaks();
+  }
+
+ protected:
+  /// Counts the failure, gives up the lock and throws. `host_refused` says that the capacity was not the limit.
+  [[noreturn]] void run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, std::size_t capacity,
+                            bool host_refused);
+
+  mutable std::mutex mutex_;
+  Ledger ledger_;
+
+ private:
+  Device device_;
+};
+
+}  // namespace tare::detail

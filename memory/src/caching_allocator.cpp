@@ -1,0 +1,315 @@
+#include "memory/src/caching_allocator.hpp"
+
+#include <bit>
+#include <iterator>
+#include <utility>
+
+#include "memory/src/fail.hpp"
+
+namespace tare::detail {
+namespace {
+
+using memory::PoolStats;
+
+constexpr std::size_t kLargestSmallRequest = 1_MiB;
+
+std::size_t segment_size_for(const Block& request) {
+  if (request.small) return 2_MiB;
+  return request.size < 10_MiB ? 20_MiB : round_up(request.size, 2_MiB);
+}
+
+std::uint64_t bit_of(int stream) { return std::uint64_t{1} << stream; }
+
+/// The first block of the stream with at least `size` bytes, or else whatever follows that stream's blocks.
+FreeBlocks::iterator first_fit(FreeBlocks& blocks, int stream, std::size_t size) {
+  Block key{.stream = stream, .size = size};
+  return blocks.lower_bound(&key);
+}
+
+}  // namespace
+
+bool BlockOrder::operator()(const Block* a, const Block* b) const {
+  return std::tie(a->stream, a->size, a->segment, a->offset) < std::tie(b->stream, b->size, b->segment, b->offset);
+}
+
+Allocation CachingAllocator::allocate(std::size_t bytes, int stream) {
+  if (bytes == 0) return {};
+  std::unique_lock lock(mutex_);
+  collect_pending();
+
+  const std::size_t size = settings_.round(std::min(bytes, kMaxBytes));
+  const Block request{.stream = stream, .size = size, .small = size <= kLargestSmallRequest};
+  Block* block = best_fit(request);
+  if (block == nullptr) block = grow(request);
+  if (block == nullptr) run_out(lock, bytes, limit().value_or(driver_->capacity()), driver_->host_refused());
+
+  take(block, size, bytes);
+  auto* start = static_cast<char*>(block->segment_start);
+  return {start == nullptr ? nullptr : start + block->offset, bytes, block};
+}
+
+void CachingAllocator::free(const Allocation& allocation) noexcept {
+  Block* block = allocation.block;
+  if (block == nullptr) return;
+  const std::lock_guard lock(mutex_);
+  ledger_.take_back(block->small, block->size);
+  if (block->oversize) Ledger::remove(ledger_.oversize_allocations, 1);
+  if (block->other_streams == 0) return make_free(block);
+  for (std::uint64_t streams = block->other_streams; streams != 0; streams &= streams - 1) {
+    const int stream = std::countr_zero(streams);
+    pending_[stream].push_back({driver_->record(stream), block});
+  }
+}
+
+void CachingAllocator::record_stream(const Allocation& allocation, int stream) {
+  if (allocation.block == nullptr) return;
+  const std::lock_guard lock(mutex_);
+  if (stream != allocation.block->stream) allocation.block->other_streams |= bit_of(stream);
+}
+
+void CachingAllocator::synchronize(int stream) {
+  const std::lock_guard lock(mutex_);
+  driver_->synchronize(stream);
+}
+
+void CachingAllocator::empty_cache() {
+  const std::lock_guard lock(mutex_);
+  release_cache();
+}
+
+std::size_t CachingAllocator::capacity() const {
+  const std::lock_guard lock(mutex_);
+  return driver_->capacity();
+}
+
+void CachingAllocator::set_capacity(std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  driver_->set_capacity(std::min(bytes, kMaxBytes - 1));
+  if (ledger_.reserved.current > bytes) release_cache();
+}
+
+void CachingAllocator::set_memory_fraction(double fraction) {
+  if (!(fraction >= 0 && fraction <= 1)) fail("the memory fraction is {}, but must be from 0 to 1", fraction);
+  const std::lock_guard lock(mutex_);
+  memory_fraction_ = fraction;
+}
+
+void CachingAllocator::set_settings(const AllocatorSettings& settings) {
+  const std::lock_guard lock(mutex_);
+  settings_ = settings;
+}
+
+std::optional<std::size_t> CachingAllocator::limit() const {
+  if (memory_fraction_ == 1) return std::nullopt;
+  return static_cast<std::size_t>(memory_fraction_ * static_cast<double>(driver_->capacity()));
+}
+
+// Finding a block
+
+Block* CachingAllocator::best_fit(const Block& request) {
+  Pool& pool = pool_of(request);
+  ++pool.searches;
+  const auto found = first_fit(pool.blocks, request.stream, request.size);
+  if (found == pool.blocks.end() || (*found)->stream != request.stream) return nullptr;
+  // Oversize blocks are never split, so they serve only requests that nearly fill them.
+  const std::size_t too_large = request.size < settings_.max_split_size
+                                    ? settings_.max_split_size
+                                    : request.size + settings_.max_non_split_rounding;
+  return (*found)->size < too_large ? *found : nullptr;
+}
+
+Block* CachingAllocator::grow(const Block& request) {
+  collect_garbage();
+  Block* block = reserve_segment(request);
+  if (block == nullptr && release_oversize_blocks(request)) block = reserve_segment(request);
+  if (block != nullptr) return block;
+  // Like PyTorch, this does not search again, though a block that was pending might fit now.
+  release_cache();
+  ++ledger_.alloc_retries;
+  return reserve_segment(request);
+}
+
+Block* CachingAllocator::reserve_segment(const Block& request) {
+  const std::size_t size = segment_size_for(request);
+  if (const auto most = limit(); most && ledger_.reserved.current + size > *most) return nullptr;
+  stock_spare_block();
+  const std::optional<void*> start = driver_->reserve(size);
+  if (!start) return nullptr;
+
+  ledger_.reserve(request.small, size);
+  Block* block = new_block(request);
+  block->size = size;
+  block->segment = ledger_.device_allocs;
+  block->segment_start = *start;
+  insert(block);
+  if (size >= settings_.max_split_size) {
+    oversize_segments_.insert(block->segment);
+    Ledger::add(ledger_.oversize_segments, 1);
+  }
+  return block;
+}
+
+/// Hands out the low end of a free block, and leaves the rest free if it is worth keeping.
+void CachingAllocator::take(Block* block, std::size_t size, std::size_t bytes) {
+  stock_spare_block();
+  const bool small = block->small;
+  const std::size_t split_before = block->is_whole_segment() ? 0 : block->size;
+  const std::size_t rest = block->size - size;
+  const bool splits = small ? rest >= 512 : rest > kLargestSmallRequest && size < settings_.max_split_size;
+  extract(block);
+  if (splits) {
+    Block* remainder = new_block(*block);
+    remainder->size = rest;
+    remainder->offset = block->offset + size;
+    remainder->previous = block;
+    remainder->next = std::exchange(block->next, remainder);
+    if (remainder->next != nullptr) remainder->next->previous = remainder;
+    block->size = size;
+    insert(remainder);
+  }
+  block->requested = bytes;
+  block->oversize = block->size >= settings_.max_split_size;
+  if (block->oversize) Ledger::add(ledger_.oversize_allocations, 1);
+  ledger_.replace(&PoolStats::inactive_split, small, split_before, splits ? rest : 0);
+  ledger_.replace(&PoolStats::inactive_split_blocks, small, split_before > 0 ? 1 : 0, splits ? 1 : 0);
+  ledger_.hand_out(small, block->size, bytes);
+}
+
+// Freeing a block
+
+void CachingAllocator::make_free(Block* block) noexcept {
+  ledger_.deactivate(block->small, block->size, block->requested);
+  std::size_t merged_bytes = 0;
+  std::size_t merged_blocks = 0;
+  for (Block* neighbour : {block->previous, block->next}) {
+    if (neighbour == nullptr || !neighbour->is_free()) continue;
+    extract(neighbour);
+    if (neighbour == block->previous) {
+      block->offset = neighbour->offset;
+      block->previous = neighbour->previous;
+      if (block->previous != nullptr) block->previous->next = block;
+    } else {
+      block->next = neighbour->next;
+      if (block->next != nullptr) block->next->previous = block;
+    }
+    merged_bytes += neighbour->size;
+    ++merged_blocks;
+    neighbour->next = std::exchange(spare_, neighbour);
+  }
+  block->size += merged_bytes;
+  insert(block);
+  const bool whole = block->is_whole_segment();
+  ledger_.replace(&PoolStats::inactive_split, block->small, merged_bytes, whole ? 0 : block->size);
+  ledger_.replace(&PoolStats::inactive_split_blocks, block->small, merged_blocks, whole ? 0 : 1);
+}
+
+void CachingAllocator::collect_pending() {
+  for (auto entry = pending_.begin(); entry != pending_.end();) {
+    auto& [stream, queue] = *entry;
+    for (; !queue.empty() && driver_->finished(stream, queue.front().event); queue.pop_front()) {
+      Block* block = queue.front().block;
+      block->other_streams &= ~bit_of(stream);
+      if (block->other_streams == 0) make_free(block);
+    }
+    entry = queue.empty() ? pending_.erase(entry) : std::next(entry);
+  }
+}
+
+// Giving segments back
+
+void CachingAllocator::release_segment(Block* block) {
+  extract(block);
+  driver_->release(block->segment_start, block->size);
+  ledger_.release(block->small, block->size);
+  Ledger::remove(ledger_.oversize_segments, oversize_segments_.erase(block->segment));
+  block->next = std::exchange(spare_, block);
+}
+
+void CachingAllocator::release_cache() {
+  for (const auto& [stream, queue] : pending_) driver_->synchronize(stream);
+  collect_pending();
+  for (Pool* pool : {&large_pool_, &small_pool_}) {
+    for (auto position = pool->blocks.begin(); position != pool->blocks.end();) {
+      Block* block = *position++;
+      if (block->is_whole_segment()) release_segment(block);
+    }
+  }
+}
+
+/// Tries to make room without emptying the whole cache, and says whether it released enough.
+bool CachingAllocator::release_oversize_blocks(const Block& request) {
+  const std::size_t needed = std::max(request.size, settings_.max_split_size);
+  FreeBlocks& blocks = pool_of(request).blocks;
+  // An oversize block is a whole segment, unless the setting changed after it was split.
+  const auto can_go = [&](const Block* block) {
+    return block->stream == request.stream && block->size >= settings_.max_split_size && block->is_whole_segment();
+  };
+  const auto fit = first_fit(blocks, request.stream, needed);
+  if (fit != blocks.end() && can_go(*fit)) {
+    release_segment(*fit);
+    return true;
+  }
+  std::size_t released = 0;
+  while (released < needed && fit != blocks.begin() && can_go(*std::prev(fit))) {
+    released += (*std::prev(fit))->size;
+    release_segment(*std::prev(fit));
+  }
+  return released >= needed;
+}
+
+/// Above the threshold, releases the large segments that have lain unused for longer than average.
+void CachingAllocator::collect_garbage() {
+  const auto most = limit();
+  if (!most || settings_.garbage_collection_threshold == 0) return;
+  const auto target = static_cast<std::size_t>(settings_.garbage_collection_threshold * static_cast<double>(*most));
+  const auto age = [&](const Block* block) { return large_pool_.searches - block->freed_at; };
+
+  std::vector<Block*> candidates;
+  for (Block* block : large_pool_.blocks) {
+    if (block->is_whole_segment()) candidates.push_back(block);
+  }
+  while (ledger_.reserved.current > target && !candidates.empty()) {
+    std::uint64_t total_age = 0;
+    for (const Block* block : candidates) total_age += age(block);
+    std::vector<Block*> younger;
+    for (Block* block : candidates) {
+      if (age(block) * candidates.size() >= total_age) {
+        release_segment(block);
+      } else {
+        younger.push_back(block);
+      }
+    }
+    candidates = std::move(younger);
+  }
+}
+
+// Block records
+
+/// Allocates ahead of any change, so that a std::bad_alloc finds the allocator whole.
+void CachingAllocator::stock_spare_block() {
+  if (spare_ != nullptr) return;
+  FreeBlocks donor{nullptr};
+  spare_ = &records_.emplace_back();
+  spare_->node = donor.extract(donor.begin());
+  spare_->node.value() = spare_;
+}
+
+Block* CachingAllocator::new_block(const Block& like) noexcept {
+  Block* block = std::exchange(spare_, spare_->next);
+  *block = {.stream = like.stream,
+            .segment = like.segment,
+            .segment_start = like.segment_start,
+            .small = like.small,
+            .node = std::move(block->node)};
+  return block;
+}
+
+void CachingAllocator::insert(Block* block) noexcept {
+  Pool& pool = pool_of(*block);
+  block->freed_at = pool.searches;
+  block->position = pool.blocks.insert(std::move(block->node)).position;
+}
+
+void CachingAllocator::extract(Block* block) noexcept { block->node = pool_of(*block).blocks.extract(block->position); }
+
+}  // namespace tare::detail

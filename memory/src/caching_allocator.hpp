@@ -1,0 +1,112 @@
+// PyTorch's CUDA caching allocator, to the byte.
+//
+// Asking a driver for memory is slow, so the allocator takes whole segments and keeps them. A request is rounded
+// and served by the smallest free block of its pool and stream that fits; the rest of that block is split off, and
+// merges back when its neighbours are free. Only a wholly free segment can return to the driver, which happens on
+// empty_cache() or when the driver refuses. docs/allocator.md has every rule.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "memory/src/allocator.hpp"
+#include "memory/src/driver.hpp"
+#include "memory/src/settings.hpp"
+
+namespace tare::detail {
+
+/// Best fit first. Ties go to the oldest segment, so that no figure depends on the addresses that a driver chose.
+struct BlockOrder {
+  bool operator()(const Block* a, const Block* b) const;
+};
+using FreeBlocks = std::set<Block*, BlockOrder>;
+
+/// A stretch of a segment, linked to its neighbours there.
+struct Block {
+  int stream = 0;
+  std::size_t size = 0;
+  std::uint64_t segment = 0;  ///< Segments are numbered in the order that they were reserved.
+  std::size_t offset = 0;
+  void* segment_start = nullptr;
+  bool small = false;
+  Block* previous = nullptr;
+  Block* next = nullptr;
+
+  std::size_t requested = 0;
+  bool oversize = false;            ///< Whether it counts among the oversize allocations.
+  std::uint64_t other_streams = 0;  ///< A bit for each stream that may still be using it.
+  std::uint64_t freed_at = 0;       ///< Its pool's count of searches when it became free.
+  /// A free block is at `position` in its pool. Any other holds its own set node, so that freeing never allocates.
+  FreeBlocks::iterator position{};
+  FreeBlocks::node_type node{};
+
+  bool is_free() const { return node.empty(); }
+  bool is_whole_segment() const { return previous == nullptr && next == nullptr; }
+};
+
+class CachingAllocator final : public Allocator {
+ public:
+  CachingAllocator(Device device, std::unique_ptr<Driver> driver) : Allocator(device), driver_(std::move(driver)) {}
+  /// Every allocation must have been freed.
+  ~CachingAllocator() override { release_cache(); }
+
+  Allocation allocate(std::size_t bytes, int stream) override;
+  void free(const Allocation& allocation) noexcept override;
+  void empty_cache() override;
+  std::size_t capacity() const override;
+  void set_capacity(std::size_t bytes) override;
+
+  void set_memory_fraction(double fraction);
+  void set_settings(const AllocatorSettings& settings);
+  /// Once freed, the block is not reused until `stream` has finished the work queued by then.
+  void record_stream(const Allocation& allocation, int stream);
+  void synchronize(int stream);
+
+ private:
+  struct Pool {
+    FreeBlocks blocks;
+    std::uint64_t searches = 0;
+  };
+  struct Pending {
+    Driver::Event event;
+    Block* block;
+  };
+
+  Pool& pool_of(const Block& block) { return block.small ? small_pool_ : large_pool_; }
+  std::optional<std::size_t> limit() const;
+
+  Block* best_fit(const Block& request);
+  Block* grow(const Block& request);
+  Block* reserve_segment(const Block& request);
+  void take(Block* block, std::size_t size, std::size_t bytes);
+  void make_free(Block* block) noexcept;
+  void collect_pending();
+
+  void release_segment(Block* block);
+  void release_cache();
+  bool release_oversize_blocks(const Block& request);
+  void collect_garbage();
+
+  void stock_spare_block();
+  Block* new_block(const Block& like) noexcept;
+  void insert(Block* block) noexcept;
+  void extract(Block* block) noexcept;
+
+  std::unique_ptr<Driver> driver_;
+  AllocatorSettings settings_;
+  double memory_fraction_ = 1;
+  Pool small_pool_;
+  Pool large_pool_;
+  std::map<int, std::deque<Pending>> pending_;  ///< By stream, oldest first.
+  std::set<std::uint64_t> oversize_segments_;
+  std::deque<Block> records_;  ///< Owns every Block. The unused ones are chained from `spare_`.
+  Block* spare_ = nullptr;
+};
+
+}  // namespace tare::detail

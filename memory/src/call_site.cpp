@@ -1,0 +1,28 @@
+#include <string_view>
+
+#include <tare/memory/call_site.hpp>
+
+#include "memory/src/fail.hpp"
+#include "memory/src/op_scope.hpp"
+
+namespace tare {
+
+std::string to_string(const CallSite& site) {
+  if (site.file == nullptr) return "an unknown line";
+  const std::string_view path = site.file;
+  return fmt::format("{}:{}", path.substr(path.find_last_of("/\\") + 1), site.line);
+}
+
+std::string to_string(const Origin& origin) {
+  std::string text = fmt::format("{}{} at {}", origin.backward ? "the backward of " : "",
+                                 origin.op != nullptr ? origin.op : "a call", to_string(origin.site));
+  if (origin.module != nullptr) text += fmt::format(" (in {})", origin.module);
+  return text;
+}
+
+void detail::throw_error(const std::string& message) {
+  if (current_origin.site.file == nullptr) throw Error(message);
+  throw Error(to_string(current_origin) + ": " + message);
+}
+
+}  // namespace tare

@@ -1,0 +1,19 @@
+// Each device's allocator. They are made on first use and never destroyed, so they outlive static tensors.
+#pragma once
+
+#include "memory/src/allocator.hpp"
+
+namespace tare::detail {
+
+class CachingAllocator;
+
+/// Throws an Error if the device is not available.
+Allocator& allocator_of(Device device);
+/// As allocator_of, and throws for the cpu too.
+CachingAllocator& caching_allocator_of(Device device);
+/// Kernels' working space: host memory that counts on no device.
+Allocator& scratch_allocator();
+
+void empty_all_caches();
+
+}  // namespace tare::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <type_traits>
+
+#include <fmt/core.h>
+
+#include <tare/memory/error.hpp>
+
+namespace tare::detail {
+
+/// Throws an Error that starts with the running op and the user's line.
+[[noreturn]] void throw_error(const std::string& message);
+
+template <class T>
+decltype(auto) printable(const T& value) {
+  if constexpr (requires { to_string(value); } && !std::is_convertible_v<T, std::string>) {
+    return to_string(value);
+  } else {
+    return (value);
+  }
+}
+
+/// throw_error with a format, whose arguments may be anything that has a to_string: shapes, dtypes, devices.
+template <class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(
+    fmt::format_string<decltype(printable(std::declval<const Args&>()))...> format, const Args&... args) {
+  throw_error(fmt::format(format, printable(args)...));
+}
+
+}  // namespace tare::detail

@@ -1,0 +1,111 @@
+#include "memory/src/host_allocator.hpp"
+
+#include <bit>
+#include <new>
+#include <utility>
+
+#include "memory/src/settings.hpp"
+#include "memory/src/system.hpp"
+
+namespace tare::detail {
+namespace {
+
+constexpr std::size_t kAlignment = 64;
+constexpr std::size_t kSmallestMapped = 256_KiB;
+
+/// Cached sizes come in four classes for each power of two.
+std::size_t block_size(std::size_t bytes) {
+  if (bytes > HostAllocator::kLargestCached) return round_up(std::min(bytes, Allocator::kMaxBytes), 4_KiB);
+  return round_up(bytes, std::max(kAlignment, std::bit_floor(bytes) / 4));
+}
+
+std::size_t class_of(std::size_t size) {
+  const std::size_t power = std::bit_width(size) - 1;
+  return 4 * power + ((size >> (power - 2)) & 3);
+}
+
+bool is_small(std::size_t size) { return size <= 1_MiB; }
+
+}  // namespace
+
+Allocation HostAllocator::allocate(std::size_t bytes, int /*stream*/) {
+  if (bytes == 0) return {};
+  const std::size_t size = block_size(bytes);
+  std::unique_lock lock(mutex_);
+  void* data = nullptr;
+  if (size <= kLargestCached && cache_[class_of(size)] != nullptr) {
+    Cached*& top = cache_[class_of(size)];
+    data = std::exchange(top, top->next);
+  }
+  if (data == nullptr) data = obtain(size);
+  if (data == nullptr) {
+    shrink_cache(0);
+    ++ledger_.alloc_retries;
+    data = obtain(size);
+  }
+  if (data == nullptr) {
+    run_out(lock, bytes, capacity_, capacity_ == kMaxBytes || ledger_.reserved.current + size <= capacity_);
+  }
+  ledger_.hand_out(is_small(size), size, bytes);
+  return {data, bytes};
+}
+
+void HostAllocator::free(const Allocation& allocation) noexcept {
+  if (allocation.data == nullptr) return;
+  const std::size_t size = block_size(allocation.bytes);
+  const std::lock_guard lock(mutex_);
+  const bool cached = size <= kLargestCached && ledger_.reserved.current <= capacity_;
+  if (cached) shrink_cache(kCacheLimit - size);
+  ledger_.take_back(is_small(size), size);
+  ledger_.deactivate(is_small(size), size, allocation.bytes);
+  if (!cached) return release(allocation.data, size);
+  Cached*& top = cache_[class_of(size)];
+  top = new (allocation.data) Cached{top, size};
+}
+
+void HostAllocator::empty_cache() {
+  const std::lock_guard lock(mutex_);
+  shrink_cache(0);
+}
+
+std::size_t HostAllocator::capacity() const {
+  const std::lock_guard lock(mutex_);
+  return capacity_;
+}
+
+void HostAllocator::set_capacity(std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  capacity_ = std::min(bytes, kMaxBytes);
+  if (ledger_.reserved.current > capacity_) shrink_cache(0);
+}
+
+void* HostAllocator::obtain(std::size_t size) {
+  if (ledger_.reserved.current + size > capacity_) return nullptr;
+  void* data =
+      size >= kSmallestMapped ? map_pages(size) : ::operator new(size, std::align_val_t(kAlignment), std::nothrow);
+  if (data != nullptr) ledger_.reserve(is_small(size), size);
+  return data;
+}
+
+void HostAllocator::release(void* data, std::size_t size) noexcept {
+  if (size >= kSmallestMapped) {
+    unmap_pages(data, size);
+  } else {
+    ::operator delete(data, std::align_val_t(kAlignment));
+  }
+  ledger_.release(is_small(size), size);
+}
+
+/// Releases cached blocks, largest first, until at most `limit` bytes are left.
+void HostAllocator::shrink_cache(std::size_t limit) noexcept {
+  for (auto top = cache_.rbegin(); cached_bytes() > limit;) {
+    if (*top == nullptr) {
+      ++top;
+    } else {
+      Cached* block = std::exchange(*top, (*top)->next);
+      release(block, block->size);
+    }
+  }
+}
+
+}  // namespace tare::detail

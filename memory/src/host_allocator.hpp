@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+
+#include <tare/memory/bytes.hpp>
+
+#include "memory/src/allocator.hpp"
+
+namespace tare::detail {
+
+/// The cpu device. It keeps a few freed blocks, since fresh pages cost more than the arithmetic done on them, but a
+/// large block goes back to the system at once.
+class HostAllocator final : public Allocator {
+ public:
+  static constexpr std::size_t kLargestCached = 32_MiB;
+  static constexpr std::size_t kCacheLimit = 64_MiB;
+
+  HostAllocator() : Allocator(kCPU) {}
+  ~HostAllocator() override { shrink_cache(0); }
+
+  Allocation allocate(std::size_t bytes, int stream) override;
+  void free(const Allocation& allocation) noexcept override;
+  void empty_cache() override;
+  std::size_t capacity() const override;
+  void set_capacity(std::size_t bytes) override;
+
+ private:
+  /// Written into a block while it is cached.
+  struct Cached {
+    Cached* next;
+    std::size_t size;
+  };
+
+  std::size_t cached_bytes() const { return ledger_.reserved.current - ledger_.allocated.current; }
+  void* obtain(std::size_t size);
+  void release(void* data, std::size_t size) noexcept;
+  void shrink_cache(std::size_t limit) noexcept;
+
+  std::size_t capacity_ = kMaxBytes;
+  std::array<Cached*, 128> cache_{};  ///< A stack for each size class.
+};
+
+}  // namespace tare::detail

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include <tare/memory/stats.hpp>
+
+namespace tare::detail {
+
+/// Keeps an allocator's statistics. Its owner does the locking.
+struct Ledger : memory::Stats {
+  using Field = memory::Stat memory::PoolStats::*;
+
+  struct Row {
+    const char* name;
+    Field field;
+    bool counts_bytes;
+  };
+  static constexpr std::array<Row, 9> kRows = {{{"allocated", &PoolStats::allocated, true},
+                                                {"active", &PoolStats::active, true},
+                                                {"requested", &PoolStats::requested, true},
+                                                {"reserved", &PoolStats::reserved, true},
+                                                {"inactive split", &PoolStats::inactive_split, true},
+                                                {"allocations", &PoolStats::allocations, false},
+                                                {"active blocks", &PoolStats::active_blocks, false},
+                                                {"segments", &PoolStats::segments, false},
+                                                {"inactive split blocks", &PoolStats::inactive_split_blocks, false}}};
+
+  static void add(memory::Stat& stat, std::size_t amount) {
+    stat.current += amount;
+    stat.added += amount;
+    stat.peak = std::max(stat.peak, stat.current);
+  }
+
+  static void remove(memory::Stat& stat, std::size_t amount) {
+    stat.current -= amount;
+    stat.removed += amount;
+  }
+
+  void add(Field field, bool small, std::size_t amount) {
+    add(this->*field, amount);
+    add((small ? small_pool : large_pool).*field, amount);
+  }
+
+  void remove(Field field, bool small, std::size_t amount) {
+    remove(this->*field, amount);
+    remove((small ? small_pool : large_pool).*field, amount);
+  }
+
+  /// Counts only the difference, so that a peak never shows both amounts at once.
+  void replace(Field field, bool small, std::size_t before, std::size_t after) {
+    if (after > before) add(field, small, after - before);
+    if (after < before) remove(field, small, before - after);
+  }
+
+  void hand_out(bool small, std::size_t size, std::size_t bytes) {
+    add(&PoolStats::allocated, small, size);
+    add(&PoolStats::allocations, small, 1);
+    add(&PoolStats::active, small, size);
+    add(&PoolStats::active_blocks, small, 1);
+    add(&PoolStats::requested, small, bytes);
+  }
+
+  void take_back(bool small, std::size_t size) {
+    remove(&PoolStats::allocated, small, size);
+    remove(&PoolStats::allocations, small, 1);
+  }
+
+  void deactivate(bool small, std::size_t size, std::size_t bytes) {
+    remove(&PoolStats::active, small, size);
+    remove(&PoolStats::active_blocks, small, 1);
+    remove(&PoolStats::requested, small, bytes);
+  }
+
+  void reserve(bool small, std::size_t size) {
+    add(&PoolStats::reserved, small, size);
+    add(&PoolStats::segments, small, 1);
+    ++device_allocs;
+  }
+
+  void release(bool small, std::size_t size) {
+    remove(&PoolStats::reserved, small, size);
+    remove(&PoolStats::segments, small, 1);
+    ++device_frees;
+  }
+
+  void reset_peaks() {
+    for (PoolStats* pool : {static_cast<PoolStats*>(this), &small_pool, &large_pool}) {
+      for (const Row& row : kRows) (pool->*row.field).peak = (pool->*row.field).current;
+    }
+    for (memory::Stat* stat : {&oversize_allocations, &oversize_segments}) stat->peak = stat->current;
+  }
+};
+
+}  // namespace tare::detail

@@ -1,0 +1,32 @@
+#include <tare/memory/memory.hpp>
+
+#include "memory/src/caching_allocator.hpp"
+#include "memory/src/devices.hpp"
+#include "memory/src/summary.hpp"
+
+namespace tare::memory {
+
+using detail::allocator_of;
+using detail::caching_allocator_of;
+
+Stats stats(Device device) { return allocator_of(device).stats(); }
+std::size_t allocated(Device device) { return stats(device).allocated.current; }
+std::size_t reserved(Device device) { return stats(device).reserved.current; }
+std::size_t max_allocated(Device device) { return stats(device).allocated.peak; }
+std::size_t max_reserved(Device device) { return stats(device).reserved.peak; }
+std::string summary(Device device) { return detail::format_summary(device.str(), stats(device), capacity(device)); }
+
+void reset_peak(Device device) { allocator_of(device).reset_peak(); }
+
+void empty_cache() { detail::empty_all_caches(); }
+void empty_cache(Device device) { allocator_of(device).empty_cache(); }
+
+std::size_t capacity(Device device) { return allocator_of(device).capacity(); }
+void set_capacity(Device device, std::size_t bytes) { allocator_of(device).set_capacity(bytes); }
+void set_memory_fraction(Device device, double fraction) { caching_allocator_of(device).set_memory_fraction(fraction); }
+
+void set_allocator_settings(Device device, const std::string& settings) {
+  caching_allocator_of(device).set_settings(detail::AllocatorSettings::parse(settings));
+}
+
+}  // namespace tare::memory

@@ -1,0 +1,12 @@
+// Every call to the operating system.
+#pragma once
+
+#include <cstddef>
+
+namespace tare::detail {
+
+/// Fresh pages, or null if the system has none.
+void* map_pages(std::size_t bytes) noexcept;
+void unmap_pages(void* pages, std::size_t bytes) noexcept;
+
+}  // namespace tare::detail
