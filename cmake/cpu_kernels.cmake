@@ -1,8 +1,8 @@
 # Only the CPU kernels see Eigen, oneDNN and the processor's own instructions.
 file(GLOB cpu_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/src/cpu/*.cpp)
 
-# The first two let loops vectorise. Unlike -ffast-math, they change no result.
-set(options -fno-math-errno -fno-trapping-math)
+# The first two let loops vectorise and, unlike -ffast-math, change no result. Integers wrap, as in PyTorch.
+set(options -fno-math-errno -fno-trapping-math -fwrapv)
 if(TARE_NATIVE)
   list(APPEND options -march=native)
 endif()

@@ -38,14 +38,16 @@ struct Ledger : memory::Stats {
     stat.removed += amount;
   }
 
+  PoolStats& pool(bool small) { return small ? small_pool : large_pool; }
+
   void add(Field field, bool small, std::size_t amount) {
     add(this->*field, amount);
-    add((small ? small_pool : large_pool).*field, amount);
+    add(pool(small).*field, amount);
   }
 
   void remove(Field field, bool small, std::size_t amount) {
     remove(this->*field, amount);
-    remove((small ? small_pool : large_pool).*field, amount);
+    remove(pool(small).*field, amount);
   }
 
   /// Counts only the difference, so that a peak never shows both amounts at once.
@@ -86,8 +88,8 @@ struct Ledger : memory::Stats {
   }
 
   void reset_peaks() {
-    for (PoolStats* pool : {static_cast<PoolStats*>(this), &small_pool, &large_pool}) {
-      for (const Row& row : kRows) (pool->*row.field).peak = (pool->*row.field).current;
+    for (PoolStats* part : {static_cast<PoolStats*>(this), &small_pool, &large_pool}) {
+      for (const Row& row : kRows) (part->*row.field).peak = (part->*row.field).current;
     }
     for (memory::Stat* stat : {&oversize_allocations, &oversize_segments}) stat->peak = stat->current;
   }

@@ -1,0 +1,152 @@
+// What a device must be able to compute. Kernels see raw pointers and strides and own no memory. Their callers have
+// checked shapes, dtypes and devices, and send no empty work unless a comment here allows it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <tare/kernels/small_vector.hpp>
+#include <tare/memory/device.hpp>
+
+#include "kernels/src/functors.hpp"
+#include "kernels/src/reducers.hpp"
+#include "kernels/src/sequence.hpp"
+#include "kernels/src/updates.hpp"
+#include "kernels/src/window.hpp"
+
+namespace tare::detail {
+
+struct Axis {
+  std::int64_t size;
+  std::int64_t stride;  ///< In elements.
+};
+
+/// Nested loops, outermost first, that visit elements in some order. Never empty.
+using Axes = SmallVector<Axis, 4>;
+
+/// A run of elements. All operands of a kernel have the same length, but each has its own axes.
+struct Strided {
+  void* data = nullptr;
+  Dtype dtype = kFloat32;
+  bool on_host = false;  ///< One number in host memory, whatever the device.
+  Axes axes;
+
+  bool is_contiguous() const { return axes.size() == 1 && axes[0].stride == 1; }
+  bool is_constant() const { return axes.size() == 1 && axes[0].stride == 0; }
+};
+
+/// out[i] = functor(in[0][i], ...), converting each operand to and from `dtype`.
+struct Map {
+  Functor functor;
+  Dtype dtype;
+  std::int64_t count;
+  Strided out;
+  Strided in[kMaxArity];
+};
+
+/// out[i] = reducer over j of in[kept(i) + reduced(j)], divided by `divisor`.
+struct Reduce {
+  Reducer reducer;
+  Dtype dtype;  ///< What the input is read as.
+  std::int64_t outputs;
+  std::int64_t length;  ///< May be 0.
+  Strided in;           ///< Its axes are the kept ones.
+  Axes reduced;
+  Strided out;                    ///< Contiguous. Its data may be null if only the indices are wanted.
+  std::int64_t* indices;          ///< For ArgMax and ArgMin: the winning j.
+  const void* centers = nullptr;  ///< For SquaredDeviation: one for each output, or null for zeros.
+  double divisor = 1;
+};
+
+/// Pairs element i of `dense` with the element of `indexed` at its own offset i plus index[i] * stride.
+/// Each "element" is `width` contiguous numbers.
+struct Indexing {
+  std::int64_t count;
+  std::int64_t width;
+  Strided index;
+  Strided dense;
+  Strided indexed;
+  std::int64_t stride;
+  std::int64_t limit;  ///< An index must be from 0 to below this.
+};
+
+struct Matrix {
+  const void* data;
+  std::int64_t batch_stride;
+  std::int64_t leading;  ///< The stride between rows, or between columns if transposed. The other stride is 1.
+  bool transposed;
+};
+
+/// out = a b, or out += a b, for each of a batch. `out` is contiguous [batch, m, n].
+struct Matmul {
+  Dtype dtype;
+  std::int64_t batch;
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  Matrix a;
+  Matrix b;
+  void* out;
+  bool accumulate;
+};
+
+/// Contiguous rows, each treated alone.
+struct Rows {
+  Dtype dtype;
+  std::int64_t count;
+  std::int64_t length;
+};
+
+/// `weight` and `bias` may be null.
+struct LayerNorm {
+  Rows rows;
+  const void* in;
+  const void* weight;
+  const void* bias;
+  void* mean;
+  void* inverse_deviation;
+};
+
+class Backend {
+ public:
+  virtual void map(const Map& map) = 0;
+  virtual void copy(std::int64_t count, const Strided& out, const Strided& in) = 0;
+  virtual void generate(const Sequence& sequence, const Strided& out) = 0;
+  virtual void reduce(const Reduce& reduce) = 0;
+
+  /// dense = indexed, and indexed += dense. An index out of range is an Error.
+  virtual void gather(const Indexing& indexing) = 0;
+  virtual void scatter_add(const Indexing& indexing) = 0;
+
+  virtual void matmul(const Matmul& product) = 0;
+
+  /// `bias` may be null.
+  virtual void convolve(const Convolution& conv, const void* in, const void* weight, const void* bias, void* out) = 0;
+  virtual void convolve_backward_input(const Convolution& conv, const void* grad, const void* weight, void* out) = 0;
+  virtual void convolve_backward_weight(const Convolution& conv, const void* grad, const void* in, void* out) = 0;
+
+  /// `indices` get each maximum's position in its plane.
+  virtual void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) = 0;
+  virtual void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) = 0;
+  virtual void average_pool(const Pooling& pool, const void* in, void* out) = 0;
+  virtual void average_pool_backward(const Pooling& pool, const void* grad, void* out) = 0;
+
+  virtual void softmax(const Rows& rows, bool log, const void* in, void* out) = 0;
+  virtual void softmax_backward(const Rows& rows, bool log, const void* grad, const void* result, void* out) = 0;
+
+  /// Writes the statistics, which the backward reads. Each gradient may be null.
+  virtual void layer_norm(const LayerNorm& norm, double eps, void* out) = 0;
+  virtual void layer_norm_backward(const LayerNorm& norm, const void* grad, void* grad_in, void* grad_weight) = 0;
+
+  virtual void update(const SgdUpdate& update, const UpdateBuffers& buffers) = 0;
+  virtual void update(const AdamUpdate& update, const UpdateBuffers& buffers) = 0;
+
+ protected:
+  ~Backend() = default;
+};
+
+Backend& backend_of(Device device);
+
+[[noreturn]] void fail_index(std::int64_t index, std::int64_t limit);
+
+}  // namespace tare::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "kernels/src/backend.hpp"
+
+namespace tare::detail {
+
+/// Computes for cpu and sim. Each group of methods has its own source file.
+class CpuBackend final : public Backend {
+ public:
+  void map(const Map& map) override;
+  void copy(std::int64_t count, const Strided& out, const Strided& in) override;
+  void generate(const Sequence& sequence, const Strided& out) override;
+  void reduce(const Reduce& reduce) override;
+  void gather(const Indexing& indexing) override;
+  void scatter_add(const Indexing& indexing) override;
+  void matmul(const Matmul& product) override;
+  void convolve(const Convolution& conv, const void* in, const void* weight, const void* bias, void* out) override;
+  void convolve_backward_input(const Convolution& conv, const void* grad, const void* weight, void* out) override;
+  void convolve_backward_weight(const Convolution& conv, const void* grad, const void* in, void* out) override;
+  void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) override;
+  void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) override;
+  void average_pool(const Pooling& pool, const void* in, void* out) override;
+  void average_pool_backward(const Pooling& pool, const void* grad, void* out) override;
+  void softmax(const Rows& rows, bool log, const void* in, void* out) override;
+  void softmax_backward(const Rows& rows, bool log, const void* grad, const void* result, void* out) override;
+  void layer_norm(const LayerNorm& norm, double eps, void* out) override;
+  void layer_norm_backward(const LayerNorm& norm, const void* grad, void* grad_in, void* grad_weight) override;
+  void update(const SgdUpdate& update, const UpdateBuffers& buffers) override;
+  void update(const AdamUpdate& update, const UpdateBuffers& buffers) override;
+};
+
+}  // namespace tare::detail

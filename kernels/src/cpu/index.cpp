@@ -1,0 +1,66 @@
+#include <array>
+
+#include "kernels/src/cpu/cpu_backend.hpp"
+#include "kernels/src/cpu/parallel.hpp"
+#include "kernels/src/cpu/runs.hpp"
+#include "memory/src/op_scope.hpp"
+
+namespace tare::detail {
+namespace {
+
+void list_offsets(const Axes& axes, std::int64_t first, std::int64_t count, std::int64_t* offsets) {
+  const std::int64_t stride = axes.back().stride;
+  for_each_run(axes, first, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
+    for (std::int64_t i = 0; i < length; ++i) offsets[done + i] = offset + i * stride;
+  });
+}
+
+/// Calls `pair(dense element, indexed element)` for positions [begin, end).
+template <class T, class Pair>
+void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, const Pair& pair) {
+  BlockBuffer buffer;
+  std::array<std::int64_t, kBlock> dense_offsets;
+  std::array<std::int64_t, kBlock> indexed_offsets;
+  auto* dense = static_cast<T*>(job.dense.data);
+  auto* indexed = static_cast<T*>(job.indexed.data);
+  const std::int64_t width = job.width;
+  for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
+    const auto* index = static_cast<const std::int64_t*>(view_block(job.index, first, count, kInt64, buffer));
+    list_offsets(job.dense.axes, first, count, dense_offsets.data());
+    list_offsets(job.indexed.axes, first, count, indexed_offsets.data());
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (index[i] < 0 || index[i] >= job.limit) fail_index(index[i], job.limit);
+      indexed_offsets[i] += index[i] * job.stride;
+    }
+    if (width == 1) {
+      for (std::int64_t i = 0; i < count; ++i) pair(dense[dense_offsets[i]], indexed[indexed_offsets[i]]);
+      return;
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      T* dense_row = dense + dense_offsets[i];
+      T* indexed_row = indexed + indexed_offsets[i];
+      for (std::int64_t j = 0; j < width; ++j) pair(dense_row[j], indexed_row[j]);
+    }
+  });
+}
+
+}  // namespace
+
+void CpuBackend::gather(const Indexing& indexing) {
+  const Origin origin = current_origin;
+  with_type(indexing.dense.dtype, [&]<class T>(T) {
+    parallel_for(indexing.count, indexing.width + 2, [&](std::int64_t begin, std::int64_t end) {
+      const OriginScope scope(origin);  // So that another thread's error names the op too.
+      for_each_pair<T>(indexing, begin, end, [](T& dense, const T& indexed) { dense = indexed; });
+    });
+  });
+}
+
+// On one thread, since indices may repeat.
+void CpuBackend::scatter_add(const Indexing& indexing) {
+  with_floating_type(indexing.dense.dtype, [&]<class T>(T) {
+    for_each_pair<T>(indexing, 0, indexing.count, [](const T& dense, T& indexed) { indexed += dense; });
+  });
+}
+
+}  // namespace tare::detail

@@ -1,0 +1,57 @@
+#include "kernels/src/cpu/cpu_backend.hpp"
+#include "kernels/src/cpu/gemm.hpp"
+#include "kernels/src/cpu/parallel.hpp"
+
+namespace tare::detail {
+namespace {
+
+/// A core does about this many multiply-adds in the time of one simple operation on memory.
+constexpr std::int64_t kProductsPerOperation = 8;
+
+template <class T>
+Gemm<T> gemm_at(const Matmul& job, std::int64_t i) {
+  const auto operand = [i](const Matrix& matrix) {
+    return GemmOperand<T>{static_cast<const T*>(matrix.data) + i * matrix.batch_stride, matrix.leading,
+                          matrix.transposed};
+  };
+  return {job.m, job.n,         job.k, operand(job.a), operand(job.b), static_cast<T*>(job.out) + i * job.m * job.n,
+          job.n, job.accumulate};
+}
+
+/// Each thread takes a band of the result, across its longer side.
+template <class T>
+void multiply_in_bands(const Gemm<T>& whole) {
+  constexpr std::int64_t kUnit = 16;
+  const bool by_rows = whole.m >= whole.n;
+  const std::int64_t side = by_rows ? whole.m : whole.n;
+  const std::int64_t cost = kUnit * (by_rows ? whole.n : whole.m) * whole.k / kProductsPerOperation;
+  parallel_for(divide_up(side, kUnit), cost, [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t first = begin * kUnit;
+    Gemm<T> band = whole;
+    (by_rows ? band.m : band.n) = std::min(end * kUnit, side) - first;
+    if (by_rows) band.a.data = whole.a.at(first, 0);
+    if (!by_rows) band.b.data = whole.b.at(0, first);
+    band.out += by_rows ? first * whole.out_leading : first;
+    multiply(band);
+  });
+}
+
+template <class T>
+void multiply_batch(const Matmul& job) {
+  if (job.batch < get_num_threads()) {
+    for (std::int64_t i = 0; i < job.batch; ++i) multiply_in_bands(gemm_at<T>(job, i));
+    return;
+  }
+  parallel_for(job.batch, job.m * job.n * job.k / kProductsPerOperation, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) multiply(gemm_at<T>(job, i));
+  });
+}
+
+}  // namespace
+
+void CpuBackend::matmul(const Matmul& product) {
+  if (product.dtype == kInt64) return multiply_batch<std::int64_t>(product);
+  with_floating_type(product.dtype, [&]<class T>(T) { multiply_batch<T>(product); });
+}
+
+}  // namespace tare::detail

@@ -1,0 +1,209 @@
+#include "kernels/src/cpu/onednn.hpp"
+
+#ifdef TARE_HAS_ONEDNN
+
+#include <algorithm>
+#include <array>
+#include <list>
+#include <optional>
+#include <unordered_map>
+
+#include <omp.h>
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "kernels/src/cpu/parallel.hpp"
+
+namespace tare::detail::onednn {
+namespace {
+
+using Layout = dnnl::memory::desc;
+using Tag = dnnl::memory::format_tag;
+
+/// oneDNN takes its thread count from OpenMP's setting, which belongs to the user's program.
+class ThreadCountScope {
+ public:
+  explicit ThreadCountScope(int count) { omp_set_num_threads(count); }
+  ~ThreadCountScope() { omp_set_num_threads(previous_); }
+
+ private:
+  int previous_ = omp_get_max_threads();
+};
+
+const dnnl::engine& engine() {
+  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *cpu;
+}
+
+template <class Primitive, class... Arguments>
+typename Primitive::primitive_desc describe(const auto& hint, const Arguments&... arguments) {
+  constexpr bool kForward = std::is_same_v<Primitive, dnnl::convolution_forward>;
+#if DNNL_VERSION_MAJOR >= 3
+  if constexpr (kForward) {
+    return {engine(), arguments...};
+  } else {
+    return {engine(), arguments..., hint};
+  }
+#else
+  if constexpr (kForward) {
+    return {typename Primitive::desc(arguments...), engine()};
+  } else {
+    return {typename Primitive::desc(arguments...), engine(), hint};
+  }
+#endif
+}
+
+enum class Pass { Forward, ForwardWithBias, BackwardInput, BackwardWeight };
+
+/// An argument of a primitive, in tare's layout and in the one that oneDNN chose.
+struct Argument {
+  Argument(int argument_role, const Layout& ours, const Layout& chosen, bool is_result)
+      : role(argument_role), plain(ours, engine(), nullptr), blocked(chosen, engine(), nullptr) {
+    if (ours != chosen) reorder = is_result ? dnnl::reorder(blocked, plain) : dnnl::reorder(plain, blocked);
+  }
+
+  int role;
+  dnnl::memory plain;
+  dnnl::memory blocked;
+  std::optional<dnnl::reorder> reorder;
+};
+
+/// A convolution made ready to run. Its last argument is the result.
+struct Plan {
+  Plan(const Convolution& conv, Pass pass);
+  void run(std::initializer_list<const void*> buffers);
+
+  Convolution key;
+  Pass kind;
+  int threads = get_num_threads();
+  dnnl::stream stream{engine()};
+  dnnl::primitive primitive;
+  std::vector<Argument> arguments;
+};
+
+Plan::Plan(const Convolution& conv, Pass pass) : key(conv), kind(pass) {
+  using Dims = dnnl::memory::dims;
+  const auto both = [&](std::int64_t Window::*field) { return Dims{conv.rows.*field, conv.columns.*field}; };
+  const auto layout = [](const Dims& dims, Tag tag) { return Layout(dims, dnnl::memory::data_type::f32, tag); };
+  const Dims in_dims{conv.batch, conv.in_channels, conv.rows.input, conv.columns.input};
+  const Dims out_dims{conv.batch, conv.out_channels, conv.rows.output, conv.columns.output};
+  Dims weight_dims{conv.out_channels / conv.groups, conv.in_channels / conv.groups, conv.rows.kernel,
+                   conv.columns.kernel};
+  if (conv.groups > 1) weight_dims.insert(weight_dims.begin(), conv.groups);
+
+  const Layout in = layout(in_dims, Tag::nchw);
+  const Layout out = layout(out_dims, Tag::nchw);
+  const Layout weight = layout(weight_dims, conv.groups > 1 ? Tag::goihw : Tag::oihw);
+  const Layout bias = pass == Pass::ForwardWithBias ? layout({conv.out_channels}, Tag::x) : Layout();
+  const Layout any_in = layout(in_dims, Tag::any);
+  const Layout any_out = layout(out_dims, Tag::any);
+  const Layout any_weight = layout(weight_dims, Tag::any);
+  const Dims stride = both(&Window::stride);
+  const Dims padding = both(&Window::padding);
+  const Dims gaps{conv.rows.dilation - 1, conv.columns.dilation - 1};
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+  const auto forward = describe<dnnl::convolution_forward>(0, dnnl::prop_kind::forward_training, kDirect, any_in,
+                                                           any_weight, bias, any_out, stride, gaps, padding, padding);
+  if (pass == Pass::BackwardInput) {
+    const auto backward = describe<dnnl::convolution_backward_data>(forward, kDirect, any_in, any_weight, any_out,
+                                                                    stride, gaps, padding, padding);
+    primitive = dnnl::convolution_backward_data(backward);
+    arguments = {{DNNL_ARG_DIFF_DST, out, backward.diff_dst_desc(), false},
+                 {DNNL_ARG_WEIGHTS, weight, backward.weights_desc(), false},
+                 {DNNL_ARG_DIFF_SRC, in, backward.diff_src_desc(), true}};
+  } else if (pass == Pass::BackwardWeight) {
+    const auto backward = describe<dnnl::convolution_backward_weights>(forward, kDirect, any_in, any_weight, any_out,
+                                                                       stride, gaps, padding, padding);
+    primitive = dnnl::convolution_backward_weights(backward);
+    arguments = {{DNNL_ARG_DIFF_DST, out, backward.diff_dst_desc(), false},
+                 {DNNL_ARG_SRC, in, backward.src_desc(), false},
+                 {DNNL_ARG_DIFF_WEIGHTS, weight, backward.diff_weights_desc(), true}};
+  } else {
+    primitive = dnnl::convolution_forward(forward);
+    arguments = {{DNNL_ARG_SRC, in, forward.src_desc(), false},
+                 {DNNL_ARG_WEIGHTS, weight, forward.weights_desc(), false},
+                 {DNNL_ARG_BIAS, bias, bias, false},
+                 {DNNL_ARG_DST, out, forward.dst_desc(), true}};
+  }
+}
+
+void Plan::run(std::initializer_list<const void*> buffers) {
+  std::array<std::optional<Scratch<char>>, 4> scratch;
+  std::unordered_map<int, dnnl::memory> bound;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    Argument& argument = arguments[i];
+    void* data = const_cast<void*>(buffers.begin()[i]);
+    if (data == nullptr) continue;
+    argument.plain.set_data_handle(data);
+    if (argument.reorder) data = scratch[i].emplace(argument.blocked.get_desc().get_size()).data();
+    argument.blocked.set_data_handle(data);
+    const bool is_input = i + 1 < arguments.size();
+    if (argument.reorder && is_input) argument.reorder->execute(stream, argument.plain, argument.blocked);
+    bound.emplace(argument.role, argument.blocked);
+  }
+  primitive.execute(stream, bound);
+  Argument& result = arguments.back();
+  if (result.reorder) result.reorder->execute(stream, result.blocked, result.plain);
+  stream.wait();
+}
+
+bool run(const Convolution& conv, Pass pass, std::initializer_list<const void*> buffers) {
+  if (conv.dtype != kFloat32) return false;
+  const ThreadCountScope threads(get_num_threads());
+  // Most recent first. A primitive may only run on the thread that made it.
+  constexpr std::size_t kMostPlans = 256;
+  thread_local std::list<Plan> plans;
+  const auto found = std::find_if(plans.begin(), plans.end(), [&](const Plan& plan) {
+    return plan.kind == pass && plan.threads == get_num_threads() && plan.key == conv;
+  });
+  if (found != plans.end()) {
+    plans.splice(plans.begin(), plans, found);
+  } else {
+    try {
+      plans.emplace_front(conv, pass);
+    } catch (const dnnl::error&) {
+      return false;
+    }
+    if (plans.size() > kMostPlans) plans.pop_back();
+  }
+  plans.front().run(buffers);
+  return true;
+}
+
+}  // namespace
+
+bool multiply(const Gemm<float>& gemm) {
+  constexpr std::int64_t kSmallest = 4096;
+  if (gemm.m * gemm.n * gemm.k < kSmallest || gemm.m == 1 || gemm.n == 1) return false;
+  const ThreadCountScope threads(1);
+  return dnnl_sgemm(gemm.a.transposed ? 'T' : 'N', gemm.b.transposed ? 'T' : 'N', gemm.m, gemm.n, gemm.k, 1,
+                    gemm.a.data, gemm.a.leading, gemm.b.data, gemm.b.leading, gemm.accumulate ? 1 : 0, gemm.out,
+                    gemm.out_leading) == dnnl_success;
+}
+
+bool convolve(const Convolution& conv, const void* in, const void* weight, const void* bias, void* out) {
+  return run(conv, bias == nullptr ? Pass::Forward : Pass::ForwardWithBias, {in, weight, bias, out});
+}
+
+bool convolve_backward_input(const Convolution& conv, const void* grad, const void* weight, void* out) {
+  return run(conv, Pass::BackwardInput, {grad, weight, out});
+}
+
+bool convolve_backward_weight(const Convolution& conv, const void* grad, const void* in, void* out) {
+  return run(conv, Pass::BackwardWeight, {grad, in, out});
+}
+
+}  // namespace tare::detail::onednn
+
+#else
+
+namespace tare::detail::onednn {
+
+bool multiply(const Gemm<float>& /*gemm*/) { return false; }
+bool convolve(const Convolution&, const void*, const void*, const void*, void*) { return false; }
+bool convolve_backward_input(const Convolution&, const void*, const void*, void*) { return false; }
+bool convolve_backward_weight(const Convolution&, const void*, const void*, void*) { return false; }
+
+}  // namespace tare::detail::onednn
+
+#endif

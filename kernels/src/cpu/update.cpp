@@ -1,0 +1,29 @@
+#include "kernels/src/cpu/cpu_backend.hpp"
+#include "kernels/src/cpu/parallel.hpp"
+
+namespace tare::detail {
+namespace {
+
+template <class Update, class T>
+void update_range(const Update update, std::int64_t begin, std::int64_t end, T* parameter, const T* grad, T* first,
+                  T* second, T* third) {
+#pragma omp simd
+  for (std::int64_t i = begin; i < end; ++i) update.apply(i, parameter, grad, first, second, third);
+}
+
+template <class Update>
+void update_all(const Update& update, const UpdateBuffers& buffers) {
+  with_floating_type(buffers.dtype, [&]<class T>(T) {
+    parallel_for(buffers.count, 4, [&](std::int64_t begin, std::int64_t end) {
+      update_range(update, begin, end, as<T>(buffers.parameter), as<T>(buffers.grad), as<T>(buffers.state[0]),
+                   as<T>(buffers.state[1]), as<T>(buffers.state[2]));
+    });
+  });
+}
+
+}  // namespace
+
+void CpuBackend::update(const SgdUpdate& update, const UpdateBuffers& buffers) { update_all(update, buffers); }
+void CpuBackend::update(const AdamUpdate& update, const UpdateBuffers& buffers) { update_all(update, buffers); }
+
+}  // namespace tare::detail

@@ -1,0 +1,67 @@
+// From a Dtype to its C++ type. The body is a generic lambda that is given a zero of that type.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include <tare/kernels/dtype.hpp>
+
+/// Marks code that every back end shares.
+#ifdef __CUDACC__
+#define TARE_HD __host__ __device__
+#else
+#define TARE_HD
+#endif
+
+namespace tare::detail {
+
+template <class Body>
+void with_floating_type(Dtype dtype, Body&& body) {
+  if (dtype == kFloat32) return body(float{});
+  body(double{});
+}
+
+template <class Body>
+void with_type(Dtype dtype, Body&& body) {
+  switch (dtype) {
+    case kBool: return body(bool{});
+    case kUInt8: return body(std::uint8_t{});
+    case kInt64: return body(std::int64_t{});
+    default: return with_floating_type(dtype, body);
+  }
+}
+
+template <class T>
+TARE_HD T* as(void* data) {
+  return static_cast<T*>(data);
+}
+
+template <class T>
+TARE_HD const T* as(const void* data) {
+  return static_cast<const T*>(data);
+}
+
+/// As in PyTorch, a negative or large float wraps round on its way to uint8.
+template <class To, class From>
+TARE_HD To convert(From value) {
+  if constexpr (std::is_same_v<To, std::uint8_t> && std::is_floating_point_v<From>) {
+    return static_cast<To>(static_cast<std::int64_t>(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+template <class... Types>
+struct TypeList {};
+
+template <class Wanted, class... Types>
+constexpr std::uint8_t index_in(TypeList<Types...> /*list*/) {
+  static_assert((std::is_same_v<Wanted, Types> || ...), "add the type to the list");
+  std::uint8_t index = 0;
+  static_cast<void>(((std::is_same_v<Wanted, Types> || (++index, false)) || ...));
+  return index;
+}
+
+constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace tare::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cmath>
+
+#include "kernels/src/dispatch.hpp"
+
+namespace tare::detail {
+
+/// The maths that functors may use, on one number. cpu/packet.hpp has the same for a SIMD register of them.
+template <class T>
+struct Math {
+  TARE_HD static T constant(double value) { return static_cast<T>(value); }
+  TARE_HD static T abs(T x) { return std::abs(x); }
+  TARE_HD static T floor(T x) { return std::floor(x); }
+  TARE_HD static T ceil(T x) { return std::ceil(x); }
+  TARE_HD static T round(T x) { return std::rint(x); }
+  TARE_HD static T sqrt(T x) { return std::sqrt(x); }
+  TARE_HD static T exp(T x) { return std::exp(x); }
+  TARE_HD static T expm1(T x) { return std::expm1(x); }
+  TARE_HD static T log(T x) { return std::log(x); }
+  TARE_HD static T log1p(T x) { return std::log1p(x); }
+  TARE_HD static T sin(T x) { return std::sin(x); }
+  TARE_HD static T cos(T x) { return std::cos(x); }
+  TARE_HD static T tan(T x) { return std::tan(x); }
+  TARE_HD static T tanh(T x) { return std::tanh(x); }
+  TARE_HD static T erf(T x) { return std::erf(x); }
+  TARE_HD static T pow(T x, T y) { return std::pow(x, y); }
+};
+
+template <class T>
+TARE_HD T constant(double value) {
+  return Math<T>::constant(value);
+}
+
+}  // namespace tare::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include <tare/kernels/dtype.hpp>
+#include <tare/memory/device.hpp>
+
+namespace tare {
+
+/// What a factory should make. A dtype or a device alone converts to it: `zeros({3}, kSim)`, or
+/// `zeros({3}, dtype(kFloat64).device(kSim))`.
+class TensorOptions {
+ public:
+  TensorOptions() = default;
+  TensorOptions(Dtype dtype) : dtype_(dtype) {}
+  TensorOptions(Device device) : device_(device) {}
+  TensorOptions(DeviceType device) : device_(device) {}
+
+  [[nodiscard]] TensorOptions dtype(Dtype dtype) const { return {dtype, device_, requires_grad_}; }
+  [[nodiscard]] TensorOptions device(Device device) const { return {dtype_, device, requires_grad_}; }
+  [[nodiscard]] TensorOptions requires_grad(bool wanted) const { return {dtype_, device_, wanted}; }
+
+  Dtype dtype() const { return dtype_or(kFloat32); }
+  Device device() const { return device_or(kCPU); }
+  bool requires_grad() const { return requires_grad_; }
+  Dtype dtype_or(Dtype fallback) const { return dtype_.value_or(fallback); }
+  Device device_or(Device fallback) const { return device_.value_or(fallback); }
+
+ private:
+  TensorOptions(std::optional<Dtype> dtype, std::optional<Device> device, bool requires_grad)
+      : dtype_(dtype), device_(device), requires_grad_(requires_grad) {}
+
+  std::optional<Dtype> dtype_;
+  std::optional<Device> device_;
+  bool requires_grad_ = false;
+};
+
+inline TensorOptions dtype(Dtype dtype) { return dtype; }
+inline TensorOptions device(Device device) { return device; }
+inline TensorOptions requires_grad(bool wanted = true) { return TensorOptions().requires_grad(wanted); }
+
+}  // namespace tare

@@ -1,0 +1,118 @@
+#include "tensor/src/copy.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "memory/src/fail.hpp"
+#include "tensor/src/layout.hpp"
+#include "tensor/src/views.hpp"
+
+namespace tare::detail::compute {
+namespace {
+
+void launch_copy(const Array& out, const Array& in) {
+  if (out.numel() == 0) return;
+  const Shape order = memory_order(out);
+  Strided source;
+  describe(source, in, out.sizes(), out.numel(), order);
+  backend_of(out.device()).copy(out.numel(), strided(out, order), source);
+}
+
+/// PyTorch lets a tensor of the shape [0] join any other.
+bool is_placeholder(const Array& part) { return part.dim() == 1 && part.numel() == 0; }
+
+}  // namespace
+
+void require_representable(const Scalar& value, Dtype dtype) {
+  const double size = std::abs(value.toDouble());
+  const bool fits = dtype == kUInt8     ? size <= 255
+                    : dtype == kInt64   ? value.type() != kFloat64 || size < 0x1p63
+                    : dtype == kFloat32 ? !std::isfinite(size) || size <= std::numeric_limits<float>::max()
+                                        : true;
+  if (!fits) fail("the value {} does not fit in {}; use a wider dtype", value, dtype);
+}
+
+void require_writable(const Array& out) {
+  if (out.is_expanded()) {
+    fail("the tensor of shape {} is expanded, so its elements share memory; clone() it before writing", out.sizes());
+  }
+}
+
+bool would_overwrite(const Array& out, const Array& in) {
+  if (!out.shares_storage(in) || out.numel() == 0) return false;
+  if (out.offset() == in.offset() && out.has_layout_of(in)) return false;
+  if (out.offset() >= in.offset() + in.extent() || in.offset() >= out.offset() + out.extent()) return false;
+  if (out.is_dense() && in.is_dense()) {
+    fail("an input of shape {} partly overlaps the tensor that is written; clone() the input first", in.sizes());
+  }
+  return true;
+}
+
+void copy_into(const Array& out, const Array& in) {
+  if (in.sizes() != out.sizes()) expand(in, out.sizes());
+  require_writable(out);
+  launch_copy(out, would_overwrite(out, in) ? clone(in) : in);
+}
+
+void fill(const Array& out, const Scalar& value) {
+  require_representable(value, out.dtype());
+  if (out.numel() == 0) return;
+  Strided source;
+  describe(source, value, out.numel());
+  backend_of(out.device()).copy(out.numel(), strided(out, memory_order(out)), source);
+}
+
+Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device) {
+  Array out(sizes, dtype, device);
+  fill(out, value);
+  return out;
+}
+
+Array convert(const Array& in, Dtype dtype, Device device) {
+  Array out = empty_like(in, dtype, device);
+  launch_copy(out, in);
+  return out;
+}
+
+Array contiguous(const Array& in) {
+  if (in.is_contiguous()) return in;
+  Array out(in.sizes(), in.dtype(), in.device());
+  launch_copy(out, in);
+  return out;
+}
+
+Array concatenate(std::span<const Array* const> parts, std::int64_t dim) {
+  const auto found = std::find_if(parts.begin(), parts.end(), [](const Array* part) { return !is_placeholder(*part); });
+  const Array& model = found == parts.end() ? *parts[0] : **found;
+  if (model.dim() == 0) fail("0-d tensors have no dim to be joined along; use stack");
+  dim = wrap_dim(dim, model.dim());
+
+  Shape sizes = model.sizes();
+  sizes[dim] = 0;
+  Dtype dtype = kBool;
+  for (const Array* part : parts) {
+    require_same_device(model.device(), part->device());
+    dtype = std::max(dtype, part->dtype());
+    if (is_placeholder(*part)) continue;
+    Shape expected = model.sizes();
+    if (part->dim() == model.dim()) expected[dim] = part->size(dim);
+    if (part->sizes() != expected) {
+      fail("the shapes {} and {} cannot be joined along dim {}; all their other sizes must match", model.sizes(),
+           part->sizes(), dim);
+    }
+    sizes[dim] += part->size(dim);
+    checked_numel(sizes);
+  }
+
+  Array out(sizes, dtype, model.device());
+  std::int64_t start = 0;
+  for (const Array* part : parts) {
+    if (is_placeholder(*part)) continue;
+    launch_copy(slice(out, dim, start, start + part->size(dim)), *part);
+    start += part->size(dim);
+  }
+  return out;
+}
+
+}  // namespace tare::detail::compute

@@ -1,0 +1,46 @@
+#include "tensor/src/generate.hpp"
+
+#include <atomic>
+
+#include <tare/tensor/random.hpp>
+
+#include "tensor/src/copy.hpp"
+#include "tensor/src/layout.hpp"
+
+namespace tare {
+namespace {
+
+constinit std::atomic<std::uint64_t> random_state{0};
+
+}  // namespace
+
+void manual_seed(std::uint64_t seed) { random_state = detail::compute::seeded_bits(seed).state; }
+
+namespace detail::compute {
+
+RandomBits seeded_bits(std::uint64_t seed) { return {mix_bits(seed)}; }
+
+RandomBits draw_bits(std::uint64_t count) { return {random_state.fetch_add(count * RandomBits::kStep)}; }
+
+void generate(const Array& out, Sequence sequence) {
+  require_writable(out);
+  if (out.numel() == 0) return;
+  sequence.count = out.numel();
+  if (sequence.kind != Sequence::Kind::Ramp && sequence.kind != Sequence::Kind::IntegerRamp) {
+    sequence.bits = draw_bits(Sequence::kDrawsPerElement * out.numel());
+  }
+  backend_of(out.device()).generate(sequence, strided(out));
+}
+
+Array permutation(std::int64_t count, RandomBits bits) {
+  Array out(count, kInt64, kCPU);
+  auto* order = as<std::int64_t>(out.data());
+  for (std::int64_t i = 0; i < count; ++i) {
+    order[i] = i;
+    std::swap(order[i], order[bits[i] % (i + 1)]);
+  }
+  return out;
+}
+
+}  // namespace detail::compute
+}  // namespace tare

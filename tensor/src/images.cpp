@@ -1,0 +1,152 @@
+#include "tensor/src/images.hpp"
+
+#include <algorithm>
+
+#include "kernels/src/backend.hpp"
+#include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
+
+namespace tare::detail::compute {
+namespace {
+
+/// One side's value of an option.
+std::int64_t side_of(const Shape& option, int side, const char* name, std::int64_t least) {
+  constexpr std::int64_t kMost = INT32_MAX;
+  const auto valid = [&](std::int64_t value) { return value >= least && value <= kMost; };
+  if (option.empty() || option.size() > 2 || !std::all_of(option.begin(), option.end(), valid)) {
+    fail("the {} is {}, but must be one or two numbers from {} to {}", name, option, least, kMost);
+  }
+  return side == 0 ? option.front() : option.back();
+}
+
+void require_images(const Array& in) {
+  require_floating(in, "input");
+  if (in.dim() != 4 || in.size(1) == 0 || in.size(2) == 0 || in.size(3) == 0) {
+    fail("the input has the shape {}, but must be [batch, channels, rows, columns] or one such image, not empty",
+         in.sizes());
+  }
+}
+
+Window plan_window(const Array& in, int side, const Shape& kernel, const Sliding& sliding, bool ceil_mode) {
+  Window window{.input = in.size(2 + side),
+                .kernel = side_of(kernel, side, "kernel size", 1),
+                .stride = side_of(sliding.stride, side, "stride", 1),
+                .padding = side_of(sliding.padding, side, "padding", 0),
+                .dilation = side_of(sliding.dilation, side, "dilation", 1)};
+  const std::int64_t room = window.input + 2 * window.padding - (window.kernel - 1) * window.dilation - 1 +
+                            (ceil_mode ? window.stride - 1 : 0);
+  if (room < 0) {
+    fail("the kernel {} with dilation {} is larger than the input {} with padding {}; use more padding or less kernel",
+         kernel, sliding.dilation, in.sizes(), sliding.padding);
+  }
+  window.output = room / window.stride + 1;
+  // Rounding up must not add a window that starts past the image.
+  if (ceil_mode && (window.output - 1) * window.stride >= window.input + window.padding) --window.output;
+  return window;
+}
+
+template <class Plan>
+Array images_of(const Plan& plan, std::int64_t channels, std::int64_t Window::*side, Dtype dtype, Device device) {
+  return {{plan.batch, channels, plan.rows.*side, plan.columns.*side}, dtype, device};
+}
+
+}  // namespace
+
+Convolution plan_convolution(const Array& in, const Array& weight, const Array& bias, const Sliding& sliding,
+                             std::int64_t groups) {
+  require_images(in);
+  require_alike(in, weight);
+  require_alike(in, bias);
+  if (weight.dim() != 4 || weight.numel() == 0) {
+    fail("the weight has the shape {}, but must be [out channels, in channels / groups, rows, columns]", weight.sizes());
+  }
+  if (groups < 1 || weight.size(0) % groups != 0) {
+    fail("groups is {}, but must be positive and divide the {} output channels", groups, weight.size(0));
+  }
+  if (in.size(1) != weight.size(1) * groups) {
+    fail("the input {} has {} channels, but the weight {} with groups = {} needs {}", in.sizes(), in.size(1),
+         weight.sizes(), groups, weight.size(1) * groups);
+  }
+  if (bias.defined() && bias.sizes() != Shape(weight.size(0))) {
+    fail("the bias has the shape {}, but must be [{}], one for each output channel", bias.sizes(), weight.size(0));
+  }
+  const Shape kernel{weight.size(2), weight.size(3)};
+  return {in.dtype(),
+          in.size(0),
+          in.size(1),
+          weight.size(0),
+          groups,
+          plan_window(in, 0, kernel, sliding, false),
+          plan_window(in, 1, kernel, sliding, false)};
+}
+
+Array convolve(const Convolution& conv, const Array& in, const Array& weight, const Array& bias) {
+  Array out = images_of(conv, conv.out_channels, &Window::output, conv.dtype, in.device());
+  if (conv.batch == 0) return out;
+  backend_of(in.device())
+      .convolve(conv, contiguous(in).data(), contiguous(weight).data(), contiguous(bias).data(), out.data());
+  return out;
+}
+
+Array convolve_backward_input(const Convolution& conv, const Array& grad, const Array& weight) {
+  require_alike(grad, weight);
+  Array out = images_of(conv, conv.in_channels, &Window::input, conv.dtype, grad.device());
+  if (conv.batch == 0) return out;
+  backend_of(grad.device()).convolve_backward_input(conv, contiguous(grad).data(), contiguous(weight).data(), out.data());
+  return out;
+}
+
+Array convolve_backward_weight(const Convolution& conv, const Array& grad, const Array& in) {
+  require_alike(grad, in);
+  const Shape sizes{conv.out_channels, conv.in_channels / conv.groups, conv.rows.kernel, conv.columns.kernel};
+  if (conv.batch == 0) return full(sizes, 0, conv.dtype, grad.device());
+  Array out(sizes, conv.dtype, grad.device());
+  backend_of(grad.device()).convolve_backward_weight(conv, contiguous(grad).data(), contiguous(in).data(), out.data());
+  return out;
+}
+
+Pooling plan_pooling(const Array& in, const Shape& kernel, const Sliding& sliding, bool ceil_mode) {
+  require_images(in);
+  const Sliding filled{sliding.stride.empty() ? kernel : sliding.stride, sliding.padding, sliding.dilation};
+  const Pooling pool{in.dtype(), in.size(0), in.size(1), plan_window(in, 0, kernel, filled, ceil_mode),
+                     plan_window(in, 1, kernel, filled, ceil_mode)};
+  if (pool.rows.padding > pool.rows.kernel / 2 || pool.columns.padding > pool.columns.kernel / 2) {
+    fail("the padding is {}, but must be at most half the kernel size {}", sliding.padding, kernel);
+  }
+  return pool;
+}
+
+Pooling plan_adaptive_pooling(const Array& in, const Shape& output_size) {
+  require_images(in);
+  const auto window = [&](int side) { return Window{in.size(2 + side), side_of(output_size, side, "output size", 0)}; };
+  return {in.dtype(), in.size(0), in.size(1), window(0), window(1)};
+}
+
+Extremes max_pool(const Pooling& pool, const Array& in) {
+  Extremes out{images_of(pool, pool.channels, &Window::output, pool.dtype, in.device()),
+               images_of(pool, pool.channels, &Window::output, kInt64, in.device())};
+  if (out.values.numel() == 0) return out;
+  backend_of(in.device()).max_pool(pool, contiguous(in).data(), out.values.data(), as<std::int64_t>(out.indices.data()));
+  return out;
+}
+
+Array max_pool_backward(const Pooling& pool, const Array& grad, const Array& indices) {
+  Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
+  if (pool.batch == 0) return out;
+  backend_of(grad.device()).max_pool_backward(pool, contiguous(grad).data(), as<std::int64_t>(indices.data()), out.data());
+  return out;
+}
+
+Array average_pool(const Pooling& pool, const Array& in) {
+  Array out = images_of(pool, pool.channels, &Window::output, pool.dtype, in.device());
+  if (out.numel() > 0) backend_of(in.device()).average_pool(pool, contiguous(in).data(), out.data());
+  return out;
+}
+
+Array average_pool_backward(const Pooling& pool, const Array& grad) {
+  Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
+  if (pool.batch > 0) backend_of(grad.device()).average_pool_backward(pool, contiguous(grad).data(), out.data());
+  return out;
+}
+
+}  // namespace tare::detail::compute

@@ -1,0 +1,68 @@
+#include "tensor/src/index.hpp"
+
+#include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
+#include "tensor/src/layout.hpp"
+#include "tensor/src/views.hpp"
+
+namespace tare::detail::compute {
+namespace {
+
+Array with_a_dim(const Array& array) { return array.dim() == 0 ? unsqueeze(array, 0) : array; }
+
+Indexing describe_indexing(const Array& dense, const Array& indexed, std::int64_t dim, const Array& index) {
+  Indexing job{.count = 1,
+               .width = 1,
+               .index = {index.data(), kInt64, false, {{1, 1}}},
+               .dense = {dense.data(), dense.dtype(), false, {{1, 1}}},
+               .indexed = {indexed.data(), indexed.dtype(), false, {{1, 1}}},
+               .stride = indexed.stride(dim),
+               .limit = indexed.size(dim)};
+  const auto continues_row = [&](std::int64_t d) {
+    return index.size(d) == 1 || (index.stride(d) == 0 && dense.stride(d) == job.width && indexed.stride(d) == job.width);
+  };
+  std::int64_t last = index.dim() - 1;
+  for (; last > dim && continues_row(last); --last) job.width *= index.size(last);
+  for (std::int64_t d = 0; d <= last; ++d) {
+    job.count *= index.size(d);
+    append_axis(job.index.axes, index.size(d), index.stride(d));
+    append_axis(job.dense.axes, index.size(d), dense.stride(d));
+    append_axis(job.indexed.axes, index.size(d), d == dim ? 0 : indexed.stride(d));
+  }
+  return job;
+}
+
+}  // namespace
+
+void require_index(const Array& index, Device device) {
+  if (index.dtype() != kInt64) {
+    fail("the indices are {}, but must be int64; convert them with .to(tare::kInt64)", index.dtype());
+  }
+  require_same_device(device, index.device());
+}
+
+Array gather(const Array& in, std::int64_t dim, const Array& index) {
+  require_index(index, in.device());
+  dim = wrap_dim(dim, in.dim());
+  const Array source = with_a_dim(in);
+  const Array positions = with_a_dim(index);
+  bool fits = source.dim() == positions.dim();
+  for (std::int64_t d = 0; fits && d < source.dim(); ++d) fits = d == dim || positions.size(d) <= source.size(d);
+  if (!fits) {
+    fail("indices of shape {} do not fit the shape {}; they need as many dims, and apart from dim {} no larger sizes",
+         index.sizes(), in.sizes(), dim);
+  }
+  Array out(index.sizes(), in.dtype(), in.device());
+  if (out.numel() > 0) backend_of(in.device()).gather(describe_indexing(with_a_dim(out), source, dim, positions));
+  return out;
+}
+
+Array scatter_sum(const Array& values, std::int64_t dim, const Array& index, const Shape& sizes) {
+  Array out = full(sizes, 0, values.dtype(), values.device());
+  if (index.numel() == 0) return out;
+  backend_of(out.device())
+      .scatter_add(describe_indexing(with_a_dim(values), with_a_dim(out), wrap_dim(dim, out.dim()), with_a_dim(index)));
+  return out;
+}
+
+}  // namespace tare::detail::compute

@@ -1,0 +1,127 @@
+#include "tensor/src/pointwise.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
+#include "tensor/src/layout.hpp"
+
+namespace tare::detail::compute {
+namespace {
+
+int kind_of(Dtype dtype) { return dtype == kBool ? 0 : is_floating_point(dtype) ? 2 : 1; }
+
+/// A 0-d tensor on the cpu counts as a number, and so mixes with any device.
+bool is_host_number(const Array& array) { return array.dim() == 0 && array.device().is_cpu(); }
+
+Dtype compute_type(const Functor& functor, Terms terms) {
+  const Dtype dtype = result_type(terms);
+  if (functor.domain == Domain::Floating && !is_floating_point(dtype)) return kFloat32;
+  if (functor.domain == Domain::Numeric && dtype == kBool) {
+    fail("this op takes no bool tensors; use ~, &, | or ^, or convert with .to(tare::kFloat32)");
+  }
+  if (functor.domain == Domain::Integral && is_floating_point(dtype)) {
+    fail("this op takes bool and integer tensors, not {}; compare first, or convert with .to(tare::kInt64)", dtype);
+  }
+  return dtype;
+}
+
+/// What the arrays among the terms have in common.
+struct Common {
+  explicit Common(Terms terms) {
+    for (const Term& term : terms) {
+      const Array* array = term.array;
+      if (array == nullptr) continue;
+      if (sizes != array->sizes()) sizes = sizes.empty() ? array->sizes() : broadcast_sizes(sizes, array->sizes());
+      all_contiguous = all_contiguous && array->is_contiguous();
+      arrays[count++] = array;
+      if (is_host_number(*array)) continue;
+      if (device) require_same_device(*device, array->device());
+      device = array->device();
+    }
+  }
+
+  Shape sizes;
+  std::optional<Device> device;
+  bool all_contiguous = true;
+  std::array<const Array*, kMaxArity> arrays{};
+  std::size_t count = 0;
+};
+
+void launch(const Functor& functor, Dtype dtype, const Array& out, Terms terms) {
+  if (out.numel() == 0) return;
+  const Shape order = memory_order(out);
+  Map job;
+  job.functor = functor;
+  job.dtype = dtype;
+  job.count = out.numel();
+  describe(job.out, out, out.sizes(), out.numel(), order);
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    if (const Array* array = terms[i].array) {
+      describe(job.in[i], *array, out.sizes(), out.numel(), order);
+      job.in[i].on_host = array->device() != out.device();
+    } else {
+      describe(job.in[i], terms[i].number, out.numel());
+    }
+  }
+  backend_of(out.device()).map(job);
+}
+
+}  // namespace
+
+Dtype result_type(Terms terms) {
+  std::array<Dtype, 3> ranks = {kBool, kBool, kBool};
+  for (const Term& term : terms) {
+    if (term.array == nullptr) {
+      ranks[2] = std::max(ranks[2], std::min(term.number.type(), kFloat32));
+    } else {
+      Dtype& rank = ranks[term.array->dim() > 0 ? 0 : 1];
+      rank = std::max(rank, term.array->dtype());
+    }
+  }
+  Dtype result = kBool;
+  for (const Dtype rank : ranks) result = kind_of(rank) > kind_of(result) ? rank : result;
+  return result;
+}
+
+Array map(const Functor& functor, Terms terms) {
+  const Common common(terms);
+  const Dtype dtype = compute_type(functor, terms);
+  const Dtype out_dtype = functor.predicate ? kBool : dtype;
+  const Device device = common.device.value_or(kCPU);
+  const auto strides = [&] {
+    return strides_in_order(common.sizes, memory_order(common.sizes, {common.arrays.data(), common.count}));
+  };
+  Array out =
+      common.all_contiguous ? Array(common.sizes, out_dtype, device) : Array(common.sizes, strides(), out_dtype, device);
+  launch(functor, dtype, out, terms);
+  return out;
+}
+
+void map_into(const Functor& functor, const Array& out, Terms terms) {
+  const Common common(terms);
+  require_same_device(out.device(), common.device.value_or(out.device()));
+  if (common.sizes != out.sizes() && broadcast_sizes(out.sizes(), common.sizes) != out.sizes()) {
+    fail("the result has the shape {}, which does not fit in place into {}; use the op that makes a new tensor",
+         common.sizes, out.sizes());
+  }
+  const Dtype dtype = compute_type(functor, terms);
+  if (!functor.predicate && kind_of(dtype) > kind_of(out.dtype())) {
+    fail("the result is {}, which does not fit in place into {}; use the op that makes a new tensor", dtype,
+         out.dtype());
+  }
+  require_writable(out);
+
+  SmallVector<Term, kMaxArity> safe;
+  safe.append(terms.begin(), terms.end());
+  std::vector<Array> copies;
+  for (Term& term : safe) {
+    if (term.array == nullptr || !would_overwrite(out, *term.array)) continue;
+    copies.reserve(kMaxArity);
+    term.array = &copies.emplace_back(clone(*term.array));
+  }
+  launch(functor, dtype, out, {safe.data(), safe.size()});
+}
+
+}  // namespace tare::detail::compute
