@@ -62,9 +62,10 @@ struct BitwiseAnd : Integral { TARE_CALL T call(T a, T b) { return a & b; } };
 struct BitwiseOr : Integral { TARE_CALL T call(T a, T b) { return a | b; } };
 struct BitwiseXor : Integral { TARE_CALL T call(T a, T b) { return a ^ b; } };
 
-struct Floor : Floating { TARE_CALL T call(T x) { return Math<T>::floor(x); } };
-struct Ceil : Floating { TARE_CALL T call(T x) { return Math<T>::ceil(x); } };
-struct Round : Floating { TARE_CALL T call(T x) { return Math<T>::round(x); } };
+struct Abs : Numeric { TARE_CALL T call(T x) { return Math<T>::abs(x); } };
+struct Floor : Numeric { TARE_CALL T call(T x) { return Math<T>::floor(x); } };
+struct Ceil : Numeric { TARE_CALL T call(T x) { return Math<T>::ceil(x); } };
+struct Round : Numeric { TARE_CALL T call(T x) { return Math<T>::round(x); } };
 struct Reciprocal : Floating { TARE_CALL T call(T x) { return 1 / x; } };
 struct Sqrt : Floating { TARE_CALL T call(T x) { return Math<T>::sqrt(x); } };
 struct Rsqrt : Floating { TARE_CALL T call(T x) { return 1 / Math<T>::sqrt(x); } };
@@ -95,16 +96,6 @@ struct LogSoftmaxBackward : Floating { TARE_CALL T call(T grad, T y, T sum) { re
 
 struct Sign : Any {
   TARE_CALL T call(T x) { return x > T{} ? constant<T>(1) : (x < T{} ? T(T{} - 1) : T{}); }
-};
-
-struct Abs : Numeric {
-  TARE_CALL T call(T x) {
-    if constexpr (std::is_unsigned_v<T>) {
-      return x;
-    } else {
-      return Math<T>::abs(x);
-    }
-  }
 };
 
 struct Pow : Numeric {

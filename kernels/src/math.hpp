@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <concepts>
 
 #include "kernels/src/dispatch.hpp"
 
@@ -25,6 +26,15 @@ struct Math {
   TARE_HD static T tanh(T x) { return std::tanh(x); }
   TARE_HD static T erf(T x) { return std::erf(x); }
   TARE_HD static T pow(T x, T y) { return std::pow(x, y); }
+};
+
+template <std::integral T>
+struct Math<T> {
+  TARE_HD static T constant(double value) { return static_cast<T>(value); }
+  TARE_HD static T abs(T x) { return x > 0 || std::is_unsigned_v<T> ? x : -x; }
+  TARE_HD static T floor(T x) { return x; }
+  TARE_HD static T ceil(T x) { return x; }
+  TARE_HD static T round(T x) { return x; }
 };
 
 template <class T>

@@ -9,7 +9,7 @@
 
 namespace tare::detail {
 
-enum class Reducer : std::uint8_t { Sum, Product, SquaredDeviation, Max, Min, ArgMax, ArgMin };
+enum class Reducer : std::uint8_t { Sum, SquaredDeviation, Max, Min, ArgMax, ArgMin };
 
 namespace reducer {
 
@@ -23,12 +23,6 @@ struct Sum {
   TARE_HD static Total identity() { return 0; }
   TARE_HD static Total lift(T x, T /*center*/, std::int64_t /*index*/) { return x; }
   TARE_HD static Total merge(Total a, Total b) { return a + b; }
-};
-
-template <class T>
-struct Product : Sum<T> {
-  TARE_HD static Wide<T> identity() { return 1; }
-  TARE_HD static Wide<T> merge(Wide<T> a, Wide<T> b) { return a * b; }
 };
 
 template <class T>
@@ -77,7 +71,6 @@ void with_reducer(Reducer kind, Dtype dtype, Body&& body) {
   const auto choose = [&]<class T>(T zero) {
     switch (kind) {
       case Reducer::Sum: return body(reducer::Sum<T>{}, zero);
-      case Reducer::Product: return body(reducer::Product<T>{}, zero);
       case Reducer::SquaredDeviation: return body(reducer::SquaredDeviation<T>{}, zero);
       case Reducer::Max: return body(reducer::Extreme<T, true>{}, zero);
       case Reducer::Min: return body(reducer::Extreme<T, false>{}, zero);

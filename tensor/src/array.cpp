@@ -114,6 +114,11 @@ std::int64_t wrap_dim(std::int64_t dim, std::int64_t dims) {
   return dim < 0 ? dim + range : dim;
 }
 
+std::int64_t existing_dim(std::int64_t dim, std::int64_t dims) {
+  if (dims == 0) fail("a 0-d tensor has no dim {}; read it with .item(), or unsqueeze(0) it", dim);
+  return wrap_dim(dim, dims);
+}
+
 void require_floating(const Array& array, const char* role) {
   if (!is_floating_point(array.dtype())) {
     fail("the {} is {}, but must be floating point; convert it with .to(tare::kFloat32)", role, array.dtype());

@@ -74,6 +74,8 @@ Shape contiguous_strides(const Shape& sizes);
 
 /// A dim counted from the end if negative. A 0-d tensor takes 0 and -1.
 std::int64_t wrap_dim(std::int64_t dim, std::int64_t dims);
+/// The same, but a 0-d tensor takes none.
+std::int64_t existing_dim(std::int64_t dim, std::int64_t dims);
 
 void require_floating(const Array& array, const char* role);
 /// For the operands of an op that does not promote. An undefined `other` passes.

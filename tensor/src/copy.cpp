@@ -69,6 +69,12 @@ Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device) 
   return out;
 }
 
+Scalar first_element(const Array& in) {
+  Scalar result;
+  with_type(in.dtype(), [&]<class T>(T) { result = *as<T>(in.data()); });
+  return result;
+}
+
 Array convert(const Array& in, Dtype dtype, Device device) {
   Array out = empty_like(in, dtype, device);
   launch_copy(out, in);

@@ -13,6 +13,8 @@ namespace tare::detail::compute {
 void copy_into(const Array& out, const Array& in);
 void fill(const Array& out, const Scalar& value);
 Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device);
+/// Read from any device.
+Scalar first_element(const Array& in);
 
 /// A copy that keeps the order of the dims in memory.
 Array convert(const Array& in, Dtype dtype, Device device);

@@ -32,14 +32,8 @@ void generate(const Array& out, Sequence sequence) {
   backend_of(out.device()).generate(sequence, strided(out));
 }
 
-Array permutation(std::int64_t count, RandomBits bits) {
-  Array out(count, kInt64, kCPU);
-  auto* order = as<std::int64_t>(out.data());
-  for (std::int64_t i = 0; i < count; ++i) {
-    order[i] = i;
-    std::swap(order[i], order[bits[i] % (i + 1)]);
-  }
-  return out;
+void shuffle(std::span<std::int64_t> values, RandomBits bits) {
+  for (std::size_t i = 0; i < values.size(); ++i) std::swap(values[i], values[bits[i] % (i + 1)]);
 }
 
 }  // namespace detail::compute

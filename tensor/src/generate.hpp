@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "kernels/src/sequence.hpp"
 #include "tensor/src/array.hpp"
 
@@ -13,7 +15,7 @@ RandomBits seeded_bits(std::uint64_t seed);
 /// Fills `out` in the order of its indices, whatever its layout. A random sequence claims its own draws.
 void generate(const Array& out, Sequence sequence);
 
-/// 0 to count - 1 in a random order, as int64 on the cpu.
-Array permutation(std::int64_t count, RandomBits bits);
+/// Uses one draw for each value.
+void shuffle(std::span<std::int64_t> values, RandomBits bits);
 
 }  // namespace tare::detail::compute

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "kernels/src/dispatch.hpp"
 #include "tensor/src/copy.hpp"
 #include "tensor/src/views.hpp"
 
@@ -62,14 +61,8 @@ class Printer {
   }
 
   void read(const Array& array) {
-    if (array.dim() > 0) {
-      for (std::int64_t i = 0; i < array.size(0); i = after(i, array.size(0))) read(compute::select(array, 0, i));
-      return;
-    }
-    with_type(array.dtype(), [&]<class T>(T value) {
-      compute::copy_into(Array(&value, {}, {}, array.dtype()), array);
-      values_.emplace_back(value);
-    });
+    if (array.dim() == 0) return values_.push_back(compute::first_element(array));
+    for (std::int64_t i = 0; i < array.size(0); i = after(i, array.size(0))) read(compute::select(array, 0, i));
   }
 
   void write(const Shape& sizes, std::size_t dim, std::size_t indent) {

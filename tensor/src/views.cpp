@@ -5,14 +5,6 @@
 #include "memory/src/fail.hpp"
 
 namespace tare::detail::compute {
-namespace {
-
-std::int64_t existing_dim(const Array& array, std::int64_t dim) {
-  if (array.dim() == 0) fail("a 0-d tensor has no dim to index; read it with .item(), or unsqueeze(0) it");
-  return wrap_dim(dim, array.dim());
-}
-
-}  // namespace
 
 Shape infer_sizes(const Shape& sizes, std::int64_t numel) {
   Shape result = sizes;
@@ -102,7 +94,7 @@ Array unsqueeze(const Array& array, std::int64_t dim) {
 }
 
 Array select(const Array& array, std::int64_t dim, std::int64_t index) {
-  dim = existing_dim(array, dim);
+  dim = existing_dim(dim, array.dim());
   const std::int64_t size = array.size(dim);
   if (index < -size || index >= size) {
     fail("the index {} is out of range for dim {} of the shape {}; it must be at least {} and below {}", index, dim,
@@ -117,7 +109,7 @@ Array select(const Array& array, std::int64_t dim, std::int64_t index) {
 }
 
 Array slice(const Array& array, std::int64_t dim, std::int64_t start, std::int64_t end, std::int64_t step) {
-  dim = existing_dim(array, dim);
+  dim = existing_dim(dim, array.dim());
   if (step <= 0) fail("the step is {}, but must be positive", step);
   const std::int64_t size = array.size(dim);
   const auto clip = [&](std::int64_t at) { return std::clamp<std::int64_t>(at < 0 ? at + size : at, 0, size); };

@@ -1,0 +1,113 @@
+// Ops with a derivative of your own. docs/autograd.md has an example.
+#pragma once
+
+#include <map>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include <tare/autograd/grad.hpp>
+
+namespace tare {
+
+namespace detail {
+class CustomNode;
+}
+
+namespace autograd {
+
+/// Carries what a Function's forward leaves for its backward.
+class AutogradContext {
+ public:
+  /// They are checked for in-place writes, and freed by backward(), like those of any op.
+  void save_for_backward(Tensors tensors) { to_save_ = std::move(tensors); }
+  Tensors get_saved_variables() const;
+  /// Counts only the tensors among the arguments.
+  bool needs_input_grad(std::size_t index) const;
+  void mark_non_differentiable(Tensors outputs) { non_differentiable_ = std::move(outputs); }
+  /// Names the inputs that forward wrote in place. It must return them.
+  void mark_dirty(Tensors inputs) { dirty_ = std::move(inputs); }
+
+  /// For numbers.
+  std::map<std::string, Scalar> saved_data;
+
+ private:
+  friend class detail::CustomNode;
+
+  detail::Node* node_ = nullptr;
+  Tensors to_save_;
+  Tensors non_differentiable_;
+  Tensors dirty_;
+};
+
+}  // namespace autograd
+
+namespace detail {
+
+/// A first argument that notes its line, since a default argument cannot follow a pack.
+template <class T>
+struct Located {
+  Located(const T& argument, CallSite where = {}) : value(argument), site(where) {}
+
+  const T& value;
+  CallSite site;
+};
+
+struct CustomCall {
+  template <class Argument>
+  void add(const Argument& argument) {
+    if constexpr (std::is_same_v<Argument, Tensors>) {
+      for (const Tensor& tensor : argument) add(tensor);
+    } else if constexpr (std::is_base_of_v<Tensor, Argument>) {
+      positions.push_back(arguments++);
+      inputs.push_back(argument);
+    } else {
+      ++arguments;
+    }
+  }
+
+  Tensors run(const std::function<Tensors(autograd::AutogradContext*)>& forward, CallSite site) const;
+
+  Tensors (*backward)(autograd::AutogradContext*, Tensors&);
+  Tensors inputs{};
+  std::vector<std::size_t> positions{};  ///< Of the inputs, among the arguments.
+  std::size_t arguments = 0;
+};
+
+}  // namespace detail
+
+namespace autograd {
+
+/// Derive from it as `struct F : Function<F>`, and give F two static functions:
+///   forward(AutogradContext*, a Tensor or Tensors, any further arguments), which returns a Tensor or Tensors;
+///   backward(AutogradContext*, Tensors grads), which returns one gradient for each argument, undefined for others.
+template <class Derived>
+class Function {
+ public:
+  template <class... Rest>
+  static auto apply(detail::Located<Tensor> first, const Rest&... rest) {
+    return call(first.site, first.value, rest...);
+  }
+
+  template <class... Rest>
+  static auto apply(detail::Located<Tensors> first, const Rest&... rest) {
+    return call(first.site, first.value, rest...);
+  }
+
+ private:
+  template <class... Arguments>
+  static auto call(CallSite site, const Arguments&... arguments) {
+    detail::CustomCall custom{[](AutogradContext* context, Tensors& grads) { return Derived::backward(context, grads); }};
+    (custom.add(arguments), ...);
+    Tensors outputs =
+        custom.run([&](AutogradContext* context) { return Tensors{Derived::forward(context, arguments...)}; }, site);
+    if constexpr (std::is_same_v<decltype(Derived::forward(nullptr, arguments...)), Tensors>) {
+      return outputs;
+    } else {
+      return std::move(outputs[0]);
+    }
+  }
+};
+
+}  // namespace autograd
+}  // namespace tare

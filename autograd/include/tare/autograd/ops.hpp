@@ -1,0 +1,142 @@
+// The ops that are also methods of Tensor, with libtorch's names and argument order. Leave `site` to its default: it
+// records your file and line.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include <tare/autograd/operand.hpp>
+#include <tare/kernels/shape.hpp>
+
+namespace tare {
+
+using Tensors = std::vector<Tensor>;
+using ValuesAndIndices = std::tuple<Tensor, Tensor>;
+/// Either can be left out with {}.
+using Bound = std::optional<Operand>;
+using Position = std::optional<std::int64_t>;
+
+// Arithmetic. Operands broadcast, and their dtypes are promoted.
+Tensor add(const Operand& x, const Operand& other, const Scalar& alpha = 1, CallSite site = {});
+Tensor sub(const Operand& x, const Operand& other, const Scalar& alpha = 1, CallSite site = {});
+Tensor mul(const Operand& x, const Operand& other, CallSite site = {});
+Tensor div(const Operand& x, const Operand& other, CallSite site = {});
+Tensor pow(const Operand& x, const Operand& exponent, CallSite site = {});
+Tensor maximum(const Operand& x, const Operand& other, CallSite site = {});
+Tensor minimum(const Operand& x, const Operand& other, CallSite site = {});
+Tensor clamp(const Tensor& x, const Bound& min, const Bound& max = {}, CallSite site = {});
+Tensor clamp_min(const Tensor& x, const Operand& min, CallSite site = {});
+Tensor clamp_max(const Tensor& x, const Operand& max, CallSite site = {});
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value, CallSite site = {});
+Tensor neg(const Tensor& x, CallSite site = {});
+Tensor abs(const Tensor& x, CallSite site = {});
+Tensor sign(const Tensor& x, CallSite site = {});
+Tensor floor(const Tensor& x, CallSite site = {});
+Tensor ceil(const Tensor& x, CallSite site = {});
+Tensor round(const Tensor& x, CallSite site = {});
+Tensor reciprocal(const Tensor& x, CallSite site = {});
+Tensor square(const Tensor& x, CallSite site = {});
+Tensor sqrt(const Tensor& x, CallSite site = {});
+Tensor rsqrt(const Tensor& x, CallSite site = {});
+Tensor exp(const Tensor& x, CallSite site = {});
+Tensor expm1(const Tensor& x, CallSite site = {});
+Tensor log(const Tensor& x, CallSite site = {});
+Tensor log1p(const Tensor& x, CallSite site = {});
+Tensor sin(const Tensor& x, CallSite site = {});
+Tensor cos(const Tensor& x, CallSite site = {});
+Tensor tan(const Tensor& x, CallSite site = {});
+Tensor erf(const Tensor& x, CallSite site = {});
+Tensor tanh(const Tensor& x, CallSite site = {});
+Tensor sigmoid(const Tensor& x, CallSite site = {});
+Tensor relu(const Tensor& x, CallSite site = {});
+
+// Comparisons and logic, which give bool.
+Tensor eq(const Operand& x, const Operand& other, CallSite site = {});
+Tensor ne(const Operand& x, const Operand& other, CallSite site = {});
+Tensor lt(const Operand& x, const Operand& other, CallSite site = {});
+Tensor le(const Operand& x, const Operand& other, CallSite site = {});
+Tensor gt(const Operand& x, const Operand& other, CallSite site = {});
+Tensor ge(const Operand& x, const Operand& other, CallSite site = {});
+Tensor logical_and(const Operand& x, const Operand& other, CallSite site = {});
+Tensor logical_or(const Operand& x, const Operand& other, CallSite site = {});
+Tensor logical_not(const Tensor& x, CallSite site = {});
+Tensor isnan(const Tensor& x, CallSite site = {});
+Tensor isinf(const Tensor& x, CallSite site = {});
+Tensor isfinite(const Tensor& x, CallSite site = {});
+bool equal(const Tensor& x, const Tensor& other, CallSite site = {});
+bool allclose(const Tensor& x, const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false, CallSite site = {});
+
+// Views, which share the storage. reshape and flatten copy when they must.
+Tensor reshape(const Tensor& x, const Shape& sizes, CallSite site = {});
+Tensor flatten(const Tensor& x, std::int64_t start_dim = 0, std::int64_t end_dim = -1, CallSite site = {});
+Tensor transpose(const Tensor& x, std::int64_t dim0, std::int64_t dim1, CallSite site = {});
+Tensor t(const Tensor& x, CallSite site = {});
+Tensor permute(const Tensor& x, const Shape& dims, CallSite site = {});
+Tensor squeeze(const Tensor& x, CallSite site = {});
+Tensor squeeze(const Tensor& x, const Shape& dims, CallSite site = {});
+Tensor unsqueeze(const Tensor& x, std::int64_t dim, CallSite site = {});
+Tensor select(const Tensor& x, std::int64_t dim, std::int64_t index, CallSite site = {});
+Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t length, CallSite site = {});
+Tensor slice(const Tensor& x, std::int64_t dim = 0, Position start = {}, Position end = {}, std::int64_t step = 1, CallSite site = {});
+Tensors split(const Tensor& x, std::int64_t size, std::int64_t dim = 0, CallSite site = {});
+Tensors split_with_sizes(const Tensor& x, const Shape& sizes, std::int64_t dim = 0, CallSite site = {});
+Tensors chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim = 0, CallSite site = {});
+Tensors unbind(const Tensor& x, std::int64_t dim = 0, CallSite site = {});
+
+// Indexing, which copies. Indices are int64 and not negative.
+Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite site = {});
+Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite site = {});
+
+// Reductions. Without dims, or with an empty list, they reduce all.
+Tensor sum(const Tensor& x, std::optional<Dtype> dtype = {}, CallSite site = {});
+Tensor sum(const Tensor& x, const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {});
+Tensor mean(const Tensor& x, std::optional<Dtype> dtype = {}, CallSite site = {});
+Tensor mean(const Tensor& x, const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {});
+Tensor max(const Tensor& x, CallSite site = {});
+Tensor max(const Tensor& x, const Tensor& other, CallSite site = {});
+ValuesAndIndices max(const Tensor& x, std::int64_t dim, bool keepdim = false, CallSite site = {});
+Tensor min(const Tensor& x, CallSite site = {});
+Tensor min(const Tensor& x, const Tensor& other, CallSite site = {});
+ValuesAndIndices min(const Tensor& x, std::int64_t dim, bool keepdim = false, CallSite site = {});
+Tensor amax(const Tensor& x, const Shape& dims = {}, bool keepdim = false, CallSite site = {});
+Tensor amin(const Tensor& x, const Shape& dims = {}, bool keepdim = false, CallSite site = {});
+Tensor all(const Tensor& x, const Shape& dims = {}, bool keepdim = false, CallSite site = {});
+Tensor any(const Tensor& x, const Shape& dims = {}, bool keepdim = false, CallSite site = {});
+Tensor argmax(const Tensor& x, Position dim = {}, bool keepdim = false, CallSite site = {});
+Tensor argmin(const Tensor& x, Position dim = {}, bool keepdim = false, CallSite site = {});
+Tensor var(const Tensor& x, const Shape& dims = {}, bool unbiased = true, bool keepdim = false, CallSite site = {});
+Tensor std(const Tensor& x, const Shape& dims = {}, bool unbiased = true, bool keepdim = false, CallSite site = {});
+Tensor norm(const Tensor& x, double p = 2, const Shape& dims = {}, bool keepdim = false, CallSite site = {});
+Tensor softmax(const Tensor& x, std::int64_t dim, CallSite site = {});
+Tensor log_softmax(const Tensor& x, std::int64_t dim, CallSite site = {});
+
+// Products.
+Tensor matmul(const Tensor& x, const Tensor& other, CallSite site = {});
+Tensor mm(const Tensor& x, const Tensor& other, CallSite site = {});
+Tensor bmm(const Tensor& x, const Tensor& other, CallSite site = {});
+Tensor dot(const Tensor& x, const Tensor& other, CallSite site = {});
+
+// Ops on several tensors.
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b, CallSite site = {});
+Tensor cat(const Tensors& tensors, std::int64_t dim = 0, CallSite site = {});
+Tensor stack(const Tensors& tensors, std::int64_t dim = 0, CallSite site = {});
+
+Tensor operator+(const Operand& a, const Operand& b);
+Tensor operator-(const Operand& a, const Operand& b);
+Tensor operator*(const Operand& a, const Operand& b);
+Tensor operator/(const Operand& a, const Operand& b);
+Tensor operator==(const Operand& a, const Operand& b);
+Tensor operator!=(const Operand& a, const Operand& b);
+Tensor operator<(const Operand& a, const Operand& b);
+Tensor operator<=(const Operand& a, const Operand& b);
+Tensor operator>(const Operand& a, const Operand& b);
+Tensor operator>=(const Operand& a, const Operand& b);
+Tensor operator&(const Operand& a, const Operand& b);
+Tensor operator|(const Operand& a, const Operand& b);
+Tensor operator^(const Operand& a, const Operand& b);
+Tensor operator-(const Operand& x);
+Tensor operator~(const Operand& x);
+
+}  // namespace tare

@@ -1,0 +1,298 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include <tare/autograd/grad_fn.hpp>
+#include <tare/autograd/ops.hpp>
+#include <tare/memory/stream.hpp>
+#include <tare/tensor/options.hpp>
+#include <tare/tensor/ref.hpp>
+
+namespace tare {
+
+namespace detail {
+struct TensorImpl;
+}
+
+/// A handle on data and the history that made it. Copying the handle copies neither, and `const` protects only the
+/// handle. The tensor lives while any handle, view or graph holds it.
+class Tensor {
+ public:
+  /// An undefined tensor. Assigning one is how a variable lets go.
+  Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  /// `x[0] = y` and `x[0] = 1` write into x.
+  Tensor& operator=(const Operand& value) &&;
+
+  bool defined() const { return static_cast<bool>(impl_); }
+  void reset() { impl_ = {}; }
+  bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+  /// Whether the two share a storage.
+  bool is_alias_of(const Tensor& other) const;
+  bool is_view() const;
+  /// The op and the line that made this tensor, or last wrote it in place.
+  Origin origin() const;
+
+  const Shape& sizes() const;
+  const Shape& strides() const;
+  std::int64_t size(std::int64_t dim, CallSite site = {}) const;
+  std::int64_t stride(std::int64_t dim, CallSite site = {}) const;
+  std::int64_t storage_offset() const;
+  std::int64_t dim() const { return static_cast<std::int64_t>(sizes().size()); }
+  std::int64_t numel() const;
+  std::size_t element_size() const { return tare::element_size(dtype()); }
+  std::size_t nbytes() const { return static_cast<std::size_t>(numel()) * element_size(); }
+  bool is_contiguous() const;
+  Dtype dtype() const;
+  Dtype scalar_type() const { return dtype(); }
+  bool is_floating_point() const { return tare::is_floating_point(dtype()); }
+  Device device() const;
+  bool is_cpu() const { return device().is_cpu(); }
+  bool is_cuda() const { return device().is_cuda(); }
+  TensorOptions options() const { return tare::dtype(dtype()).device(device()); }
+
+  // Reading.
+  Scalar item(CallSite site = {}) const;
+  template <class T>
+  T item(CallSite site = {}) const {
+    return item(site).to<T>();
+  }
+  /// The elements in row-major order, converted to T, from any device.
+  template <class T>
+  std::vector<T> to_vector(CallSite site = {}) const {
+    using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+    std::vector<Stored> values(static_cast<std::size_t>(numel()));
+    read_into(values.data(), detail::dtype_of<T>(), site);
+    if constexpr (std::is_same_v<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+  /// The first element, in the device's memory. T must be the tensor's dtype.
+  template <class T>
+  T* data_ptr(CallSite site = {}) const {
+    return static_cast<T*>(checked_data(detail::dtype_of<std::remove_const_t<T>>(), site));
+  }
+  void* data_ptr() const;
+
+  // Copies, which keep the history. `to` and `contiguous` return this same tensor if there is nothing to do.
+  Tensor to(const TensorOptions& options, bool non_blocking = false, bool copy = false, CallSite site = {}) const;
+  Tensor to(Device device, Dtype dtype, CallSite site = {}) const { return to(tare::dtype(dtype).device(device), false, false, site); }
+  Tensor to(const Tensor& like, CallSite site = {}) const { return to(like.options(), false, false, site); }
+  Tensor cpu(CallSite site = {}) const { return to(kCPU, false, false, site); }
+  Tensor clone(CallSite site = {}) const;
+  Tensor contiguous(CallSite site = {}) const;
+  /// Keeps the memory from being reused, once freed, until `stream` has finished the work queued by then.
+  void record_stream(const Stream& stream, CallSite site = {}) const;
+
+  // History.
+  bool requires_grad() const;
+  Tensor& requires_grad_(bool wanted = true, CallSite site = {}) const;
+  Tensor& set_requires_grad(bool wanted, CallSite site = {}) const { return requires_grad_(wanted, site); }
+  bool is_leaf() const { return !grad_fn(); }
+  GradFn grad_fn() const;
+  /// Undefined until a backward() reaches this tensor.
+  const Tensor& grad() const { return mutable_grad(); }
+  Tensor& mutable_grad() const;
+  /// Makes backward() fill grad() though this is not a leaf.
+  void retain_grad(CallSite site = {}) const;
+  /// Adds the gradient of this tensor to each leaf's grad(), or only to those of `inputs`.
+  void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {}, bool create_graph = false,
+                const Tensors& inputs = {}, CallSite site = {}) const;
+  /// The same storage, with no history.
+  Tensor detach(CallSite site = {}) const;
+  Tensor& detach_(CallSite site = {}) const;
+  /// As detach(), but writes through it go unnoticed by the graphs that saved this tensor.
+  Tensor data(CallSite site = {}) const;
+  /// Points every handle on this tensor at other data.
+  void set_data(const Tensor& other, CallSite site = {}) const;
+  /// Calls `hook(gradient)` in each backward. It may return a tensor to use instead. The number is for remove_hook.
+  template <class Hook>
+  unsigned register_hook(Hook hook, CallSite site = {}) const {
+    if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
+      return add_hook([observe = std::move(hook)](const Tensor& grad) mutable { return observe(grad), Tensor(); }, site);
+    } else {
+      return add_hook(std::move(hook), site);
+    }
+  }
+  void remove_hook(unsigned number, CallSite site = {}) const;
+
+  // Views that are only methods.
+  Tensor view(const Shape& sizes, CallSite site = {}) const;
+  Tensor view_as(const Tensor& other, CallSite site = {}) const { return view(other.sizes(), site); }
+  Tensor expand(const Shape& sizes, CallSite site = {}) const;
+  Tensor expand_as(const Tensor& other, CallSite site = {}) const { return expand(other.sizes(), site); }
+  /// select(0, index), for a number or a 0-d tensor.
+  Tensor operator[](const Operand& index) const;
+
+  // In place.
+  Tensor& copy_(const Tensor& source, bool non_blocking = false, CallSite site = {}) const;
+  Tensor& fill_(const Operand& value, CallSite site = {}) const;
+  Tensor& zero_(CallSite site = {}) const { return fill_(0, site); }
+  Tensor& uniform_(double from = 0, double to = 1, CallSite site = {}) const;
+  Tensor& normal_(double mean = 0, double std = 1, CallSite site = {}) const;
+  Tensor& bernoulli_(double p = 0.5, CallSite site = {}) const;
+  Tensor& add_(const Operand& other, const Scalar& alpha = 1, CallSite site = {}) const;
+  Tensor& sub_(const Operand& other, const Scalar& alpha = 1, CallSite site = {}) const;
+  Tensor& mul_(const Operand& other, CallSite site = {}) const;
+  Tensor& div_(const Operand& other, CallSite site = {}) const;
+  Tensor& pow_(const Operand& exponent, CallSite site = {}) const;
+  Tensor& clamp_(const Bound& min, const Bound& max = {}, CallSite site = {}) const;
+  Tensor& clamp_min_(const Operand& min, CallSite site = {}) const;
+  Tensor& clamp_max_(const Operand& max, CallSite site = {}) const;
+  Tensor& masked_fill_(const Tensor& mask, const Operand& value, CallSite site = {}) const;
+  Tensor& neg_(CallSite site = {}) const;
+  Tensor& abs_(CallSite site = {}) const;
+  Tensor& sign_(CallSite site = {}) const;
+  Tensor& floor_(CallSite site = {}) const;
+  Tensor& ceil_(CallSite site = {}) const;
+  Tensor& round_(CallSite site = {}) const;
+  Tensor& reciprocal_(CallSite site = {}) const;
+  Tensor& square_(CallSite site = {}) const;
+  Tensor& sqrt_(CallSite site = {}) const;
+  Tensor& rsqrt_(CallSite site = {}) const;
+  Tensor& exp_(CallSite site = {}) const;
+  Tensor& expm1_(CallSite site = {}) const;
+  Tensor& log_(CallSite site = {}) const;
+  Tensor& log1p_(CallSite site = {}) const;
+  Tensor& sin_(CallSite site = {}) const;
+  Tensor& cos_(CallSite site = {}) const;
+  Tensor& tan_(CallSite site = {}) const;
+  Tensor& erf_(CallSite site = {}) const;
+  Tensor& tanh_(CallSite site = {}) const;
+  Tensor& sigmoid_(CallSite site = {}) const;
+  Tensor& relu_(CallSite site = {}) const;
+  Tensor& operator+=(const Operand& other) const { return add_(other, 1, other.site()); }
+  Tensor& operator-=(const Operand& other) const { return sub_(other, 1, other.site()); }
+  Tensor& operator*=(const Operand& other) const { return mul_(other, other.site()); }
+  Tensor& operator/=(const Operand& other) const { return div_(other, other.site()); }
+
+  // The ops of ops.hpp.
+  Tensor add(const Operand& other, const Scalar& alpha = 1, CallSite site = {}) const { return tare::add(*this, other, alpha, site); }
+  Tensor sub(const Operand& other, const Scalar& alpha = 1, CallSite site = {}) const { return tare::sub(*this, other, alpha, site); }
+  Tensor mul(const Operand& other, CallSite site = {}) const { return tare::mul(*this, other, site); }
+  Tensor div(const Operand& other, CallSite site = {}) const { return tare::div(*this, other, site); }
+  Tensor pow(const Operand& exponent, CallSite site = {}) const { return tare::pow(*this, exponent, site); }
+  Tensor maximum(const Operand& other, CallSite site = {}) const { return tare::maximum(*this, other, site); }
+  Tensor minimum(const Operand& other, CallSite site = {}) const { return tare::minimum(*this, other, site); }
+  Tensor clamp(const Bound& min, const Bound& max = {}, CallSite site = {}) const { return tare::clamp(*this, min, max, site); }
+  Tensor clamp_min(const Operand& min, CallSite site = {}) const { return tare::clamp_min(*this, min, site); }
+  Tensor clamp_max(const Operand& max, CallSite site = {}) const { return tare::clamp_max(*this, max, site); }
+  Tensor masked_fill(const Tensor& mask, const Operand& value, CallSite site = {}) const { return tare::masked_fill(*this, mask, value, site); }
+  Tensor neg(CallSite site = {}) const { return tare::neg(*this, site); }
+  Tensor abs(CallSite site = {}) const { return tare::abs(*this, site); }
+  Tensor sign(CallSite site = {}) const { return tare::sign(*this, site); }
+  Tensor floor(CallSite site = {}) const { return tare::floor(*this, site); }
+  Tensor ceil(CallSite site = {}) const { return tare::ceil(*this, site); }
+  Tensor round(CallSite site = {}) const { return tare::round(*this, site); }
+  Tensor reciprocal(CallSite site = {}) const { return tare::reciprocal(*this, site); }
+  Tensor square(CallSite site = {}) const { return tare::square(*this, site); }
+  Tensor sqrt(CallSite site = {}) const { return tare::sqrt(*this, site); }
+  Tensor rsqrt(CallSite site = {}) const { return tare::rsqrt(*this, site); }
+  Tensor exp(CallSite site = {}) const { return tare::exp(*this, site); }
+  Tensor expm1(CallSite site = {}) const { return tare::expm1(*this, site); }
+  Tensor log(CallSite site = {}) const { return tare::log(*this, site); }
+  Tensor log1p(CallSite site = {}) const { return tare::log1p(*this, site); }
+  Tensor sin(CallSite site = {}) const { return tare::sin(*this, site); }
+  Tensor cos(CallSite site = {}) const { return tare::cos(*this, site); }
+  Tensor tan(CallSite site = {}) const { return tare::tan(*this, site); }
+  Tensor erf(CallSite site = {}) const { return tare::erf(*this, site); }
+  Tensor tanh(CallSite site = {}) const { return tare::tanh(*this, site); }
+  Tensor sigmoid(CallSite site = {}) const { return tare::sigmoid(*this, site); }
+  Tensor relu(CallSite site = {}) const { return tare::relu(*this, site); }
+
+  Tensor eq(const Operand& other, CallSite site = {}) const { return tare::eq(*this, other, site); }
+  Tensor ne(const Operand& other, CallSite site = {}) const { return tare::ne(*this, other, site); }
+  Tensor lt(const Operand& other, CallSite site = {}) const { return tare::lt(*this, other, site); }
+  Tensor le(const Operand& other, CallSite site = {}) const { return tare::le(*this, other, site); }
+  Tensor gt(const Operand& other, CallSite site = {}) const { return tare::gt(*this, other, site); }
+  Tensor ge(const Operand& other, CallSite site = {}) const { return tare::ge(*this, other, site); }
+  Tensor logical_and(const Operand& other, CallSite site = {}) const { return tare::logical_and(*this, other, site); }
+  Tensor logical_or(const Operand& other, CallSite site = {}) const { return tare::logical_or(*this, other, site); }
+  Tensor logical_not(CallSite site = {}) const { return tare::logical_not(*this, site); }
+  Tensor isnan(CallSite site = {}) const { return tare::isnan(*this, site); }
+  Tensor isinf(CallSite site = {}) const { return tare::isinf(*this, site); }
+  Tensor isfinite(CallSite site = {}) const { return tare::isfinite(*this, site); }
+  bool equal(const Tensor& other, CallSite site = {}) const { return tare::equal(*this, other, site); }
+  bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false, CallSite site = {}) const { return tare::allclose(*this, other, rtol, atol, equal_nan, site); }
+
+  Tensor reshape(const Shape& sizes, CallSite site = {}) const { return tare::reshape(*this, sizes, site); }
+  Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1, CallSite site = {}) const { return tare::flatten(*this, start_dim, end_dim, site); }
+  Tensor transpose(std::int64_t dim0, std::int64_t dim1, CallSite site = {}) const { return tare::transpose(*this, dim0, dim1, site); }
+  Tensor t(CallSite site = {}) const { return tare::t(*this, site); }
+  Tensor permute(const Shape& dims, CallSite site = {}) const { return tare::permute(*this, dims, site); }
+  Tensor squeeze(CallSite site = {}) const { return tare::squeeze(*this, site); }
+  Tensor squeeze(const Shape& dims, CallSite site = {}) const { return tare::squeeze(*this, dims, site); }
+  Tensor unsqueeze(std::int64_t dim, CallSite site = {}) const { return tare::unsqueeze(*this, dim, site); }
+  Tensor select(std::int64_t dim, std::int64_t index, CallSite site = {}) const { return tare::select(*this, dim, index, site); }
+  Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length, CallSite site = {}) const { return tare::narrow(*this, dim, start, length, site); }
+  Tensor slice(std::int64_t dim = 0, Position start = {}, Position end = {}, std::int64_t step = 1, CallSite site = {}) const { return tare::slice(*this, dim, start, end, step, site); }
+  Tensors split(std::int64_t size, std::int64_t dim = 0, CallSite site = {}) const { return tare::split(*this, size, dim, site); }
+  Tensors split_with_sizes(const Shape& sizes, std::int64_t dim = 0, CallSite site = {}) const { return tare::split_with_sizes(*this, sizes, dim, site); }
+  Tensors chunk(std::int64_t chunks, std::int64_t dim = 0, CallSite site = {}) const { return tare::chunk(*this, chunks, dim, site); }
+  Tensors unbind(std::int64_t dim = 0, CallSite site = {}) const { return tare::unbind(*this, dim, site); }
+
+  Tensor index_select(std::int64_t dim, const Tensor& index, CallSite site = {}) const { return tare::index_select(*this, dim, index, site); }
+  Tensor gather(std::int64_t dim, const Tensor& index, CallSite site = {}) const { return tare::gather(*this, dim, index, site); }
+
+  Tensor sum(std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::sum(*this, dtype, site); }
+  Tensor sum(const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::sum(*this, dims, keepdim, dtype, site); }
+  Tensor mean(std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::mean(*this, dtype, site); }
+  Tensor mean(const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::mean(*this, dims, keepdim, dtype, site); }
+  Tensor max(CallSite site = {}) const { return tare::max(*this, site); }
+  Tensor max(const Tensor& other, CallSite site = {}) const { return tare::max(*this, other, site); }
+  ValuesAndIndices max(std::int64_t dim, bool keepdim = false, CallSite site = {}) const { return tare::max(*this, dim, keepdim, site); }
+  Tensor min(CallSite site = {}) const { return tare::min(*this, site); }
+  Tensor min(const Tensor& other, CallSite site = {}) const { return tare::min(*this, other, site); }
+  ValuesAndIndices min(std::int64_t dim, bool keepdim = false, CallSite site = {}) const { return tare::min(*this, dim, keepdim, site); }
+  Tensor amax(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::amax(*this, dims, keepdim, site); }
+  Tensor amin(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::amin(*this, dims, keepdim, site); }
+  Tensor all(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::all(*this, dims, keepdim, site); }
+  Tensor any(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::any(*this, dims, keepdim, site); }
+  Tensor argmax(Position dim = {}, bool keepdim = false, CallSite site = {}) const { return tare::argmax(*this, dim, keepdim, site); }
+  Tensor argmin(Position dim = {}, bool keepdim = false, CallSite site = {}) const { return tare::argmin(*this, dim, keepdim, site); }
+  Tensor var(const Shape& dims = {}, bool unbiased = true, bool keepdim = false, CallSite site = {}) const { return tare::var(*this, dims, unbiased, keepdim, site); }
+  Tensor std(const Shape& dims = {}, bool unbiased = true, bool keepdim = false, CallSite site = {}) const { return tare::std(*this, dims, unbiased, keepdim, site); }
+  Tensor norm(double p = 2, const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::norm(*this, p, dims, keepdim, site); }
+  Tensor softmax(std::int64_t dim, CallSite site = {}) const { return tare::softmax(*this, dim, site); }
+  Tensor log_softmax(std::int64_t dim, CallSite site = {}) const { return tare::log_softmax(*this, dim, site); }
+
+  Tensor matmul(const Tensor& other, CallSite site = {}) const { return tare::matmul(*this, other, site); }
+  Tensor mm(const Tensor& other, CallSite site = {}) const { return tare::mm(*this, other, site); }
+  Tensor bmm(const Tensor& other, CallSite site = {}) const { return tare::bmm(*this, other, site); }
+  Tensor dot(const Tensor& other, CallSite site = {}) const { return tare::dot(*this, other, site); }
+  template <std::same_as<bool> Bool>
+  Tensor var(Bool unbiased, CallSite site = {}) const { return var({}, unbiased, false, site); }
+  template <std::same_as<bool> Bool>
+  Tensor std(Bool unbiased, CallSite site = {}) const { return std({}, unbiased, false, site); }
+
+ private:
+  friend struct detail::TensorImpl;
+
+  void read_into(void* values, Dtype dtype, CallSite site) const;
+  void* checked_data(Dtype dtype, CallSite site) const;
+  unsigned add_hook(std::function<Tensor(const Tensor&)> hook, CallSite site) const;
+
+  detail::Ref<detail::TensorImpl> impl_;
+};
+
+// Without these, the bool would be taken for a dim.
+template <std::same_as<bool> Bool>
+Tensor var(const Tensor& x, Bool unbiased, CallSite site = {}) { return x.var(unbiased, site); }
+template <std::same_as<bool> Bool>
+Tensor std(const Tensor& x, Bool unbiased, CallSite site = {}) { return x.std(unbiased, site); }
+
+/// "tensor([1., 2.], device=sim:0)", as Python prints it.
+std::string to_string(const Tensor& tensor);
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+}  // namespace tare

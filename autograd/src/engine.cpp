@@ -1,0 +1,268 @@
+// backward(). It finds the nodes that lead to the outputs, then runs each once all its gradients have arrived: the
+// newest first, as PyTorch does, so that memory is freed in the same order. All its state belongs to one call, so
+// calls may nest, and may run on several threads.
+#include <algorithm>
+#include <deque>
+#include <queue>
+#include <unordered_map>
+
+#include <tare/autograd/factories.hpp>
+#include <tare/autograd/grad.hpp>
+#include <tare/autograd/grad_mode.hpp>
+
+#include "autograd/src/accumulate.hpp"
+#include "memory/src/fail.hpp"
+
+namespace tare::detail {
+
+/// One node or leaf, in one backward.
+struct Task {
+  Node* node = nullptr;
+  TensorImpl* leaf = nullptr;
+  int waiting = 0;
+  bool is_target = false;  ///< One of the inputs that the caller named.
+  bool runs = true;        ///< Whether any target lies beyond it.
+  SmallVector<Tensor, 1> grads{};
+  SmallVector<Task*, 3> destinations{};  ///< For each input of the node; null if no gradient is needed.
+
+  /// Leaves go first, so that their gradients' memory is freed soonest.
+  std::uint64_t priority() const { return node != nullptr ? node->sequence : UINT64_MAX; }
+};
+
+namespace {
+
+void run_hooks(const Hooks* hooks, Tensor& grad) {
+  // By index and by copy, because a hook may add or remove hooks.
+  for (std::size_t i = 0; hooks != nullptr && i < hooks->size(); ++i) {
+    const auto hook = (*hooks)[i];
+    if (!hook) continue;
+    Tensor changed = [&] {
+      const OriginScope user_code;
+      return hook(grad);
+    }();
+    if (!changed.defined()) continue;
+    if (changed.sizes() != grad.sizes() || changed.dtype() != grad.dtype() || changed.device() != grad.device()) {
+      fail("a hook was given a {} {} gradient on {}, but returned {} {} on {}; it must keep all three", grad.sizes(),
+           grad.dtype(), grad.device(), changed.sizes(), changed.dtype(), changed.device());
+    }
+    grad = std::move(changed);
+  }
+}
+
+void run_watchers(Task& task) {
+  const auto& watchers = task.node->watchers;
+  for (std::size_t i = 0; i < watchers.size(); ++i) {  // NOLINT(modernize-loop-convert): a hook may add more.
+    Tensor& grad = task.grads[watchers[i].output];
+    if (grad.defined()) run_hooks(watchers[i].hooks.get(), grad);
+  }
+  for (const Node::Watcher& watcher : watchers) {
+    const Tensor& grad = task.grads[watcher.output];
+    const std::shared_ptr<Tensor> kept = watcher.retained_grad.lock();
+    if (kept && grad.defined()) *kept = kept->defined() ? *kept + grad : grad.clone();
+  }
+}
+
+Tensor first_gradient(const Tensor& output, const Tensor& given) {
+  if (!given.defined() && output.numel() != 1) {
+    fail("the tensor has the shape {}, so it needs a gradient; reduce it with sum() or mean(), or pass one",
+         output.sizes());
+  }
+  if (given.defined() && given.sizes() != output.sizes()) {
+    fail("the gradient has the shape {}, but the tensor has {}; they must be equal", given.sizes(), output.sizes());
+  }
+  if (given.defined() && given.dim() > 0) require_same_device(output.device(), given.device());
+  return given.defined() ? given : ones_like(output);
+}
+
+class Engine {
+ public:
+  enum class Goal { Accumulate, Return };
+
+  Engine(const Tensors& outputs, const Tensors& inputs, Goal goal) : goal_(goal), results_(inputs.size()) {
+    if (outputs.empty()) fail("there are no outputs to differentiate; give at least one");
+    for (const Tensor& output : outputs) roots_.push_back(checked_edge(output, "the tensor to differentiate"));
+    for (const Tensor& input : inputs) targets_.push_back(checked_edge(input, "an input"));
+    find_tasks();
+    if (!inputs.empty()) prune();
+    for (const Task& task : tasks_) {
+      if (task.node == nullptr || !task.runs) continue;
+      // Checked now, so that a graph that cannot run changes no gradient.
+      task.node->check_saved();
+      for (Task* destination : task.destinations) {
+        if (destination != nullptr) ++destination->waiting;
+      }
+    }
+  }
+
+  bool reaches(std::size_t input) const { return known_.contains(key_of(targets_[input])); }
+
+  Tensors run(const Tensors& outputs, const Tensors& grad_outputs, bool retain_graph, bool create_graph) {
+    if (!grad_outputs.empty() && grad_outputs.size() != outputs.size()) {
+      fail("there are {} gradients for {} outputs; give one for each, or none", grad_outputs.size(), outputs.size());
+    }
+    const AutoGradMode mode(create_graph);
+    for (std::size_t i = 0; i < roots_.size(); ++i) ++root_tasks_[i]->waiting;
+    for (std::size_t i = 0; i < roots_.size(); ++i) {
+      deliver(*root_tasks_[i], roots_[i], first_gradient(outputs[i], grad_outputs.empty() ? Tensor() : grad_outputs[i]));
+    }
+    while (!ready_.empty()) {
+      Task& task = *ready_.top();
+      ready_.pop();
+      if (task.node != nullptr) {
+        run_node(task, retain_graph);
+      } else {
+        run_leaf(task);
+      }
+    }
+    return std::move(results_);
+  }
+
+ private:
+  static Edge checked_edge(const Tensor& tensor, const char* role) {
+    impl_of(tensor);
+    Edge edge = edge_of(tensor);
+    if (!edge.defined()) {
+      fail("{} requires no gradient; call requires_grad_() on the leaves, and run the forward outside NoGradGuard",
+           role);
+    }
+    return edge;
+  }
+
+  static const Counted* key_of(const Edge& edge) {
+    return edge.node ? static_cast<const Counted*>(edge.node.get()) : &impl_of(edge.leaf);
+  }
+
+  Task* task_for(const Edge& edge) {
+    const auto make = [&] {
+      Task& task = tasks_.emplace_back(Task{edge.node.get(), edge.node ? nullptr : &impl_of(edge.leaf)});
+      task.grads.resize(edge.node ? edge.node->outputs.size() : 1);
+      return &task;
+    };
+    // What has one owner has one edge to it, and need not be looked up.
+    if (key_of(edge)->owners() == 1) return make();
+    Task*& task = known_[key_of(edge)];
+    if (task == nullptr) task = make();
+    return task;
+  }
+
+  void find_tasks() {
+    for (const Edge& root : roots_) root_tasks_.push_back(task_for(root));
+    for (std::size_t i = 0; i < tasks_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
+      Task& task = tasks_[i];
+      if (task.node == nullptr) continue;
+      for (const Edge& edge : task.node->inputs) task.destinations.push_back(edge.defined() ? task_for(edge) : nullptr);
+    }
+  }
+
+  /// Cuts off whatever leads to no target.
+  void prune() {
+    for (std::size_t i = 0; i < targets_.size(); ++i) {
+      if (!reaches(i)) continue;
+      Task* task = known_[key_of(targets_[i])];
+      task->is_target = true;
+      target_numbers_.emplace(task, i);
+    }
+    std::vector<Task*> oldest_first;
+    for (Task& task : tasks_) {
+      task.runs = false;
+      if (task.node != nullptr) oldest_first.push_back(&task);
+    }
+    std::sort(oldest_first.begin(), oldest_first.end(), RunsLater());
+    for (Task* task : oldest_first) {
+      for (Task*& destination : task->destinations) {
+        if (destination != nullptr && !destination->runs && !destination->is_target) destination = nullptr;
+        task->runs = task->runs || destination != nullptr;
+      }
+    }
+  }
+
+  void deliver(Task& task, const Edge& edge, Tensor grad) {
+    if (grad.defined()) add_gradient(task.grads[edge.output], fit_gradient(std::move(grad), edge));
+    if (--task.waiting == 0) ready_.push(&task);
+  }
+
+  void keep_results(const Task& task) {
+    if (!task.is_target || goal_ != Goal::Return) return;
+    for (auto [entry, end] = target_numbers_.equal_range(&task); entry != end; ++entry) {
+      results_[entry->second] = task.grads[targets_[entry->second].output];
+    }
+  }
+
+  void run_leaf(Task& task) {
+    Tensor& grad = task.grads[0];
+    if (!grad.defined() || !(task.runs || task.is_target)) return;
+    run_hooks(std::shared_ptr(task.leaf->hooks).get(), grad);
+    keep_results(task);
+    if (goal_ == Goal::Accumulate && task.leaf->wants_grad) accumulate_into_leaf(*task.leaf, std::move(grad));
+    grad.reset();
+  }
+
+  void run_node(Task& task, bool retain_graph) {
+    Node& node = *task.node;
+    const OriginScope scope({node.origin.op, node.origin.site, node.origin.module, /*backward=*/true});
+    if (!node.watchers.empty()) run_watchers(task);
+    keep_results(task);
+    Gradients gradients;
+    if (task.runs && std::any_of(task.grads.begin(), task.grads.end(), [](const Tensor& g) { return g.defined(); })) {
+      node.check_saved();
+      gradients = node.apply({node, {task.grads.data(), task.grads.size()}, {task.destinations.data(), node.inputs.size()}});
+    }
+    task.grads.resize(0);
+    if (!task.runs) return;
+    if (!retain_graph) node.release_saved();
+    gradients.resize(node.inputs.size());
+    // Unwanted gradients go first: one may be a second handle on a wanted one, which could then not be reused.
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      if (task.destinations[i] == nullptr) gradients[i].reset();
+    }
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      if (task.destinations[i] != nullptr) deliver(*task.destinations[i], node.inputs[i], std::move(gradients[i]));
+    }
+  }
+
+  struct RunsLater {
+    bool operator()(const Task* a, const Task* b) const { return a->priority() < b->priority(); }
+  };
+
+  Goal goal_;
+  std::vector<Edge> roots_;  ///< They keep the whole graph alive while it runs.
+  std::vector<Edge> targets_;
+  std::vector<Task*> root_tasks_;
+  std::deque<Task> tasks_;
+  std::unordered_map<const Counted*, Task*> known_;
+  std::unordered_multimap<const Task*, std::size_t> target_numbers_;
+  std::priority_queue<Task*, std::vector<Task*>, RunsLater> ready_;
+  Tensors results_;
+};
+
+}  // namespace
+}  // namespace tare::detail
+
+namespace tare::autograd {
+
+using detail::Engine;
+
+void backward(const Tensors& outputs, const Tensors& grad_outputs, std::optional<bool> retain_graph, bool create_graph,
+              const Tensors& inputs, CallSite site) {
+  const detail::OpScope scope("backward", site);
+  Engine engine(outputs, inputs, Engine::Goal::Accumulate);
+  for (const Tensor& input : inputs) input.retain_grad();
+  engine.run(outputs, grad_outputs, retain_graph.value_or(create_graph), create_graph);
+}
+
+Tensors grad(const Tensors& outputs, const Tensors& inputs, const Tensors& grad_outputs,
+             std::optional<bool> retain_graph, bool create_graph, bool allow_unused, CallSite site) {
+  const detail::OpScope scope("grad", site);
+  if (inputs.empty()) detail::fail("there are no inputs to differentiate by; give at least one");
+  const auto require_used = [&](std::size_t input, bool used) {
+    if (used || allow_unused) return;
+    detail::fail("the outputs do not depend on input {}; pass allow_unused = true to get an undefined gradient", input);
+  };
+  Engine engine(outputs, inputs, Engine::Goal::Return);
+  for (std::size_t i = 0; i < inputs.size(); ++i) require_used(i, engine.reaches(i));
+  Tensors results = engine.run(outputs, grad_outputs, retain_graph.value_or(create_graph), create_graph);
+  for (std::size_t i = 0; i < inputs.size(); ++i) require_used(i, results[i].defined());
+  return results;
+}
+
+}  // namespace tare::autograd

@@ -1,0 +1,105 @@
+#include <algorithm>
+
+#include <tare/autograd/function.hpp>
+#include <tare/autograd/grad_mode.hpp>
+
+#include "autograd/src/aliasing.hpp"
+#include "memory/src/fail.hpp"
+
+namespace tare {
+namespace detail {
+namespace {
+
+bool contains(const Tensors& list, const Tensor& tensor) {
+  return std::any_of(list.begin(), list.end(), [&](const Tensor& one) { return one.is_same(tensor); });
+}
+
+}  // namespace
+
+class CustomNode final : public Node {
+ public:
+  CustomNode(const CustomCall& call, const TensorRefs& operands)
+      : Node("Function", operands), backward_(call.backward), positions_(call.positions), arguments_(call.arguments) {
+    context.node_ = this;
+  }
+
+  /// Makes the forward's results this node's outputs.
+  void adopt(Tensors& results, const Tensors& operands) {
+    const Tensors dirty = std::move(context.dirty_);
+    const Tensors constants = std::move(context.non_differentiable_);
+    Tensors to_save = std::move(context.to_save_);
+    for (const Tensor& tensor : dirty) {
+      if (!contains(results, tensor)) fail("a tensor was marked dirty but not returned; return it from forward");
+      check_recordable_write(tensor);
+    }
+    for (Tensor& result : results) {
+      const bool constant = contains(constants, result);
+      // What already has a life of its own gets a stand-in, so that its history stays as it is.
+      if (!contains(dirty, result) && (contains(operands, result) || result.requires_grad() || result.is_view())) {
+        result = constant ? result.detach() : make_view(result, array_of(result), ViewKind::OneOfSeveral);
+      }
+      if (constant) {
+        outputs.push_back({result.sizes(), result.dtype(), result.device()});
+      } else {
+        attach(result);
+      }
+    }
+    for (const Tensor& tensor : to_save) save(tensor);
+    for (const Tensor& tensor : dirty) pass_history_to_base(tensor);
+  }
+
+  Gradients apply(const Backward& pass) override {
+    Tensors grads = pass.all_grads();
+    const Tensors results = [&] {
+      const OriginScope user_code;
+      return backward_(&context, grads);
+    }();
+    if (results.size() != arguments_) {
+      fail("backward returned {} gradients, but forward took {} arguments; return Tensor() for those that have none",
+           results.size(), arguments_);
+    }
+    Gradients gradients;
+    for (const std::size_t position : positions_) gradients.push_back(results[position]);
+    return gradients;
+  }
+
+  autograd::AutogradContext context;
+
+ private:
+  decltype(CustomCall::backward) backward_;
+  std::vector<std::size_t> positions_;
+  std::size_t arguments_;
+};
+
+Tensors CustomCall::run(const std::function<Tensors(autograd::AutogradContext*)>& forward, CallSite site) const {
+  const OpScope scope("Function", site);
+  const bool recorded = grad_enabled && std::any_of(inputs.begin(), inputs.end(), needs_grad);
+  TensorRefs operands;
+  for (const Tensor& input : inputs) operands.push_back(save_if(recorded, input));
+  const auto node = Ref<CustomNode>::adopt(new CustomNode(*this, operands));
+  Tensors results = [&] {
+    const NoGradGuard no_grad;
+    const OriginScope user_code;
+    return forward(&node->context);
+  }();
+  if (recorded) node->adopt(results, inputs);
+  return results;
+}
+
+}  // namespace detail
+
+Tensors autograd::AutogradContext::get_saved_variables() const {
+  Tensors tensors;
+  for (std::size_t slot = 0; node_ != nullptr && slot < node_->saved.size(); ++slot) {
+    tensors.push_back(node_->unpack(slot));
+  }
+  return tensors;
+}
+
+bool autograd::AutogradContext::needs_input_grad(std::size_t index) const {
+  const std::size_t count = node_ == nullptr ? 0 : node_->inputs.size();
+  if (index >= count) detail::fail("needs_input_grad({}): the function has only {} tensor arguments", index, count);
+  return node_->inputs[index].defined();
+}
+
+}  // namespace tare

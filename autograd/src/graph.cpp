@@ -1,0 +1,122 @@
+#include "autograd/src/graph.hpp"
+
+#include <tare/autograd/factories.hpp>
+#include <tare/autograd/grad_mode.hpp>
+
+#include "autograd/src/aliasing.hpp"
+#include "memory/src/fail.hpp"
+
+namespace tare {
+
+bool GradMode::is_enabled() { return detail::grad_enabled; }
+void GradMode::set_enabled(bool enabled) { detail::grad_enabled = enabled; }
+
+const detail::Node& GradFn::node() const {
+  if (!node_) detail::fail("this tensor is a leaf, so its grad_fn() is null; test it before use");
+  return *node_;
+}
+
+std::string GradFn::name() const { return node().name; }
+Origin GradFn::origin() const { return node().origin; }
+
+namespace detail {
+
+const Shape& Edge::sizes() const { return node ? node->outputs[output].sizes : array_of(leaf).sizes(); }
+
+Edge edge_of(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  TensorImpl& impl = impl_of(tensor);
+  if (impl.base.defined()) refresh_view(tensor);
+  if (impl.grad_fn) return {impl.grad_fn, {}, impl.output};
+  return {{}, impl.wants_grad ? tensor : Tensor()};
+}
+
+TensorRef save_if(bool needed, const Tensor& tensor) {
+  static constinit const Tensor nothing;
+  return needed ? tensor : nothing;
+}
+
+Node::Node(const char* op, const TensorRefs& operands) : name(op) {
+  for (const TensorRef& operand : operands) inputs.push_back(edge_of(*operand.tensor));
+  static constinit std::atomic<std::uint64_t> next_sequence{0};
+  sequence = next_sequence.fetch_add(1, std::memory_order_relaxed);
+}
+
+// Deleting a node releases those before it, to any depth. So they queue up here and are deleted by one loop.
+void Node::destroy() noexcept {
+  static constinit thread_local Node* queue = nullptr;
+  static constinit thread_local bool draining = false;
+  next_to_destroy_ = std::exchange(queue, this);
+  if (std::exchange(draining, true)) return;
+  while (queue != nullptr) delete std::exchange(queue, queue->next_to_destroy_);
+  draining = false;
+}
+
+void Node::attach(const Tensor& result) {
+  TensorImpl& impl = impl_of(result);
+  const auto output = static_cast<std::uint32_t>(outputs.size());
+  outputs.push_back({impl.array.sizes(), impl.array.dtype(), impl.array.device()});
+  if (!is_floating_point(impl.array.dtype())) return;
+  // After an in-place op, hooks stay with the old value, and a retained gradient follows the new one.
+  impl.hooks.reset();
+  if (impl.retained_grad) {
+    impl.retained_grad = std::make_shared<Tensor>(*impl.retained_grad);
+    watchers.push_back({output, nullptr, impl.retained_grad});
+  }
+  impl.grad_fn = Ref<Node>::share(this);
+  impl.output = output;
+}
+
+void Node::save(const Tensor& tensor) {
+  if (!tensor.defined()) return saved.push_back({});
+  const TensorImpl& impl = impl_of(tensor);
+  if (impl.grad_fn.get() != this) return saved.push_back({tensor, impl.version()});
+  saved.push_back({wrap(impl.array), impl.array.storage().version(), static_cast<std::int32_t>(impl.output)});
+}
+
+Tensor Node::unpack(std::size_t slot) {
+  if (released_) check_saved();
+  const Saved& one = saved[slot];
+  if (one.output < 0 || !grad_enabled) return one.tensor;
+  Tensor result = wrap(array_of(one.tensor));
+  impl_of(result).grad_fn = Ref<Node>::share(this);
+  impl_of(result).output = one.output;
+  return result;
+}
+
+void Node::check_saved() const {
+  if (released_) {
+    fail(
+        "the tensors that {} saved were freed by an earlier backward(); detach() what is carried from one step to the "
+        "next, or pass retain_graph = true to the first backward() if you mean to use its graph twice",
+        origin);
+  }
+  for (const Saved& one : saved) {
+    if (!one.tensor.defined() || impl_of(one.tensor).version() == one.version) continue;
+    const Array& array = array_of(one.tensor);
+    fail(
+        "a {} {} tensor that {} saved for backward was overwritten by {}; use the op that makes a new tensor there, "
+        "or clone() first",
+        array.sizes(), array.dtype(), origin, array.storage().last_writer());
+  }
+}
+
+void Node::release_saved() {
+  // A node that saved nothing can be passed any number of times.
+  for (Saved& one : saved) {
+    released_ = released_ || one.tensor.defined();
+    one.tensor.reset();
+  }
+}
+
+Tensors Backward::all_grads() const {
+  Tensors grads(grads_.begin(), grads_.end());
+  for (std::size_t i = 0; i < grads.size(); ++i) {
+    const Node::Output& output = node_.outputs[i];
+    if (!grads[i].defined()) grads[i] = zeros(output.sizes, dtype(output.dtype).device(output.device));
+  }
+  return grads;
+}
+
+}  // namespace detail
+}  // namespace tare

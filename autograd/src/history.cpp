@@ -1,0 +1,112 @@
+// What a Tensor says about its history, and the ways to cut or watch it.
+#include <tare/autograd/grad.hpp>
+
+#include "autograd/src/graph.hpp"
+#include "memory/src/fail.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+namespace {
+
+Edge watched_edge(const Tensor& tensor) {
+  impl_of(tensor);
+  Edge edge = edge_of(tensor);
+  if (!edge.defined()) fail("the tensor requires no gradient, so none will reach it; call requires_grad_() first");
+  return edge;
+}
+
+}  // namespace
+
+bool Tensor::requires_grad() const { return needs_grad(*this); }
+
+Tensor& Tensor::requires_grad_(bool wanted, CallSite site) const {
+  const OpScope scope("requires_grad_", site);
+  if (wanted) require_floating(array_of(*this), "tensor that is to have a gradient");
+  if (is_leaf()) {
+    impl_of(*this).wants_grad = wanted;
+  } else if (!wanted) {
+    fail("the tensor was made by {}, and only a leaf can stop requiring a gradient; use detach()", origin());
+  }
+  return unconst(*this);
+}
+
+GradFn Tensor::grad_fn() const { return GradFn(edge_of(*this).node); }
+
+Tensor& Tensor::mutable_grad() const {
+  TensorImpl& impl = impl_of(*this);
+  return impl.retained_grad ? *impl.retained_grad : impl.grad;
+}
+
+void Tensor::retain_grad(CallSite site) const {
+  const OpScope scope("retain_grad", site);
+  const Edge edge = watched_edge(*this);
+  TensorImpl& impl = impl_of(*this);
+  if (!edge.node || impl.retained_grad) return;
+  impl.retained_grad = std::make_shared<Tensor>(std::move(impl.grad));
+  edge.node->watchers.push_back({edge.output, nullptr, impl.retained_grad});
+}
+
+unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook, CallSite site) const {
+  const OpScope scope("register_hook", site);
+  const Edge edge = watched_edge(*this);
+  std::shared_ptr<Hooks>& hooks = impl_of(*this).hooks;
+  if (!hooks) {
+    hooks = std::make_shared<Hooks>();
+    if (edge.node) edge.node->watchers.push_back({edge.output, hooks, {}});
+  }
+  hooks->push_back(std::move(hook));
+  return static_cast<unsigned>(hooks->size() - 1);
+}
+
+void Tensor::remove_hook(unsigned number, CallSite site) const {
+  const OpScope scope("remove_hook", site);
+  const std::shared_ptr<Hooks> hooks = impl_of(*this).hooks;
+  if (!hooks || number >= hooks->size()) fail("the tensor has no hook {}; pass what register_hook returned", number);
+  (*hooks)[number] = nullptr;
+}
+
+void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph, bool create_graph,
+                      const Tensors& inputs, CallSite site) const {
+  autograd::backward({*this}, {gradient}, retain_graph, create_graph, inputs, site);
+}
+
+Tensor Tensor::detach(CallSite site) const {
+  const OpScope scope("detach", site);
+  Tensor result = wrap(array_of(*this));
+  impl_of(result).hides_writes = impl_of(*this).hides_writes;
+  return result;
+}
+
+Tensor& Tensor::detach_(CallSite site) const {
+  const OpScope scope("detach_", site);
+  if (is_view()) fail("a view cannot be detached in place; write x = x.detach()");
+  TensorImpl& impl = impl_of(*this);
+  if (impl.retained_grad) impl.grad = *std::exchange(impl.retained_grad, nullptr);
+  if (impl.grad_fn) impl.hooks.reset();
+  impl.wants_grad = false;
+  impl.grad_fn = {};
+  return unconst(*this);
+}
+
+Tensor Tensor::data(CallSite site) const {
+  const OpScope scope("data", site);
+  Tensor result = detach();
+  impl_of(result).hides_writes = true;
+  return result;
+}
+
+void Tensor::set_data(const Tensor& other, CallSite site) const {
+  const OpScope scope("set_data", site);
+  if (!is_leaf()) fail("the tensor was made by {}, and only a leaf can be given new data; detach() it", origin());
+  if (requires_grad()) require_floating(array_of(other), "new data of a tensor that requires a gradient");
+  TensorImpl& impl = impl_of(*this);
+  Array data = array_of(other);
+  // The graphs that saved this tensor compare versions, and new data is not a write to what they saved.
+  impl.version_offset = impl.version() - data.storage().version();
+  impl.array = std::move(data);
+  impl.base.reset();
+}
+
+}  // namespace tare

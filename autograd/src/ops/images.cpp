@@ -1,0 +1,127 @@
+// Convolution and pooling. Each is linear in what it is differentiated by, so the derivatives of its derivatives are
+// again the ops in this file.
+#include <tare/autograd/functional.hpp>
+
+#include "autograd/src/ops/indexing.hpp"
+#include "memory/src/fail.hpp"
+#include "tensor/src/images.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+namespace {
+
+Tensor as_batch(const Tensor& x) { return x.dim() == 3 ? x.unsqueeze(0) : x; }
+Tensor batched_like(const Tensor& x, const Tensor& result) { return x.dim() == 3 ? result.squeeze(0) : result; }
+
+Tensor input_gradient(const Convolution& conv, const Tensor& grad, const Tensor& weight);
+Tensor weight_gradient(const Convolution& conv, const Tensor& grad, const Tensor& x);
+
+Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight, const Tensor& bias = {}) {
+  Tensor result = wrap(compute::convolve(conv, array_of(x), array_of(weight), optional_array(bias)));
+  if (!is_recorded(x, weight, bias)) return result;
+  record("conv2d", result, {x, weight, bias}, {x, weight}, [conv](const Backward& pass) -> Gradients {
+    const Tensor grad = pass.grad().contiguous();
+    return {pass.needs(0) ? input_gradient(conv, grad, pass.saved(1)) : Tensor(),
+            pass.needs(1) ? weight_gradient(conv, grad, pass.saved(0)) : Tensor(),
+            pass.needs(2) ? grad.sum({0, 2, 3}) : Tensor()};
+  });
+  return result;
+}
+
+Tensor input_gradient(const Convolution& conv, const Tensor& grad, const Tensor& weight) {
+  Tensor result = wrap(compute::convolve_backward_input(conv, array_of(grad), array_of(weight)));
+  if (!is_recorded(grad, weight)) return result;
+  record("conv2d_backward", result, {grad, weight}, {grad, weight}, [conv](const Backward& pass) -> Gradients {
+    return {pass.needs(0) ? convolve(conv, pass.grad(), pass.saved(1)) : Tensor(),
+            pass.needs(1) ? weight_gradient(conv, pass.saved(0), pass.grad()) : Tensor()};
+  });
+  return result;
+}
+
+Tensor weight_gradient(const Convolution& conv, const Tensor& grad, const Tensor& x) {
+  Tensor result = wrap(compute::convolve_backward_weight(conv, array_of(grad), array_of(x)));
+  if (!is_recorded(grad, x)) return result;
+  record("conv2d_backward", result, {grad, x}, {grad, x}, [conv](const Backward& pass) -> Gradients {
+    return {pass.needs(0) ? convolve(conv, pass.saved(1), pass.grad()) : Tensor(),
+            pass.needs(1) ? input_gradient(conv, pass.saved(0), pass.grad()) : Tensor()};
+  });
+  return result;
+}
+
+Tensor max_pool_gradient(const Pooling& pool, const Tensor& grad, const Tensor& indices) {
+  Tensor result = wrap(compute::max_pool_backward(pool, array_of(grad), array_of(indices)));
+  if (!is_recorded(grad)) return result;
+  record("max_pool2d_backward", result, {grad}, {indices}, [](const Backward& pass) -> Gradients {
+    return take("gather", pass.grad().flatten(2), 2, pass.saved(0).flatten(2)).view(pass.input_sizes());
+  });
+  return result;
+}
+
+ValuesAndIndices max_pool(const Pooling& pool, const Tensor& x) {
+  compute::Extremes found = compute::max_pool(pool, array_of(x));
+  const Tensor values = wrap(std::move(found.values));
+  const Tensor indices = wrap(std::move(found.indices));
+  if (!is_recorded(x)) return {values, indices};
+  record("max_pool2d", values, {x}, {indices, x},
+         [pool](const Backward& pass) -> Gradients { return max_pool_gradient(pool, pass.grad(), pass.saved(0)); });
+  return {values, indices};
+}
+
+/// The pool, or its transpose, which is its derivative.
+Tensor average_pool(const Pooling& pool, const Tensor& x, bool transposed = false) {
+  Tensor result = wrap((transposed ? compute::average_pool_backward : compute::average_pool)(pool, array_of(x)));
+  if (!is_recorded(x)) return result;
+  record("avg_pool2d", result, {x}, {save_if(!transposed, x)},
+         [=](const Backward& pass) -> Gradients { return average_pool(pool, pass.grad(), !transposed); });
+  return result;
+}
+
+}  // namespace
+
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Shape& padding,
+              const Shape& dilation, std::int64_t groups, CallSite site) {
+  const OpScope scope("conv2d", site);
+  const Tensor images = as_batch(x);
+  const Convolution conv = compute::plan_convolution(array_of(images), array_of(weight), optional_array(bias),
+                                                     {stride, padding, dilation}, groups);
+  return batched_like(x, convolve(conv, images, weight, bias));
+}
+
+Tensor max_pool2d(const Tensor& x, const Shape& kernel_size, const Shape& stride, const Shape& padding,
+                  const Shape& dilation, bool ceil_mode, CallSite site) {
+  const OpScope scope("max_pool2d", site);
+  const Tensor images = as_batch(x);
+  const Pooling pool = compute::plan_pooling(array_of(images), kernel_size, {stride, padding, dilation}, ceil_mode);
+  return batched_like(x, std::get<0>(max_pool(pool, images)));
+}
+
+ValuesAndIndices adaptive_max_pool2d(const Tensor& x, const Shape& output_size, CallSite site) {
+  const OpScope scope("adaptive_max_pool2d", site);
+  const Tensor images = as_batch(x);
+  const auto [values, indices] = max_pool(compute::plan_adaptive_pooling(array_of(images), output_size), images);
+  return {batched_like(x, values), batched_like(x, indices)};
+}
+
+Tensor avg_pool2d(const Tensor& x, const Shape& kernel_size, const Shape& stride, const Shape& padding, bool ceil_mode,
+                  bool count_include_pad, std::optional<std::int64_t> divisor_override, CallSite site) {
+  const OpScope scope("avg_pool2d", site);
+  if (divisor_override == 0) fail("divisor_override is 0; give another number, or leave it out");
+  const Tensor images = as_batch(x);
+  Pooling pool = compute::plan_pooling(array_of(images), kernel_size, {stride, padding, 1}, ceil_mode);
+  pool.count_padding = count_include_pad;
+  pool.divisor = divisor_override.value_or(0);
+  return batched_like(x, average_pool(pool, images));
+}
+
+Tensor adaptive_avg_pool2d(const Tensor& x, const Shape& output_size, CallSite site) {
+  const OpScope scope("adaptive_avg_pool2d", site);
+  const Tensor images = as_batch(x);
+  const Pooling pool = compute::plan_adaptive_pooling(array_of(images), output_size);
+  // As in PyTorch, a global average is a mean, and so does not save its input.
+  if (pool.rows.output == 1 && pool.columns.output == 1) return x.mean({-2, -1}, /*keepdim=*/true);
+  return batched_like(x, average_pool(pool, images));
+}
+
+}  // namespace tare

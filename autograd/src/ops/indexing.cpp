@@ -1,0 +1,72 @@
+#include "autograd/src/ops/indexing.hpp"
+
+#include <tare/autograd/functional.hpp>
+
+#include "memory/src/fail.hpp"
+#include "tensor/src/index.hpp"
+#include "tensor/src/views.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+Tensor detail::take(const char* name, const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& also_saved) {
+  Tensor result = wrap(compute::gather(array_of(x), dim, array_of(index)));
+  if (!is_recorded(x)) return result;
+  record(name, result, {x}, {index, also_saved}, [dim](const Backward& pass) -> Gradients {
+    return scatter_sum(pass.grad(), dim, pass.saved(0), pass.input_sizes());
+  });
+  return result;
+}
+
+Tensor detail::scatter_sum(const Tensor& values, std::int64_t dim, const Tensor& index, const Shape& sizes) {
+  Tensor result = wrap(compute::scatter_sum(array_of(values), dim, array_of(index), sizes));
+  if (!is_recorded(values)) return result;
+  record("scatter", result, {values}, {index},
+         [dim](const Backward& pass) -> Gradients { return take("gather", pass.grad(), dim, pass.saved(0)); });
+  return result;
+}
+
+namespace {
+
+/// A list of positions along `dim`, expanded to pick whole slices of a tensor of the given sizes.
+Tensor slices_at(const Tensor& positions, std::int64_t dim, Shape sizes) {
+  Shape spread;
+  spread.resize(sizes.size(), 1);
+  if (!sizes.empty()) sizes[dim] = spread[dim] = positions.numel();
+  return positions.reshape(spread).expand(sizes);
+}
+
+}  // namespace
+
+Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite site) {
+  const OpScope scope("gather", site);
+  return take("gather", x, dim, index, x);
+}
+
+Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite site) {
+  const OpScope scope("index_select", site);
+  if (index.dim() > 1) fail("the indices have the shape {}, but must be a list; flatten them", index.sizes());
+  dim = wrap_dim(dim, x.dim());
+  return take("index_select", x, dim, slices_at(index, dim, x.sizes()));
+}
+
+Tensor embedding(const Tensor& weight, const Tensor& indices, std::int64_t padding_idx, CallSite site) {
+  const OpScope scope("embedding", site);
+  if (weight.dim() != 2) fail("the weight has the shape {}, but must be [rows, width]", weight.sizes());
+  if (padding_idx >= weight.size(0)) fail("padding_idx is {}, but must be below {}", padding_idx, weight.size(0));
+  Shape sizes = indices.sizes();
+  sizes.push_back(weight.size(1));
+  const Array rows = compute::gather(array_of(weight), 0, array_of(slices_at(indices, 0, weight.sizes())));
+  Tensor result = wrap(*compute::try_view(rows, sizes));
+  if (!is_recorded(weight)) return result;
+  record("embedding", result, {weight}, {indices}, [padding_idx](const Backward& pass) -> Gradients {
+    const Tensor index = slices_at(pass.saved(0), 0, pass.input_sizes());
+    Tensor grad = scatter_sum(pass.grad().reshape(index.sizes()), 0, index, pass.input_sizes());
+    if (padding_idx >= 0) grad[padding_idx].zero_();
+    return grad;
+  });
+  return result;
+}
+
+}  // namespace tare

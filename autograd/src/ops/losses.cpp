@@ -1,0 +1,177 @@
+#include <tare/autograd/factories.hpp>
+#include <tare/autograd/functional.hpp>
+#include <tare/autograd/grad_mode.hpp>
+
+#include "autograd/src/ops/indexing.hpp"
+#include "autograd/src/ops/pointwise.hpp"
+#include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+namespace {
+
+using T = const Terms&;
+
+constexpr Pointwise kSquaredError = {"mse_loss",
+                                     kFunctor<fn::SquaredDifference>,
+                                     {{{kA | kB, [](T t) { return (t.a - t.b).mul_(2).mul_(t.grad); }},
+                                       {kA | kB, [](T t) { return (t.b - t.a).mul_(2).mul_(t.grad); }}}}};
+
+Tensor logit_loss_by_logit(T t) {
+  const Tensor positive = t.b * t.c;
+  return ((positive + 1 - t.b) * sigmoid(t.x) - positive) * t.grad;
+}
+
+Tensor logit_loss_by_target(T t);
+
+constexpr Pointwise kLogitLoss = {"binary_cross_entropy_with_logits",
+                                  kFunctor<fn::LogitLoss>,
+                                  {{{kA | kB | kC, logit_loss_by_logit}, {kA | kB | kC, logit_loss_by_target}}}};
+
+Tensor logit_loss_by_target(T t) {
+  const Tensor minus_log_sigmoid = apply(kLogitLoss, {t.x, 1, 1});
+  return ((t.c - 1) * minus_log_sigmoid - t.x) * t.grad;
+}
+
+Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
+  if (reduction == Reduction::None) return losses;
+  return reduction == Reduction::Sum ? losses.sum() : losses.mean();
+}
+
+void require_constant(const Tensor& weight) {
+  if (is_recorded(weight)) fail("a loss has no derivative by its weights; detach() them");
+}
+
+std::int64_t class_dim(const Tensor& x) { return x.dim() == 1 ? 0 : 1; }
+
+/// Each sample's class, and the weight that it counts with: 0 if it is ignored.
+struct Samples {
+  Samples(const Tensor& target, const Tensor& class_weights, std::int64_t ignore_index, Dtype dtype)
+      : counted(target != ignore_index), classes(target * counted) {
+    weights = class_weights.defined() ? index_select(class_weights, 0, classes.reshape(-1)).view_as(classes) * counted
+                                      : counted.to(dtype);
+  }
+
+  Tensor counted;
+  Tensor classes;
+  Tensor weights;
+};
+
+void check_class_weights(const Tensor& x, const Tensor& weight) {
+  require_floating(array_of(x), "input");
+  if (x.dim() == 0) fail("the input is 0-d, but must be [batch, classes, ...] or [classes]");
+  require_constant(weight);
+  require_alike(array_of(x), optional_array(weight));
+  if (weight.defined() && weight.sizes() != Shape(x.size(class_dim(x)))) {
+    fail("the weights have the shape {}, but must be [{}], one for each class", weight.sizes(), x.size(class_dim(x)));
+  }
+}
+
+Tensor checked_classes(const Tensor& x, const Tensor& target) {
+  Shape expected = x.sizes();
+  expected.erase_at(class_dim(x));
+  if (target.sizes() != expected) {
+    fail("the target has the shape {}, but for the input {} it must be {}", target.sizes(), x.sizes(), expected);
+  }
+  if (target.dtype() != kInt64 && target.dtype() != kUInt8) {
+    fail("the target is {}, but classes must be int64; convert it with .to(tare::kInt64)", target.dtype());
+  }
+  require_same_device(x.device(), target.device());
+  return target.to(kInt64);
+}
+
+/// Log-probabilities times their class's weight.
+Tensor weighted(const Tensor& x, const Tensor& weight) {
+  if (!weight.defined()) return x;
+  Shape per_class = -1;
+  per_class.resize(x.dim() - class_dim(x), 1);
+  return x * weight.view(per_class);
+}
+
+}  // namespace
+
+Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction, CallSite site) {
+  const OpScope scope("mse_loss", site);
+  const Tensor errors = apply(kSquaredError, {x, target});
+  Tensor loss = reduce_losses(errors, reduction);
+  if (reduction != Reduction::None && errors.numel() > 0) {
+    // PyTorch leaves the one number in a storage as large as the input, so a kept loss holds that much even detached.
+    const Array first = array_of(errors).view({}, {}, 0);
+    compute::copy_into(first, array_of(loss));
+    impl_of(loss).array = first;
+  }
+  return loss;
+}
+
+Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction, CallSite site) {
+  const OpScope scope("l1_loss", site);
+  return reduce_losses(abs(x - target), reduction);
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target, const Tensor& weight,
+                                        const Tensor& pos_weight, Reduction reduction, CallSite site) {
+  const OpScope scope("binary_cross_entropy_with_logits", site);
+  require_floating(array_of(x), "input");
+  require_floating(array_of(target), "target");
+  if (x.sizes() != target.sizes()) {
+    fail("the target has the shape {}, but the input has {}; they must be equal", target.sizes(), x.sizes());
+  }
+  require_constant(weight);
+  require_constant(pos_weight);
+  const Tensor losses = apply(kLogitLoss, {x, target, pos_weight.defined() ? Operand(pos_weight) : Operand(1)});
+  return reduce_losses(weight.defined() ? losses.mul_(weight) : losses, reduction);
+}
+
+Tensor nll_loss(const Tensor& x, const Tensor& target, const Tensor& weight, Reduction reduction,
+                std::int64_t ignore_index, CallSite site) {
+  const OpScope scope("nll_loss", site);
+  check_class_weights(x, weight);
+  const Tensor classes = checked_classes(x, target);
+  const std::int64_t dim = class_dim(x);
+  Tensor loss;
+  Tensor total_weight;
+  {
+    const NoGradGuard no_grad;
+    const Samples samples(classes, weight, ignore_index, x.dtype());
+    const Tensor picked = gather(x, dim, samples.classes.unsqueeze(dim)).squeeze(dim);
+    total_weight = samples.weights.sum();
+    loss = where(samples.counted, -picked * samples.weights, 0);
+    if (reduction != Reduction::None) loss = loss.sum();
+    if (reduction == Reduction::Mean) loss /= total_weight;
+  }
+  if (!is_recorded(x)) return loss;
+  record("nll_loss", loss, {x}, {classes, weight, total_weight, x}, [=](const Backward& pass) -> Gradients {
+    const Samples samples(pass.saved(0), pass.saved(1), ignore_index, pass.grad().dtype());
+    const Tensor grad = reduction == Reduction::Mean ? pass.grad() / pass.saved(2) : pass.grad();
+    const Tensor values = where(samples.counted, -grad * samples.weights, 0);
+    return scatter_sum(values.unsqueeze(dim), dim, samples.classes.unsqueeze(dim), pass.input_sizes());
+  });
+  return loss;
+}
+
+Tensor cross_entropy_loss(const Tensor& x, const Tensor& target, const Tensor& weight, Reduction reduction,
+                          std::int64_t ignore_index, double label_smoothing, CallSite site) {
+  const OpScope scope("cross_entropy", site);
+  if (!(label_smoothing >= 0 && label_smoothing <= 1)) fail("label_smoothing is {}, but must be 0 to 1", label_smoothing);
+  check_class_weights(x, weight);
+  const std::int64_t dim = class_dim(x);
+  const double share = label_smoothing / static_cast<double>(x.size(dim));
+  const Tensor log_probabilities = log_softmax(x, dim);
+  if (target.sizes() == x.sizes() && target.is_floating_point()) {
+    const Tensor wanted = label_smoothing > 0 ? target * (1 - label_smoothing) + share : target;
+    return reduce_losses(-weighted(log_probabilities * wanted, weight).sum(dim), reduction);
+  }
+  Tensor loss = nll_loss(log_probabilities, target, weight, reduction, ignore_index);
+  if (label_smoothing == 0) return loss;
+
+  const Samples samples(target.to(kInt64), weight, ignore_index, x.dtype());
+  Tensor uniform = where(samples.counted, -weighted(log_probabilities, weight).sum(dim), 0);
+  if (reduction != Reduction::None) uniform = uniform.sum();
+  if (reduction == Reduction::Mean) uniform = uniform / samples.weights.sum();
+  return loss * (1 - label_smoothing) + uniform * share;
+}
+
+}  // namespace tare

@@ -1,0 +1,137 @@
+// matmul comes down to one product of matrices or of batches by the same steps as in PyTorch, because the copies
+// made on the way are what the graph saves.
+#include <tare/autograd/functional.hpp>
+
+#include "autograd/src/graph.hpp"
+#include "memory/src/fail.hpp"
+#include "tensor/src/layout.hpp"
+#include "tensor/src/matmul.hpp"
+#include "tensor/src/views.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+namespace {
+
+Tensor flipped(const Tensor& matrices) { return transpose(matrices, -2, -1); }
+
+bool is_column_major(const Array& x) { return x.dim() == 2 && !x.is_contiguous() && x.stride(0) == 1; }
+
+/// a b + bias, given the shape `sizes` unless that is null.
+Tensor product(const Tensor& a, const Tensor& b, const Tensor& bias = {}, const Shape* sizes = nullptr) {
+  Array values = compute::matmul(array_of(a), array_of(b), optional_array(bias));
+  const Shape own_sizes = values.sizes();
+  Tensor result = wrap(sizes != nullptr ? *compute::try_view(values, *sizes) : std::move(values));
+  if (!is_recorded(a, b, bias)) return result;
+  // A gradient is computed in its operand's layout, so that a leaf can take it without a copy.
+  const bool a_by_columns = is_column_major(array_of(a));
+  const bool b_by_columns = is_column_major(array_of(b));
+  record("matmul", result, {a, b, bias}, {save_if(needs_grad(b), a), save_if(needs_grad(a), b)},
+         [=](const Backward& pass) -> Gradients {
+           const Tensor grad = pass.grad().sizes() == own_sizes ? pass.grad() : pass.grad().reshape(own_sizes);
+           const auto times = [](const Tensor& left, const Tensor& right, bool by_columns) {
+             return by_columns ? flipped(product(flipped(right), flipped(left))) : product(left, right);
+           };
+           return {pass.needs(0) ? times(grad, flipped(pass.saved(1)), a_by_columns) : Tensor(),
+                   pass.needs(1) ? times(flipped(pass.saved(0)), grad, b_by_columns) : Tensor(), grad};
+         });
+  return result;
+}
+
+Shape leading_sizes(const Tensor& x, std::int64_t dropped) {
+  Shape sizes = x.sizes();
+  sizes.resize(std::max<std::int64_t>(x.dim() - dropped, 0));
+  return sizes;
+}
+
+/// x, of any dims, times one matrix or vector: all of x's rows go through one product.
+Tensor fold(const Tensor& x, const Tensor& right, const Tensor& bias = {}) {
+  if (x.dim() == 2 && right.dim() == 2) return product(x, right, bias);
+  Shape sizes = leading_sizes(x, 1);
+  const Tensor rows = x.reshape({checked_numel(sizes), x.size(-1)});
+  if (right.dim() == 2) sizes.push_back(right.size(1));
+  return product(rows, right.dim() == 2 ? right : right.unsqueeze(1), bias, &sizes);
+}
+
+/// Folding saves summing a batch of gradients for the small operand. Otherwise it is worth it only without a copy.
+bool should_fold(const Tensor& large, const Tensor& small) {
+  if (small.requires_grad() || large.numel() == 0) return true;
+  for (std::int64_t d = 0; d + 2 < large.dim(); ++d) {
+    if (large.stride(d) != large.stride(d + 1) * large.size(d + 1)) return false;
+  }
+  return true;
+}
+
+Tensor batched(const Tensor& a, const Tensor& b) {
+  const Shape batch = compute::broadcast_sizes(leading_sizes(a, 2), leading_sizes(b, 2));
+  const auto as_batch = [&](const Tensor& matrices) {
+    Shape sizes = batch;
+    sizes.append(matrices.sizes().end() - 2, matrices.sizes().end());
+    const Tensor expanded = sizes == matrices.sizes() ? matrices : matrices.expand(sizes);
+    return expanded.dim() == 3 ? expanded : expanded.reshape({checked_numel(batch), matrices.size(-2), matrices.size(-1)});
+  };
+  Shape sizes = batch;
+  if (a.dim() > 1) sizes.push_back(a.size(-2));
+  if (b.dim() > 1) sizes.push_back(b.size(-1));
+  const Tensor left = as_batch(a.dim() > 1 ? a : a.unsqueeze(0));
+  return product(left, as_batch(b.dim() > 1 ? b : b.unsqueeze(1)), {}, &sizes);
+}
+
+void require_dims(const Tensor& a, const Tensor& b, std::int64_t dims) {
+  if (a.dim() != dims || b.dim() != dims) {
+    fail("the shapes are {} and {}, but both must have {} dims; matmul takes others", a.sizes(), b.sizes(), dims);
+  }
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& x, const Tensor& other, CallSite site) {
+  const OpScope scope("matmul", site);
+  if (x.dim() == 0 || other.dim() == 0 || x.size(-1) != other.size(other.dim() == 1 ? 0 : -2)) {
+    fail("the shapes {} and {} cannot be multiplied; they must be [..., m, k] or [k], and [..., k, n] or [k]", x.sizes(),
+         other.sizes());
+  }
+  if (other.dim() <= 2 && (x.dim() <= 2 || should_fold(x, other))) return fold(x, other);
+  if (x.dim() == 1 && should_fold(flipped(other), x)) return fold(flipped(other), x);
+  if (x.dim() == 2 && x.requires_grad()) return flipped(fold(flipped(other), flipped(x))).contiguous();
+  if (x.dim() == 3 && other.dim() == 3 && x.size(0) != other.size(0)) {
+    if (x.size(0) == 1 && x.requires_grad()) return matmul(x.squeeze(0), other);
+    if (other.size(0) == 1 && other.requires_grad()) return matmul(x, other.squeeze(0));
+  }
+  return batched(x, other);
+}
+
+Tensor mm(const Tensor& x, const Tensor& other, CallSite site) {
+  const OpScope scope("mm", site);
+  return addmm({}, x, other);
+}
+
+Tensor addmm(const Tensor& bias, const Tensor& a, const Tensor& b, CallSite site) {
+  const OpScope scope("addmm", site);
+  require_dims(a, b, 2);
+  return product(a, b, bias);
+}
+
+Tensor bmm(const Tensor& x, const Tensor& other, CallSite site) {
+  const OpScope scope("bmm", site);
+  require_dims(x, other, 3);
+  return product(x, other);
+}
+
+Tensor dot(const Tensor& x, const Tensor& other, CallSite site) {
+  const OpScope scope("dot", site);
+  require_dims(x, other, 1);
+  return matmul(x, other);
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, CallSite site) {
+  const OpScope scope("linear", site);
+  if (x.dim() == 0 || weight.dim() == 0 || weight.dim() > 2 || x.size(-1) != weight.size(-1)) {
+    fail("the input {} does not fit the weight {}; they must be [..., in] and [out, in]", x.sizes(), weight.sizes());
+  }
+  if (!bias.defined() || (bias.dim() <= 1 && weight.dim() == 2)) return fold(x, t(weight), bias);
+  return fold(x, t(weight)) + bias;
+}
+
+}  // namespace tare

@@ -1,0 +1,101 @@
+#include <cmath>
+
+#include <tare/autograd/factories.hpp>
+
+#include "autograd/src/aliasing.hpp"
+#include "autograd/src/ops/fresh.hpp"
+#include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
+#include "tensor/src/generate.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+namespace {
+
+using Kind = Sequence::Kind;
+
+constexpr Sequence kUnitUniform = {.kind = Kind::Uniform, .last = 1};
+constexpr Sequence kStandardNormal = {.kind = Kind::Normal, .scale = 1};
+
+void draw(const Array& out, const Sequence& sequence) {
+  if (sequence.kind == Kind::Uniform || sequence.kind == Kind::Normal) require_floating(out, "tensor");
+  compute::generate(out, sequence);
+}
+
+Tensor drawn(Tensor result, const Sequence& sequence) {
+  draw(array_of(result), sequence);
+  return result;
+}
+
+Tensor& redraw(const Tensor& target, const Sequence& sequence) {
+  overwrite("random", target, {}, [&] { draw(array_of(target), sequence); });
+  return unconst(target);
+}
+
+}  // namespace
+
+Tensor rand(const Shape& sizes, const TensorOptions& options, CallSite site) {
+  const OpScope scope("rand", site);
+  return drawn(empty(sizes, options), kUnitUniform);
+}
+
+Tensor randn(const Shape& sizes, const TensorOptions& options, CallSite site) {
+  const OpScope scope("randn", site);
+  return drawn(empty(sizes, options), kStandardNormal);
+}
+
+Tensor rand_like(const Tensor& like, const TensorOptions& options, CallSite site) {
+  const OpScope scope("rand_like", site);
+  return drawn(empty_like(like, options), kUnitUniform);
+}
+
+Tensor randn_like(const Tensor& like, const TensorOptions& options, CallSite site) {
+  const OpScope scope("randn_like", site);
+  return drawn(empty_like(like, options), kStandardNormal);
+}
+
+Tensor randint(std::int64_t high, const Shape& sizes, const TensorOptions& options, CallSite site) {
+  return randint(0, high, sizes, options, site);
+}
+
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& sizes, const TensorOptions& options, CallSite site) {
+  const OpScope scope("randint", site);
+  if (low >= high) fail("low is {} and high is {}, which leaves no number; high must be greater", low, high);
+  const Dtype type = options.dtype_or(kInt64);
+  for (const std::int64_t end : {low, high - 1}) compute::require_representable(end, type);
+  return drawn(empty(sizes, options.dtype(type)),
+               {.kind = Kind::Integers, .low = low, .span = static_cast<std::uint64_t>(high) - low});
+}
+
+Tensor randperm(std::int64_t count, const TensorOptions& options, CallSite site) {
+  const OpScope scope("randperm", site);
+  const Dtype type = options.dtype_or(kInt64);
+  compute::require_representable(checked_numel(count) - 1, type);
+  Array order = array_of(arange(count));
+  compute::shuffle({as<std::int64_t>(order.data()), static_cast<std::size_t>(count)}, compute::draw_bits(count));
+  if (type != kInt64 || !options.device().is_cpu()) order = compute::convert(order, type, options.device());
+  return fresh(std::move(order), options);
+}
+
+Tensor& Tensor::uniform_(double from, double to, CallSite site) const {
+  const OpScope scope("uniform_", site);
+  if (!(from <= to) || !std::isfinite(to - from)) fail("the range is {} to {}, but must be finite and rise", from, to);
+  compute::require_representable(to - from, dtype());
+  return redraw(*this, {.kind = Kind::Uniform, .first = from, .last = to});
+}
+
+Tensor& Tensor::normal_(double mean, double std, CallSite site) const {
+  const OpScope scope("normal_", site);
+  if (!(std >= 0)) fail("std is {}, but must be 0 or more", std);
+  return redraw(*this, {.kind = Kind::Normal, .first = mean, .scale = std});
+}
+
+Tensor& Tensor::bernoulli_(double p, CallSite site) const {
+  const OpScope scope("bernoulli_", site);
+  if (!(p >= 0 && p <= 1)) fail("p is {}, but must be from 0 to 1", p);
+  return redraw(*this, {.kind = Kind::Bernoulli, .scale = p});
+}
+
+}  // namespace tare

@@ -1,0 +1,206 @@
+#include <cmath>
+
+#include <tare/autograd/grad_mode.hpp>
+
+#include "autograd/src/ops/indexing.hpp"
+#include "memory/src/fail.hpp"
+#include "tensor/src/pointwise.hpp"
+#include "tensor/src/reduce.hpp"
+
+namespace tare {
+
+using namespace detail;
+using compute::Dims;
+
+namespace {
+
+/// The dims that an op reduced, for its derivative.
+struct Reduced {
+  Reduced(const Tensor& x, const Shape& dims, bool keep) : listed(dims), set(dims, x.dim()), keepdim(keep) {}
+
+  /// A result or its gradient, with the reduced dims put back as 1, so that it broadcasts against the input.
+  Tensor aligned(const Tensor& result, const Backward& pass) const {
+    return keepdim || result.dim() == 0 ? result : result.reshape(set.apply(pass.input_sizes(), true));
+  }
+
+  /// The gradient, shared evenly among the elements that tie for an extreme.
+  Tensor shared_among(const Tensor& winners, const Backward& pass) const {
+    return aligned(pass.grad(), pass) / winners.sum(listed, true) * winners;
+  }
+
+  double length(const Shape& sizes) const { return static_cast<double>(set.length(sizes)); }
+
+  Shape listed;
+  Dims set;
+  bool keepdim;
+};
+
+Tensor total(const char* name, const Tensor& x, const Reduced& dims, Dtype dtype, double divisor) {
+  Tensor result = wrap(
+      compute::reduce(Reducer::Sum, array_of(x), dims.set, {.keepdim = dims.keepdim, .dtype = dtype, .divisor = divisor}));
+  if (!is_recorded(x)) return result;
+  record(name, result, {x}, {}, [dims, divisor](const Backward& pass) -> Gradients {
+    return dims.aligned(divisor == 1 ? pass.grad() : pass.grad() / divisor, pass).expand(pass.input_sizes());
+  });
+  return result;
+}
+
+Tensor ties(const Tensor& x, const Tensor& extreme) { return (x == extreme) | (isnan(x) & isnan(extreme)); }
+
+Tensor extreme(const char* name, Reducer reducer, const Tensor& x, const Shape& listed, bool keepdim, CallSite site) {
+  const OpScope scope(name, site);
+  const Reduced dims(x, listed, keepdim);
+  Tensor result = wrap(compute::reduce(reducer, array_of(x), dims.set, {.keepdim = keepdim}));
+  if (!is_recorded(x)) return result;
+  record(name, result, {x}, {x, result}, [dims](const Backward& pass) -> Gradients {
+    return dims.shared_among(ties(pass.saved(0), dims.aligned(pass.saved(1), pass)), pass);
+  });
+  return result;
+}
+
+ValuesAndIndices extreme_along(const char* name, Reducer reducer, const Tensor& x, std::int64_t dim, bool keepdim,
+                               CallSite site) {
+  const OpScope scope(name, site);
+  const Reduced dims(x, dim, keepdim);
+  compute::Extremes found = compute::locate(reducer, array_of(x), dims.set, keepdim, /*with_values=*/true);
+  const Tensor values = wrap(std::move(found.values));
+  const Tensor indices = wrap(std::move(found.indices));
+  if (!is_recorded(x)) return {values, indices};
+  record(name, values, {x}, {indices}, [dims](const Backward& pass) -> Gradients {
+    const Shape kept = dims.set.apply(pass.input_sizes(), true);
+    return scatter_sum(pass.grad().reshape(kept), dims.listed[0], pass.saved(0).reshape(kept), pass.input_sizes());
+  });
+  return {values, indices};
+}
+
+Tensor position_of(const char* name, Reducer reducer, const Tensor& x, Position dim, bool keepdim, CallSite site) {
+  const OpScope scope(name, site);
+  const Dims dims = dim ? Dims(*dim, x.dim()) : Dims::all();
+  return wrap(compute::locate(reducer, array_of(x), dims, keepdim, /*with_values=*/false).indices);
+}
+
+/// Whether all, or any, of the elements are not zero.
+Tensor truth(const char* name, bool every, const Tensor& x, const Shape& dims, bool keepdim, CallSite site) {
+  const OpScope scope(name, site);
+  const Tensor flags = x.to(kBool);
+  const Tensor count = flags.sum(dims, keepdim);
+  const Tensor result = every ? count == Dims(dims, x.dim()).length(x.sizes()) : count > 0;
+  return x.dtype() == kUInt8 ? result.to(kUInt8) : result;
+}
+
+Tensor spread(const char* name, bool root, const Tensor& x, const Shape& listed, bool unbiased, bool keepdim,
+              CallSite site) {
+  const OpScope scope(name, site);
+  const Reduced dims(x, listed, keepdim);
+  const double correction = unbiased ? 1 : 0;
+  const Array& in = array_of(x);
+  Array values = compute::variance(in, compute::mean(in, dims.set, keepdim), dims.set, keepdim, correction);
+  if (root) compute::map_into<fn::Sqrt>(values, {values});
+  Tensor result = wrap(std::move(values));
+  if (!is_recorded(x)) return result;
+  record(name, result, {x}, {x, save_if(root, result)}, [=](const Backward& pass) -> Gradients {
+    const Tensor input = pass.saved(0);
+    const Tensor deviation = pass.saved(1);
+    const Tensor grad = root ? (pass.grad() / deviation).masked_fill(deviation == 0, 0) : pass.grad() * 2;
+    const double freedom = dims.length(input.sizes()) - correction;
+    return (input - input.mean(dims.listed, true)) * dims.aligned(grad / freedom, pass);
+  });
+  return result;
+}
+
+Tensor norm_values(const Tensor& x, double p, const Reduced& dims) {
+  const NoGradGuard no_grad;
+  if (p == 2) return wrap(compute::reduce(Reducer::SquaredDeviation, array_of(x), dims.set, {dims.keepdim})).sqrt_();
+  if (p == 0) return (x != 0).sum(dims.listed, dims.keepdim, x.dtype());
+  if (std::isinf(p)) return p > 0 ? abs(x).amax(dims.listed, dims.keepdim) : abs(x).amin(dims.listed, dims.keepdim);
+  if (p == 1) return abs(x).sum(dims.listed, dims.keepdim);
+  return abs(x).pow_(p).sum(dims.listed, dims.keepdim).pow_(1 / p);
+}
+
+Tensor norm_gradient(double p, const Reduced& dims, const Backward& pass) {
+  const Tensor x = pass.saved(0);
+  const Tensor length = dims.aligned(pass.saved(1), pass);
+  if (p == 0) return {};
+  if (std::isinf(p)) return sign(x) * dims.shared_among(ties(abs(x), length), pass);
+  const Tensor grad = dims.aligned(pass.grad(), pass);
+  if (p == 1) return sign(x) * grad;
+  if (p == 2) return x * (grad / length).masked_fill(length == 0, 0);
+  return (sign(x) * pow(abs(x) / length, p - 1)).masked_fill(x == 0, 0) * grad;
+}
+
+}  // namespace
+
+Tensor sum(const Tensor& x, std::optional<Dtype> dtype, CallSite site) { return sum(x, {}, false, dtype, site); }
+
+Tensor sum(const Tensor& x, const Shape& dims, bool keepdim, std::optional<Dtype> dtype, CallSite site) {
+  const OpScope scope("sum", site);
+  return total("sum", x, {x, dims, keepdim}, dtype.value_or(std::max(x.dtype(), kInt64)), 1);
+}
+
+Tensor mean(const Tensor& x, std::optional<Dtype> dtype, CallSite site) { return mean(x, {}, false, dtype, site); }
+
+Tensor mean(const Tensor& x, const Shape& dims, bool keepdim, std::optional<Dtype> dtype, CallSite site) {
+  const OpScope scope("mean", site);
+  if (!dtype) require_floating(array_of(x), "input");
+  if (dtype && !is_floating_point(*dtype)) fail("the dtype is {}, but a mean must be floating point", *dtype);
+  const Reduced reduced(x, dims, keepdim);
+  return total("mean", x, reduced, dtype.value_or(x.dtype()), reduced.length(x.sizes()));
+}
+
+Tensor max(const Tensor& x, CallSite site) { return extreme("max", Reducer::Max, x, {}, false, site); }
+Tensor min(const Tensor& x, CallSite site) { return extreme("min", Reducer::Min, x, {}, false, site); }
+Tensor max(const Tensor& x, const Tensor& other, CallSite site) { return maximum(x, other, site); }
+Tensor min(const Tensor& x, const Tensor& other, CallSite site) { return minimum(x, other, site); }
+
+ValuesAndIndices max(const Tensor& x, std::int64_t dim, bool keepdim, CallSite site) {
+  return extreme_along("max", Reducer::ArgMax, x, dim, keepdim, site);
+}
+
+ValuesAndIndices min(const Tensor& x, std::int64_t dim, bool keepdim, CallSite site) {
+  return extreme_along("min", Reducer::ArgMin, x, dim, keepdim, site);
+}
+
+Tensor amax(const Tensor& x, const Shape& dims, bool keepdim, CallSite site) {
+  return extreme("amax", Reducer::Max, x, dims, keepdim, site);
+}
+
+Tensor amin(const Tensor& x, const Shape& dims, bool keepdim, CallSite site) {
+  return extreme("amin", Reducer::Min, x, dims, keepdim, site);
+}
+
+Tensor argmax(const Tensor& x, Position dim, bool keepdim, CallSite site) {
+  return position_of("argmax", Reducer::ArgMax, x, dim, keepdim, site);
+}
+
+Tensor argmin(const Tensor& x, Position dim, bool keepdim, CallSite site) {
+  return position_of("argmin", Reducer::ArgMin, x, dim, keepdim, site);
+}
+
+Tensor all(const Tensor& x, const Shape& dims, bool keepdim, CallSite site) {
+  return truth("all", true, x, dims, keepdim, site);
+}
+
+Tensor any(const Tensor& x, const Shape& dims, bool keepdim, CallSite site) {
+  return truth("any", false, x, dims, keepdim, site);
+}
+
+Tensor var(const Tensor& x, const Shape& dims, bool unbiased, bool keepdim, CallSite site) {
+  return spread("var", false, x, dims, unbiased, keepdim, site);
+}
+
+Tensor std(const Tensor& x, const Shape& dims, bool unbiased, bool keepdim, CallSite site) {
+  return spread("std", true, x, dims, unbiased, keepdim, site);
+}
+
+Tensor norm(const Tensor& x, double p, const Shape& dims, bool keepdim, CallSite site) {
+  const OpScope scope("norm", site);
+  require_floating(array_of(x), "input");
+  const Reduced reduced(x, dims, keepdim);
+  Tensor result = norm_values(x, p, reduced);
+  if (!is_recorded(x)) return result;
+  record("norm", result, {x}, {x, result},
+         [p, reduced](const Backward& pass) -> Gradients { return norm_gradient(p, reduced, pass); });
+  return result;
+}
+
+}  // namespace tare

@@ -1,0 +1,94 @@
+// What a Tensor says about its data.
+#include <ostream>
+
+#include "autograd/src/tensor_impl.hpp"
+#include "memory/src/caching_allocator.hpp"
+#include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
+#include "tensor/src/print.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+void TensorImpl::fail_undefined() {
+  fail("a tensor is undefined: it was never assigned, or is a grad() that no backward() has filled; test defined()");
+}
+
+const Array& detail::optional_array(const Tensor& tensor) {
+  static const Array nothing;
+  return tensor.defined() ? array_of(tensor) : nothing;
+}
+
+bool Tensor::is_alias_of(const Tensor& other) const { return array_of(*this).shares_storage(array_of(other)); }
+bool Tensor::is_view() const { return impl_of(*this).is_view(); }
+Origin Tensor::origin() const { return impl_of(*this).origin; }
+const Shape& Tensor::sizes() const { return array_of(*this).sizes(); }
+const Shape& Tensor::strides() const { return array_of(*this).strides(); }
+std::int64_t Tensor::storage_offset() const { return array_of(*this).offset(); }
+std::int64_t Tensor::numel() const { return array_of(*this).numel(); }
+bool Tensor::is_contiguous() const { return array_of(*this).is_contiguous(); }
+Dtype Tensor::dtype() const { return array_of(*this).dtype(); }
+Device Tensor::device() const { return array_of(*this).device(); }
+void* Tensor::data_ptr() const { return array_of(*this).data(); }
+
+std::int64_t Tensor::size(std::int64_t dim, CallSite site) const {
+  const OpScope scope("size", site);
+  return sizes()[existing_dim(dim, this->dim())];
+}
+
+std::int64_t Tensor::stride(std::int64_t dim, CallSite site) const {
+  const OpScope scope("stride", site);
+  return strides()[existing_dim(dim, this->dim())];
+}
+
+Scalar Tensor::item(CallSite site) const {
+  const OpScope scope("item", site);
+  const Array& array = array_of(*this);
+  if (array.numel() != 1) {
+    fail("the tensor has the shape {}, not one element; reduce or index it first, or use to_vector()", array.sizes());
+  }
+  return compute::first_element(array);
+}
+
+void Tensor::read_into(void* values, Dtype dtype, CallSite site) const {
+  const OpScope scope("to_vector", site);
+  compute::copy_into(Array(values, sizes(), contiguous_strides(sizes()), dtype), array_of(*this));
+}
+
+void* Tensor::checked_data(Dtype dtype, CallSite site) const {
+  const OpScope scope("data_ptr", site);
+  if (dtype != this->dtype()) {
+    fail("the tensor is {}, not {}; ask for its own type, or convert it with .to(dtype)", this->dtype(), dtype);
+  }
+  return data_ptr();
+}
+
+void Tensor::record_stream(const Stream& stream, CallSite site) const {
+  const OpScope scope("record_stream", site);
+  if (stream.device() != device()) {
+    fail("the stream is on {}, but the tensor is on {}; use a stream of its device", stream.device(), device());
+  }
+  caching_allocator_of(device()).record_stream(array_of(*this).storage().allocation(), stream.id());
+}
+
+std::string to_string(const Tensor& tensor) {
+  if (!tensor.defined()) return "tensor(undefined)";
+  std::string text = "tensor(";
+  text += format_elements(array_of(tensor), text.size());
+  if (tensor.numel() == 0 && tensor.dim() != 1) text += fmt::format(", size={}", to_string(tensor.sizes()));
+  if (!tensor.is_cpu()) text += fmt::format(", device={}", tensor.device().str());
+  const bool looks_plain = tensor.numel() > 0 ? tensor.dtype() != kUInt8 && tensor.dtype() != kFloat64
+                                              : tensor.dtype() == kFloat32;
+  if (!looks_plain) text += fmt::format(", dtype={}", to_string(tensor.dtype()));
+  if (const GradFn node = tensor.grad_fn()) {
+    text += fmt::format(", grad_fn={}", node.name());
+  } else if (tensor.requires_grad()) {
+    text += ", requires_grad=true";
+  }
+  return text + ')';
+}
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << to_string(tensor); }
+
+}  // namespace tare

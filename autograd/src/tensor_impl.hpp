@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include <tare/autograd/tensor.hpp>
+
+#include "tensor/src/array.hpp"
+
+namespace tare::detail {
+
+/// A removed hook leaves an empty place, so that the others keep their numbers.
+using Hooks = std::vector<std::function<Tensor(const Tensor&)>>;
+
+/// PyTorch refuses to record in-place writes through the last two kinds.
+enum class ViewKind : std::uint8_t { Plain, MadeWithoutGrad, OneOfSeveral };
+
+/// What a Tensor is a handle on. It owns its storage, its history, its gradient and, if it is a view, its base.
+struct TensorImpl final : Counted {
+  explicit TensorImpl(Array&& data) : array(std::move(data)) {}
+
+  /// Throws if the tensor is undefined.
+  static TensorImpl& of(const Tensor& tensor) {
+    if (!tensor.defined()) fail_undefined();
+    return *tensor.impl_;
+  }
+
+  static Tensor handle(Ref<TensorImpl> impl) {
+    Tensor tensor;
+    tensor.impl_ = std::move(impl);
+    return tensor;
+  }
+
+  [[noreturn]] static void fail_undefined();
+
+  /// False once set_data has parted it from its base.
+  bool is_view() const { return base.defined() && array.shares_storage(of(base).array); }
+  bool requires_grad() const { return wants_grad || grad_fn || (is_view() && of(base).requires_grad()); }
+
+  std::uint32_t version() const { return array.storage().version() + version_offset; }
+
+  Array array;
+  Origin origin = current_origin;
+  Ref<Node> grad_fn;
+  std::uint32_t output = 0;   ///< Which of that node's outputs it is.
+  bool wants_grad = false;    ///< Set on leaves alone.
+  bool hides_writes = false;  ///< It came from Tensor::data().
+  ViewKind view_kind = ViewKind::Plain;
+  /// For a view: the storage's version when grad_fn was set. After a write, the history must be rebuilt.
+  std::atomic<std::uint32_t> view_version{0};
+  std::uint32_t version_offset = 0;  ///< Lets the version go on unbroken when set_data swaps the storage.
+  Tensor base;
+  Tensor grad;
+  std::shared_ptr<Tensor> retained_grad;  ///< In place of `grad` after retain_grad(). The node refers to it weakly.
+  std::shared_ptr<Hooks> hooks;           ///< Shared with the node, since they outlive the tensor.
+};
+
+inline TensorImpl& impl_of(const Tensor& tensor) { return TensorImpl::of(tensor); }
+inline const Array& array_of(const Tensor& tensor) { return impl_of(tensor).array; }
+
+/// For an optional argument: an undefined tensor gives an undefined array.
+const Array& optional_array(const Tensor& tensor);
+
+/// A new tensor with no history. An undefined array gives an undefined tensor.
+inline Tensor wrap(Array array) {
+  if (!array.defined()) return {};
+  return TensorImpl::handle(Ref<TensorImpl>::adopt(new TensorImpl(std::move(array))));
+}
+
+/// In-place methods are const, yet return a mutable handle, as libtorch's do.
+inline Tensor& unconst(const Tensor& tensor) { return const_cast<Tensor&>(tensor); }
+
+}  // namespace tare::detail

@@ -1,0 +1,3 @@
+add_executable(cross_validation cross_validation/main.cpp cross_validation/chart.cpp cross_validation/flags.cpp)
+target_link_libraries(cross_validation PRIVATE tare::tare fmt::fmt CLI11::CLI11)
+set_target_properties(cross_validation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,0 +1,138 @@
+// Cross-validation of a small CNN on Fashion-MNIST, twice: with a common mistake that runs out of memory, and with
+// its one-line fix. Both are in cross_validate().
+#include <cstdio>
+#include <filesystem>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include <tare/tare.hpp>
+
+#include "chart.hpp"
+#include "flags.hpp"
+
+namespace {
+
+namespace data = tare::data;
+namespace memory = tare::memory;
+namespace nn = tare::nn;
+using tare::Tensor;
+
+/// How many validation images each fold keeps predictions for.
+constexpr std::int64_t kPreviewSize = 512;
+
+/// Images stay as bytes on the cpu, and go to the device a batch at a time.
+data::Example load_fashion_mnist(const Flags& flags) {
+  const auto read = [&](const std::string& name) {
+    const std::string path = flags.data + "/" + name;
+    return data::read_idx(std::filesystem::exists(path) ? path : path + ".gz").slice(0, 0, flags.samples);
+  };
+  return {read("train-images-idx3-ubyte").unsqueeze(1), read("train-labels-idx1-ubyte").to(tare::kInt64)};
+}
+
+Tensor prepare(const Tensor& images, tare::Device device) {
+  return (images.to(device, tare::kFloat32) - 73) / 90;  // The pixels' mean and deviation.
+}
+
+nn::Sequential make_model() {
+  return {nn::Conv2d(1, 16, 3, {.padding = 1}),  nn::ReLU(), nn::MaxPool2d(2),  // [16, 14, 14]
+          nn::Conv2d(16, 32, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),  // [32, 7, 7]
+          nn::Flatten(), nn::Linear(32 * 7 * 7, 10)};
+}
+
+void train(const nn::Sequential& model, const data::Subset& samples, const Flags& flags, MemoryChart& chart) {
+  const data::DataLoader loader(samples, {.batch_size = flags.batch_size, .shuffle = true});
+  const std::int64_t steps = flags.epochs * loader.size();
+  tare::optim::Adam optimizer(model.parameters(), 3e-3);
+  tare::optim::CosineAnnealingLR schedule(optimizer, steps);
+  std::int64_t step = 0;
+  for (int epoch = 0; epoch < flags.epochs; ++epoch) {
+    for (const auto& [images, labels] : loader) {
+      optimizer.zero_grad();
+      const Tensor loss = tare::cross_entropy_loss(model(prepare(images, flags.device)), labels.to(flags.device));
+      loss.backward();
+      optimizer.step();
+      schedule.step();
+      chart.show_progress(++step, steps);
+    }
+  }
+}
+
+double accuracy(const nn::Sequential& model, const data::Subset& samples, const Flags& flags) {
+  const tare::NoGradGuard no_grad;
+  std::int64_t correct = 0;
+  for (const auto& [images, labels] : data::DataLoader(samples, {.batch_size = flags.batch_size})) {
+    correct += (model(prepare(images, flags.device)).argmax(1).cpu() == labels).sum().item<std::int64_t>();
+  }
+  return static_cast<double>(correct) / static_cast<double>(samples.size());
+}
+
+/// Returns the mean accuracy.
+double cross_validate(const data::Example& all, const Flags& flags, bool fixed, MemoryChart& chart) {
+  tare::manual_seed(flags.seed);
+  const data::TensorDataset dataset(all.data, all.target);
+  std::vector<Tensor> previews;
+  double total = 0;
+  for (const data::Fold& fold : data::stratified_kfold(all.target, flags.folds, {.shuffle = true})) {
+    fmt::print("  fold {}/{} ", previews.size() + 1, flags.folds);
+    const data::Subset validation(dataset, fold.validation);
+    double score = 0;
+    {
+      nn::Sequential model = make_model();  // A new model for each fold, gone at the closing brace. Or is it?
+      model.to(flags.device);
+      train(model, data::Subset(dataset, fold.train), flags, chart);
+      model.eval();
+      score = accuracy(model, validation, flags);
+
+      // Keep a few predictions to look at later. They are tiny, and on the cpu. But they still carry their graph,
+      // which holds every activation that made them, the model's weights, and those weights' gradients.
+      const Tensor images = data::DataLoader(validation, {.batch_size = kPreviewSize}).begin()->data;
+      Tensor preview = model(prepare(images, flags.device)).cpu();
+      if (fixed) preview = preview.detach();  // The fix.
+      previews.push_back(preview);
+    }
+    total += score;
+    chart.end_fold();
+    fmt::print(" accuracy {:.4f}   afterwards: allocated {}, reserved {}\n", score,
+               memory::format_bytes(memory::allocated(flags.device)),
+               memory::format_bytes(memory::reserved(flags.device)));
+  }
+  return total / flags.folds;
+}
+
+/// Returns whether all folds finished.
+bool run(const data::Example& all, const Flags& flags, bool fixed) {
+  memory::empty_cache();
+  MemoryChart chart(flags.device, flags.folds);
+  bool finished = true;
+  try {
+    fmt::print("  mean accuracy {:.4f}\n", cross_validate(all, flags, fixed, chart));
+  } catch (const tare::OutOfMemoryError& error) {
+    fmt::print(" OutOfMemoryError\n\n{}\n", error.what());
+    chart.end_in_failure(error);
+    finished = false;
+  }
+  fmt::print("\n{}\n", chart.draw());
+  return finished;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const Flags flags = parse_flags(argc, argv);
+  const data::Example all = load_fashion_mnist(flags);
+  // The cpu holds the data set too, so there the capacity comes on top of it.
+  memory::set_capacity(flags.device, memory::allocated(flags.device) + flags.capacity);
+  fmt::print("{}-fold cross-validation on {} images, on {} with {}\n\n", flags.folds, all.data.size(0),
+             flags.device.str(), memory::format_bytes(flags.capacity));
+
+  fmt::print("1. The mistake: each fold keeps model(images).cpu()\n");
+  run(all, flags, /*fixed=*/false);
+  fmt::print("2. The fix: each fold keeps model(images).cpu().detach()\n");
+  if (run(all, flags, /*fixed=*/true)) return 0;
+  fmt::print("Even without the leak, this does not fit. Raise --capacity, or lower --batch-size.\n");
+  return 1;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}

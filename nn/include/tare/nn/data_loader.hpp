@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include <tare/nn/dataset.hpp>
+
+namespace tare {
+
+namespace detail {
+class Epoch;
+}
+
+namespace data {
+
+struct DataLoaderOptions {
+  std::int64_t batch_size = 1;
+  bool shuffle = false;
+  bool drop_last = false;
+  /// Without one, each shuffle draws from the stream that manual_seed sets.
+  std::optional<std::uint64_t> seed{};
+};
+
+/// `for (const auto& [inputs, labels] : loader)` is one epoch, in a new order each time if it shuffles.
+class DataLoader {
+ public:
+  class Iterator {
+   public:
+    using value_type = Example;
+    using difference_type = std::ptrdiff_t;
+
+    /// A batch is loaded when it is first read, and let go of at the next increment.
+    Example& operator*() const;
+    Example* operator->() const { return &**this; }
+    Iterator& operator++();
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t end) const;
+
+   private:
+    friend class DataLoader;
+    std::shared_ptr<detail::Epoch> epoch_;
+  };
+
+  template <std::derived_from<Dataset> Samples>
+  explicit DataLoader(Samples dataset, const DataLoaderOptions& options = {}, CallSite site = {})
+      : DataLoader(std::make_shared<Samples>(std::move(dataset)), options, site) {}
+  explicit DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderOptions& options = {}, CallSite site = {});
+
+  /// Batches in an epoch.
+  std::int64_t size() const;
+  Iterator begin() const;
+  std::default_sentinel_t end() const { return {}; }
+
+ private:
+  std::shared_ptr<const Dataset> dataset_;
+  DataLoaderOptions options_;
+  CallSite site_;
+  mutable std::uint64_t epochs_begun_ = 0;
+};
+
+}  // namespace data
+}  // namespace tare

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <tare/autograd/tensor.hpp>
+
+namespace tare::data {
+
+using Indices = std::vector<std::int64_t>;
+
+/// One sample, or a batch of them along dim 0. The target may be undefined.
+struct Example {
+  Tensor data;
+  Tensor target;
+};
+
+/// Derive from it for data of your own. Subsets and loaders copy a dataset, so keep it cheap to copy.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual std::int64_t size() const = 0;
+  virtual Example get(std::int64_t index) const = 0;
+  /// Stacks the samples. Override it if there is a faster way.
+  virtual Example get_batch(const Indices& indices) const;
+};
+
+/// The rows of one or two tensors, on whichever device they are.
+class TensorDataset : public Dataset {
+ public:
+  explicit TensorDataset(Tensor data, Tensor targets = {}, CallSite site = {});
+
+  std::int64_t size() const override { return all_.data.size(0); }
+  Example get(std::int64_t index) const override;
+  Example get_batch(const Indices& indices) const override;
+
+ private:
+  Example all_;
+  CallSite site_;
+};
+
+/// Some of a dataset's samples, with no copy of their data.
+class Subset : public Dataset {
+ public:
+  template <std::derived_from<Dataset> Whole>
+  Subset(Whole whole, Indices indices) : whole_(std::make_shared<Whole>(std::move(whole))) {
+    choose(std::move(indices));
+  }
+
+  std::int64_t size() const override { return static_cast<std::int64_t>(indices_.size()); }
+  Example get(std::int64_t index) const override { return whole_->get(in_whole(index)); }
+  Example get_batch(const Indices& indices) const override;
+
+ private:
+  void choose(Indices indices);
+  std::int64_t in_whole(std::int64_t index) const;
+
+  std::shared_ptr<const Dataset> whole_;
+  Indices indices_;
+};
+
+}  // namespace tare::data

@@ -1,0 +1,33 @@
+// The base of the library's own layers. What they do counts as done at the user's line that called them.
+#pragma once
+
+#include <tare/nn/module.hpp>
+
+// The virtual forward is hidden on purpose, behind one that notes its call site.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Woverloaded-virtual"
+
+namespace tare::detail {
+
+class Layer : public nn::Module {
+ protected:
+  explicit Layer(const char* type_name);
+  virtual Tensor compute(const Tensor& x) const = 0;
+
+ private:
+  Tensor forward(const Tensor& x) final { return compute(x); }
+};
+
+template <class Derived>
+class LayerOf : public Layer {
+ public:
+  Tensor forward(const Tensor& x, CallSite site = {}) const { return (*this)(x, site); }
+  Derived clone(CallSite site = {}) const { return nn::clone(static_cast<const Derived&>(*this), site); }
+
+ protected:
+  using Layer::Layer;
+};
+
+}  // namespace tare::detail
+
+#pragma GCC diagnostic pop

@@ -1,0 +1,70 @@
+#include <tare/autograd/factories.hpp>
+#include <tare/nn/dataset.hpp>
+
+#include "memory/src/fail.hpp"
+#include "memory/src/op_scope.hpp"
+
+namespace tare::data {
+namespace {
+
+void check_index(std::int64_t index, std::int64_t size) {
+  if (index < 0 || index >= size) {
+    detail::fail("the index {} is outside a dataset of {} samples; it must be from 0 to {}", index, size, size - 1);
+  }
+}
+
+}  // namespace
+
+Example Dataset::get_batch(const Indices& indices) const {
+  Tensors inputs;
+  Tensors targets;
+  for (const std::int64_t index : indices) {
+    const detail::OriginScope user_code;
+    Example sample = get(index);
+    inputs.push_back(std::move(sample.data));
+    targets.push_back(std::move(sample.target));
+  }
+  return {stack(inputs), !targets.empty() && targets[0].defined() ? stack(targets) : Tensor()};
+}
+
+TensorDataset::TensorDataset(Tensor data, Tensor targets, CallSite site)
+    : all_{std::move(data), std::move(targets)}, site_(site) {
+  const detail::OpScope scope("TensorDataset", site);
+  if (all_.data.size(0) != (all_.target.defined() ? all_.target : all_.data).size(0)) {
+    detail::fail("the data {} and the targets {} differ in dim 0; give one target for each row", all_.data.sizes(),
+                 all_.target.sizes());
+  }
+}
+
+Example TensorDataset::get(std::int64_t index) const {
+  const detail::OpScope scope("TensorDataset", site_);
+  check_index(index, size());
+  return {all_.data[index], all_.target.defined() ? all_.target[index] : Tensor()};
+}
+
+Example TensorDataset::get_batch(const Indices& indices) const {
+  const detail::OpScope scope("TensorDataset", site_);
+  for (const std::int64_t index : indices) check_index(index, size());
+  const auto rows = [&](const Tensor& all) {
+    return all.defined() ? all.index_select(0, tensor(indices, all.device())) : Tensor();
+  };
+  return {rows(all_.data), rows(all_.target)};
+}
+
+void Subset::choose(Indices indices) {
+  for (const std::int64_t index : indices) check_index(index, whole_->size());
+  indices_ = std::move(indices);
+}
+
+std::int64_t Subset::in_whole(std::int64_t index) const {
+  check_index(index, size());
+  return indices_[index];
+}
+
+Example Subset::get_batch(const Indices& indices) const {
+  Indices mapped = indices;
+  for (std::int64_t& index : mapped) index = in_whole(index);
+  return whole_->get_batch(mapped);
+}
+
+}  // namespace tare::data

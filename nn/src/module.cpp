@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include <tare/autograd/grad_mode.hpp>
+#include <tare/nn/layer.hpp>
+
+#include "autograd/src/tensor_impl.hpp"
+#include "memory/src/fail.hpp"
+#include "nn/src/module_state.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+nn::Module& ModuleState::checked(const Member& member) {
+  if (member.held_by_struct && member.child.module->state_.use_count() == 1) {
+    fail("the layer '{}' is no longer the one that add() returned; keep that as a member, and never assign to it",
+         member.name);
+  }
+  return *member.child.module;
+}
+
+void detail::zero_grads(const Tensors& parameters, bool set_to_none) {
+  const NoGradGuard no_grad;
+  for (const Tensor& parameter : parameters) {
+    Tensor& grad = parameter.mutable_grad();
+    if (set_to_none || !grad.defined()) {
+      grad.reset();
+    } else {
+      if (grad.requires_grad()) grad = grad.detach();
+      grad.zero_();
+    }
+  }
+}
+
+Layer::Layer(const char* type_name) { state_->layer_type = type_name; }
+
+namespace nn {
+namespace {
+
+using List = NamedTensors ModuleState::*;
+
+void collect(const ModuleState& state, std::initializer_list<List> lists, const std::string& prefix, NamedTensors& out) {
+  for (const List list : lists) {
+    for (const auto& [name, tensor] : state.*list) out.emplace_back(prefix + name, tensor);
+  }
+  for (const ModuleState::Member& member : state.children) {
+    collect(ModuleState::of(ModuleState::checked(member)), lists, prefix + member.name + ".", out);
+  }
+}
+
+NamedTensors each_once(const ModuleState& state, List list) {
+  NamedTensors all;
+  collect(state, {list}, "", all);
+  std::unordered_set<const TensorImpl*> seen;
+  std::erase_if(all, [&](const auto& entry) { return !seen.insert(&impl_of(entry.second)).second; });
+  return all;
+}
+
+Tensors without_names(const NamedTensors& named) {
+  Tensors tensors;
+  for (const auto& [name, tensor] : named) tensors.push_back(tensor);
+  return tensors;
+}
+
+void check_name(const ModuleState& state, const std::string& name) {
+  if (name.empty() || name.find('.') != std::string::npos) fail("the name '{}' must not be empty or have a dot", name);
+  const auto has = [&](const NamedTensors& list) {
+    return std::any_of(list.begin(), list.end(), [&](const auto& entry) { return entry.first == name; });
+  };
+  const auto is_named = [&](const ModuleState::Member& member) { return member.name == name; };
+  if (has(state.parameters) || has(state.buffers) || std::any_of(state.children.begin(), state.children.end(), is_named)) {
+    fail("the module already has something named '{}'; choose another name", name);
+  }
+}
+
+bool contains(const ModuleState& outer, const ModuleState& inner) {
+  return &outer == &inner || std::any_of(outer.children.begin(), outer.children.end(), [&](const auto& member) {
+           return contains(ModuleState::of(*member.child.module), inner);
+         });
+}
+
+/// A tensor and its gradient move together or not at all.
+void move_in_place(const Tensor& tensor, const TensorOptions& options) {
+  const auto moved = [&](const Tensor& old) {
+    return old.detach().to(old.is_floating_point() ? options : options.dtype(old.dtype()));
+  };
+  const Tensor data = moved(tensor);
+  if (data.is_alias_of(tensor)) return;
+  Tensor& grad = tensor.mutable_grad();
+  const Tensor grad_data = grad.defined() ? moved(grad) : Tensor();
+  if (!tensor.is_leaf()) tensor.detach_();
+  tensor.set_data(data);
+  if (grad.defined() && grad.is_leaf()) {
+    grad.set_data(grad_data);
+  } else {
+    grad = grad_data;
+  }
+}
+
+}  // namespace
+
+Module::Module() : state_(std::make_shared<ModuleState>()) {}
+Module::Module(const Module& other) : state_(share_or_clone(other.state_)) {}
+
+Tensor Module::operator()(const Tensor& x, CallSite site) const {
+  // In the user's own forward, its own lines count.
+  const CallSite outermost = current_origin.site.file != nullptr ? current_origin.site : site;
+  const OriginScope scope(state_->layer_type != nullptr ? Origin{nullptr, outermost, state_->layer_type} : Origin{});
+  return const_cast<Module*>(this)->forward(x);
+}
+
+Tensor Module::forward(const Tensor& /*x*/) {
+  fail("this module has no forward that takes one tensor; override Tensor forward(const Tensor&)");
+}
+
+NamedTensors Module::named_parameters() const { return each_once(*state_, &ModuleState::parameters); }
+NamedTensors Module::named_buffers() const { return each_once(*state_, &ModuleState::buffers); }
+Tensors Module::parameters() const { return without_names(named_parameters()); }
+Tensors Module::buffers() const { return without_names(named_buffers()); }
+
+NamedTensors Module::state_dict() const {
+  NamedTensors all;
+  collect(*state_, {&ModuleState::parameters, &ModuleState::buffers}, "", all);
+  for (auto& [name, tensor] : all) {
+    const OriginScope scope(tensor.origin());
+    tensor = tensor.detach();
+  }
+  return all;
+}
+
+void Module::train(bool on) {
+  state_->training = on;
+  for (const ModuleState::Member& member : state_->children) ModuleState::checked(member).train(on);
+}
+
+bool Module::is_training() const { return state_->training; }
+
+void Module::to(const TensorOptions& options, CallSite site) {
+  const OpScope scope("to", site);
+  if (!is_floating_point(options.dtype())) fail("a module cannot be {}; use float32 or float64", options.dtype());
+  // In PyTorch's order, so that the allocator sees the same requests.
+  for (const ModuleState::Member& member : state_->children) ModuleState::checked(member).to(options);
+  for (const auto& [name, tensor] : state_->parameters) move_in_place(tensor, options);
+  for (const auto& [name, tensor] : state_->buffers) move_in_place(tensor, options);
+}
+
+void Module::zero_grad(bool set_to_none, CallSite site) {
+  const OpScope scope("zero_grad", site);
+  zero_grads(parameters(), set_to_none);
+}
+
+void Module::requires_grad_(bool wanted) {
+  for (const Tensor& parameter : parameters()) parameter.requires_grad_(wanted);
+}
+
+void Module::reset_parameters() {
+  for (const ModuleState::Member& member : state_->children) ModuleState::checked(member).reset_parameters();
+}
+
+StoreThisInAnNnParameter Module::add_parameter(const std::string& name, const Tensor& tensor, bool requires_grad,
+                                               CallSite site) {
+  const OpScope scope("add_parameter", site);
+  check_name(*state_, name);
+  if (!tensor.defined()) return {};
+  if (!tensor.is_leaf()) fail("'{}' has a history, from {}; detach() it first", name, tensor.origin());
+  state_->parameters.emplace_back(name, tensor.requires_grad_(requires_grad));
+  return {tensor};
+}
+
+StoreThisInAnNnParameter Module::add_buffer(const std::string& name, const Tensor& tensor, CallSite site) {
+  const OpScope scope("add_buffer", site);
+  check_name(*state_, name);
+  if (tensor.defined()) state_->buffers.emplace_back(name, tensor);
+  return {tensor};
+}
+
+void Module::add_child(const std::string& name, Child child, bool is_member) {
+  check_name(*state_, name);
+  if (contains(*child.module->state_, *state_)) fail("the layer '{}' contains this very module; add a clone", name);
+  state_->children.push_back({name, std::move(child), is_member});
+}
+
+}  // namespace nn
+}  // namespace tare

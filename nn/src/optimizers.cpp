@@ -1,0 +1,197 @@
+// A step has two phases. The first checks everything and allocates all that is needed; the second runs one fused
+// kernel for each parameter, and cannot fail. So running out of memory never leaves a step half done.
+#include <array>
+#include <cmath>
+#include <typeinfo>
+#include <unordered_map>
+#include <variant>
+
+#include <tare/autograd/grad_mode.hpp>
+#include <tare/nn/optimizers.hpp>
+
+#include "autograd/src/tensor_impl.hpp"
+#include "memory/src/fail.hpp"
+#include "nn/src/module_state.hpp"
+#include "tensor/src/copy.hpp"
+#include "tensor/src/layout.hpp"
+
+namespace tare {
+
+using namespace detail;
+using namespace optim;
+
+struct detail::OptimizerState {
+  struct Slot {
+    std::int64_t steps = 0;
+    std::array<Tensor, 3> buffers;
+  };
+
+  const char* name;
+  std::unique_ptr<OptimizerOptions> defaults;
+  ParamGroups groups{};
+  std::unordered_map<const TensorImpl*, Slot> slots{};
+};
+
+namespace {
+
+using Slot = OptimizerState::Slot;
+
+struct Rule {
+  std::variant<SgdUpdate, AdamUpdate> update;
+  std::size_t buffers;
+};
+
+void require_not_negative(const char* name, double value) {
+  if (!(value >= 0)) fail("{} is {}, but must be 0 or more", name, value);
+}
+
+Rule sgd_rule(const SGDOptions& options, const Slot& slot) {
+  require_not_negative("momentum", options.momentum());
+  require_not_negative("weight_decay", options.weight_decay());
+  if (options.nesterov() && (options.momentum() == 0 || options.dampening() != 0)) {
+    fail("nesterov needs momentum and no dampening, but they are {} and {}", options.momentum(), options.dampening());
+  }
+  return {SgdUpdate{options.lr(), options.momentum(), options.dampening(), options.weight_decay(), options.nesterov(),
+                    !slot.buffers[0].defined()},
+          options.momentum() != 0 ? 1U : 0U};
+}
+
+template <class Options>
+Rule adam_rule(const Options& options, const Slot& slot) {
+  const auto [beta1, beta2] = options.betas();
+  if (!(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1)) {
+    fail("the betas are {} and {}, but must be from 0 to below 1", beta1, beta2);
+  }
+  require_not_negative("eps", options.eps());
+  require_not_negative("weight_decay", options.weight_decay());
+  constexpr bool kDecoupled = std::is_same_v<Options, AdamWOptions>;
+  const auto step = static_cast<double>(slot.steps + 1);
+  return {AdamUpdate{.step_size = options.lr() / (1 - std::pow(beta1, step)),
+                     .deviation_factor = 1 / std::sqrt(1 - std::pow(beta2, step)),
+                     .beta1 = beta1,
+                     .beta2 = beta2,
+                     .eps = options.eps(),
+                     .weight_decay = kDecoupled ? 0 : options.weight_decay(),
+                     .shrink = kDecoupled ? 1 - options.lr() * options.weight_decay() : 1},
+          options.amsgrad() ? 3U : 2U};
+}
+
+Rule rule_for(const OptimizerOptions& options, const Slot& slot) {
+  require_not_negative("the learning rate", options.get_lr());
+  if (typeid(options) == typeid(SGDOptions)) return sgd_rule(static_cast<const SGDOptions&>(options), slot);
+  if (typeid(options) == typeid(AdamOptions)) return adam_rule(static_cast<const AdamOptions&>(options), slot);
+  return adam_rule(dynamic_cast<const AdamWOptions&>(options), slot);
+}
+
+/// The tensor itself if it is laid out like `model`, or else a copy that is.
+Tensor laid_out_like(const Array& model, const Tensor& tensor, const char* role) {
+  const Array& array = array_of(tensor);
+  if (array.sizes() != model.sizes() || array.dtype() != model.dtype() || array.device() != model.device()) {
+    fail("a parameter is {} {} on {}, but its {} is {} {} on {}; move the model first, and then make the optimizer",
+         model.sizes(), model.dtype(), model.device(), role, array.sizes(), array.dtype(), array.device());
+  }
+  if (array.has_layout_of(model)) return tensor;
+  Array copy = compute::empty_like(model);
+  compute::copy_into(copy, array);
+  return wrap(std::move(copy));
+}
+
+/// One parameter's update, with all its memory in hand.
+class Job {
+ public:
+  Job(const Tensor& parameter, const OptimizerOptions& options, Slot& slot)
+      : parameter_(&array_of(parameter)), slot_(&slot), rule_(rule_for(options, slot)), buffers_(slot.buffers) {
+    compute::require_writable(*parameter_);
+    dense_ = parameter_->is_dense() ? parameter : wrap(compute::clone(*parameter_));
+    const Array& model = array_of(dense_);
+    grad_ = laid_out_like(model, parameter.grad(), "gradient");
+    for (std::size_t i = 0; i < rule_.buffers; ++i) {
+      const bool is_new = !buffers_[i].defined();
+      buffers_[i] = is_new ? wrap(compute::empty_like(model)) : laid_out_like(model, buffers_[i], "optimizer state");
+      if (is_new) compute::fill(array_of(buffers_[i]), 0);
+    }
+  }
+
+  void run() {
+    const Array& values = array_of(dense_);
+    UpdateBuffers buffers{values.dtype(), values.numel(), values.data(), grad_.data_ptr(), {}};
+    for (std::size_t i = 0; i < rule_.buffers; ++i) buffers.state[i] = buffers_[i].data_ptr();
+    if (values.numel() > 0) {
+      std::visit([&](const auto& update) { backend_of(values.device()).update(update, buffers); }, rule_.update);
+    }
+    if (&values != parameter_) compute::copy_into(*parameter_, values);
+    parameter_->storage().note_write();
+    *slot_ = {slot_->steps + 1, std::move(buffers_)};
+  }
+
+ private:
+  const Array* parameter_;
+  Slot* slot_;
+  Rule rule_;
+  std::array<Tensor, 3> buffers_;
+  Tensor dense_;
+  Tensor grad_;
+};
+
+}  // namespace
+
+OptimizerOptions& OptimizerParamGroup::options() const {
+  if (!options_) fail("the parameter group has no options of its own; test has_options()");
+  return *options_;
+}
+
+Optimizer::Optimizer(const char* name, const ParamGroups& groups, const OptimizerOptions& defaults, CallSite site)
+    : state_(std::make_shared<OptimizerState>(OptimizerState{name, defaults.clone()})) {
+  const OpScope scope(name, site);
+  for (const OptimizerParamGroup& group : groups) add_param_group(group);
+  if (state_->slots.empty()) fail("the list of parameters is empty; register a module's layers with add()");
+}
+
+void Optimizer::add_param_group(const OptimizerParamGroup& group, CallSite site) {
+  const OpScope scope("add_param_group", site);
+  const OptimizerOptions& defaults = *state_->defaults;
+  const OptimizerOptions& options = group.has_options() ? group.options() : defaults;
+  if (typeid(options) != typeid(defaults)) fail("a group has another optimizer's options; use {}Options", state_->name);
+  rule_for(options, {});
+  decltype(state_->slots) added;
+  for (const Tensor& parameter : group.params()) {
+    if (!parameter.is_leaf()) {
+      fail("a parameter was made by {}, so it gets no gradient; call requires_grad_() after that op", parameter.origin());
+    }
+    if (state_->slots.contains(&impl_of(parameter)) || !added.try_emplace(&impl_of(parameter)).second) {
+      fail("the parameter of shape {} is listed twice; list each once", parameter.sizes());
+    }
+  }
+  state_->groups.emplace_back(group.params(), options);
+  state_->slots.merge(added);
+}
+
+const ParamGroups& Optimizer::param_groups() const { return state_->groups; }
+
+void Optimizer::step(CallSite site) {
+  const OpScope scope("step", site);
+  std::vector<Job> jobs;
+  jobs.reserve(state_->slots.size());
+  for (const OptimizerParamGroup& group : state_->groups) {
+    for (const Tensor& parameter : group.params()) {
+      if (!parameter.grad().defined()) continue;
+      require_floating(array_of(parameter), "parameter");
+      jobs.emplace_back(parameter, group.options(), state_->slots.at(&impl_of(parameter)));
+    }
+  }
+  for (Job& job : jobs) job.run();
+}
+
+Tensor Optimizer::step(const std::function<Tensor()>& closure, CallSite site) {
+  const AutoGradMode with_gradients(true);
+  Tensor loss = closure ? closure() : Tensor();
+  step(site);
+  return loss;
+}
+
+void Optimizer::zero_grad(bool set_to_none, CallSite site) {
+  const OpScope scope("zero_grad", site);
+  for (const OptimizerParamGroup& group : state_->groups) zero_grads(group.params(), set_to_none);
+}
+
+}  // namespace tare

@@ -1,0 +1,26 @@
+#include <tare/nn/sequential.hpp>
+
+#include "memory/src/fail.hpp"
+#include "nn/src/module_state.hpp"
+
+namespace tare::nn {
+
+std::size_t Sequential::size() const { return state_->children.size(); }
+
+Module& Sequential::operator[](std::size_t index) const {
+  if (index >= size()) detail::fail("Sequential has {} layers, so no layer {}; they count from 0", size(), index);
+  return *state_->children[index].child.module;
+}
+
+Tensor Sequential::compute(const Tensor& x) const {
+  Tensor result = x;
+  for (const auto& member : state_->children) result = (*member.child.module)(result);
+  return result;
+}
+
+void Sequential::fail_type(std::size_t index) const {
+  const char* type = detail::ModuleState::of((*this)[index]).layer_type;
+  detail::fail("layer {} of the Sequential is {}; ask for that type", index, type != nullptr ? type : "a module of yours");
+}
+
+}  // namespace tare::nn
