@@ -151,7 +151,13 @@ Tensor& Tensor::div_(const Operand& other, CallSite site) const { return apply_i
 Tensor operator+(const Operand& a, const Operand& b) { return apply(kAdd, {a, b}, b.site()); }
 Tensor operator-(const Operand& a, const Operand& b) { return apply(kSub, {a, b}, b.site()); }
 Tensor operator*(const Operand& a, const Operand& b) { return apply(kMul, {a, b}, b.site()); }
-Tensor operator/(const Operand& a, const Operand& b) { return apply(kDiv, {a, b}, b.site()); }
+
+Tensor operator/(const Operand& a, const Operand& b) {
+  if (a.tensor() != nullptr || b.tensor() == nullptr || !is_recorded(*b.tensor())) return apply(kDiv, {a, b}, b.site());
+  // libtorch makes a full tensor of the number, and so that is what the graph holds.
+  const OpScope scope("div", b.site());
+  return apply(kDiv, {full_like(*b.tensor(), a.number()), b});
+}
 
 Tensor pow(const Operand& x, const Operand& exponent, CallSite site) {
   const OpScope scope("pow", site);

@@ -11,7 +11,7 @@ using namespace detail;
 namespace {
 
 /// Both ops save their tensors in this order.
-enum Slot : std::uint8_t { kInput, kWeight, kMean, kInverseDeviation };
+enum Slot : std::uint8_t { kInput, kWeight, kMean, kInverseDeviation, kRunningVariance };
 
 compute::Normalized statistics_of(const Backward& pass) {
   return {{}, array_of(pass.saved(kMean)), array_of(pass.saved(kInverseDeviation))};
@@ -59,7 +59,7 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
   }
   const Tensor grad_bias = pass.needs(2) ? grad.sum(dims) : Tensor();
   if (!training) {
-    const Tensor inverse_deviation = pass.saved(kInverseDeviation);
+    const Tensor inverse_deviation = rsqrt(pass.saved(kRunningVariance) + eps);
     const Tensor scale = weight.defined() ? inverse_deviation * weight : inverse_deviation;
     const Tensor grad_weight =
         pass.needs(1) ? ((x - pass.saved(kMean).view(channels)) * grad).sum(dims) * inverse_deviation : Tensor();
@@ -98,7 +98,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
   Tensor result = wrap(std::move(forward.out));
   if (!is_recorded(x, weight, bias)) return result;
   record("batch_norm", result, {x, weight, bias},
-         {x, weight, wrap(forward.mean), wrap(forward.inverse_deviation), running_mean, running_var},
+         {x, weight, wrap(forward.mean), save_if(training, wrap(forward.inverse_deviation)), running_var, running_mean},
          [=](const Backward& pass) { return batch_norm_gradients(pass, training, eps); });
   return result;
 }

@@ -1,0 +1,33 @@
+# Shared by the scripts in this folder. BUILD_DIR moves the build elsewhere.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=${BUILD_DIR:-$root/build}
+
+build_packages=(g++ cmake ninja-build libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev)
+# Debian and Ubuntu build oneDNN only for some processors, and tare works without it.
+case $(uname -m) in x86_64 | aarch64) build_packages+=(libdnnl-dev) ;; esac
+
+# Installs those of the named Debian packages that are missing. On other systems it only lists them.
+install_missing() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu. If the build fails, install your system's equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() sudo=()
+  for package in "$@"; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  echo "Installing with apt-get: ${missing[*]}" >&2
+  [ "$(id -u)" -eq 0 ] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Configures the build with the given CMake options, and shows CMake's output only if it fails.
+configure() {
+  local log
+  log=$(cmake -S "$root" -B "$build" -G Ninja "$@" 2>&1) || {
+    echo "$log" >&2
+    return 1
+  }
+}

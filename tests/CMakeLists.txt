@@ -1,0 +1,59 @@
+include(${PROJECT_SOURCE_DIR}/third_party/catch2.cmake)
+# Tests spend their time in the library, so their own code is built for speed of compiling.
+add_compile_options(-O0)
+
+file(GLOB case_sources CONFIGURE_DEPENDS peer/*_cases.cpp)
+add_library(peer_cases STATIC ${case_sources} peer/measure.cpp)
+target_link_libraries(peer_cases PUBLIC tare)
+add_executable(print_answers peer/print_answers.cpp)
+target_link_libraries(print_answers PRIVATE peer_cases)
+
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(tare_tests main.cpp ${test_sources})
+target_link_libraries(tare_tests PRIVATE peer_cases tare_commands Catch2::Catch2 ZLIB::ZLIB)
+target_compile_definitions(tare_tests PRIVATE TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+foreach(source IN LISTS test_sources)
+  get_filename_component(file ${source} NAME_WE)
+  string(REGEX REPLACE "_test$" "" name ${file})
+  add_test(NAME ${name} COMMAND tare_tests --filenames-as-tags "[#${file}]" --warn NoAssertions)
+endforeach()
+
+# Every public header must compile alone.
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/tare/*/*.hpp)
+foreach(header IN LISTS headers)
+  string(REGEX REPLACE ".*/include/" "" header ${header})
+  file(CONFIGURE OUTPUT alone/${header}.cpp CONTENT "#include <${header}>\n")
+  list(APPEND lone_headers ${CMAKE_CURRENT_BINARY_DIR}/alone/${header}.cpp)
+endforeach()
+add_library(lone_headers OBJECT ${lone_headers})
+target_link_libraries(lone_headers PRIVATE tare)
+
+# Every block of C++ in the manual must compile and run.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+add_custom_command(OUTPUT manual.cpp DEPENDS ${pages} extract_code.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -P ${CMAKE_CURRENT_SOURCE_DIR}/extract_code.cmake)
+add_executable(manual manual.cpp)
+target_compile_options(manual PRIVATE -Wno-unused)
+target_link_libraries(manual PRIVATE tare)
+add_test(NAME manual COMMAND manual)
+
+add_test(NAME command COMMAND tare_cli replay ${CMAKE_CURRENT_SOURCE_DIR}/data/allocator/oom_fragmentation.jsonl)
+set_tests_properties(command PROPERTIES PASS_REGULAR_EXPRESSION "first out of memory: event [0-9]+")
+
+set(FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The data set that the example's test reads")
+add_test(NAME cross_validation COMMAND cross_validation --samples 3000 --data ${FASHION_MNIST})
+set(flat_fold "  fold [^\n]*allocated 0 B[^\n]*\n")
+set_tests_properties(cross_validation PROPERTIES PASS_REGULAR_EXPRESSION
+  "fold [34]/5 [.]* OutOfMemoryError.*${flat_fold}${flat_fold}${flat_fold}${flat_fold}${flat_fold}  mean accuracy 0.[789]")
+
+# A project of its own must build against the installed package.
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
+add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+add_test(NAME package COMMAND ${CMAKE_CTEST_COMMAND}
+  --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/package ${CMAKE_CURRENT_BINARY_DIR}/package
+  --build-generator ${CMAKE_GENERATOR}
+  --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                  "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
+  --test-command fit_line)
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+set_tests_properties(package PROPERTIES FIXTURES_REQUIRED installed)

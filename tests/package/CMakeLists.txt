@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.22)
+project(fit_line CXX)
+find_package(tare REQUIRED)
+add_executable(fit_line fit_line.cpp)
+target_link_libraries(fit_line PRIVATE tare::tare)

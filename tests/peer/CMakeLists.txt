@@ -1,0 +1,10 @@
+# Builds the cases against libtorch, to measure the expected values: see docs/development.md.
+cmake_minimum_required(VERSION 3.22)
+project(peer CXX)
+file(GLOB sources *.cpp)
+add_executable(print_answers ${sources})
+set_target_properties(print_answers PROPERTIES CXX_STANDARD 20 UNITY_BUILD ON)
+target_compile_definitions(print_answers PRIVATE USE_LIBTORCH)
+target_include_directories(print_answers SYSTEM PRIVATE ${LIBTORCH}/include ${LIBTORCH}/include/torch/csrc/api/include)
+target_link_directories(print_answers PRIVATE ${LIBTORCH}/lib)
+target_link_libraries(print_answers PRIVATE torch torch_cpu c10)

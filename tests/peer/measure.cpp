@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+
+#include "cases.hpp"
+#include "live_bytes.hpp"
+
+namespace peer {
+namespace {
+
+Sizes sizes_of(const Tensor& tensor) { return tensor.sizes().vec(); }
+
+/// "f32[2,3]c length projection", where c says contiguous. NaN counts as 7, and an infinity as 11 with its sign.
+std::string digest(const Tensor& tensor) {
+  if (!tensor.defined()) return "none 0 0";
+  std::ostringstream out;
+  const auto type = tensor.scalar_type();
+  out << (type == lib::kFloat32   ? "f32"
+          : type == lib::kFloat64 ? "f64"
+          : type == lib::kInt64   ? "i64"
+          : type == lib::kBool    ? "bool"
+                                  : "u8");
+  for (const std::int64_t size : tensor.sizes()) out << ',' << size;
+  out << (tensor.is_contiguous() ? ",contiguous " : ",strided ");
+  const Tensor values = tensor.detach().to(lib::kCPU).to(lib::kFloat64).contiguous();
+  const Tensor weights = noise({values.numel()}, 99);
+  double squares = 0;
+  double projection = 0;
+  for (std::int64_t i = 0; i < values.numel(); ++i) {
+    double value = values.data_ptr<double>()[i];
+    if (!std::isfinite(value)) value = std::isnan(value) ? 7 : std::copysign(11, value);
+    squares += value * value;
+    projection += value * weights.data_ptr<float>()[i];
+  }
+  out.precision(8);
+  out << std::sqrt(squares) << ' ' << projection;
+  return out.str();
+}
+
+Tensor input_of(const Case& one, std::size_t i, lib::Device device) {
+  return noise(one.shapes[i], i + 1).to(device).clone();
+}
+
+/// The inputs are not leaves, so they live on only if the op saved them.
+std::int64_t bytes_held(const Case& one, lib::Device device, std::size_t only) {
+  const Tensor leaf = lib::zeros({}).to(device).requires_grad_();
+  const std::int64_t before = live_bytes(device);
+  Tensor result;
+  {
+    Inputs inputs;
+    for (std::size_t i = 0; i < one.shapes.size(); ++i) {
+      inputs.push_back(only == i || only == one.shapes.size() ? input_of(one, i, device) + leaf : input_of(one, i, device));
+    }
+    result = one.op(inputs);
+  }
+  result = result.sum();
+  return live_bytes(device) - before;
+}
+
+}  // namespace
+
+Tensor noise(const Sizes& sizes, std::uint64_t seed) {
+  Tensor result = lib::empty(sizes);
+  for (std::int64_t i = 0; i < result.numel(); ++i) {
+    seed = seed * 6364136223846793005ULL + 1442695040888963407ULL;
+    result.data_ptr<float>()[i] = static_cast<float>((seed ^ (seed << 21)) >> 40) / 8388608.0F - 1.0F;
+  }
+  return result;
+}
+
+Tensor noise_like(const Tensor& like, const Sizes& sizes, std::uint64_t seed) {
+  return noise(sizes, seed).to(like.device(), like.scalar_type());
+}
+
+Tensor indices(const Tensor& like, const Sizes& values) { return lib::tensor(values).to(like.device()); }
+
+std::vector<Case> all_cases() {
+  std::vector<Case> all;
+  for (const auto& part : {pointwise_cases(), shape_cases(), network_cases(), autograd_cases()}) {
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+std::string values_of(const Case& one, lib::Device device) try {
+  Inputs inputs;
+  for (std::size_t i = 0; i < one.shapes.size(); ++i) inputs.push_back(input_of(one, i, device).requires_grad_());
+  const Tensor result = one.op(inputs);
+  std::string text = digest(result);
+  if (!result.requires_grad()) return text;
+  (result * noise_like(result, sizes_of(result), 50)).sum().backward();
+  for (const Tensor& input : inputs) text += ' ' + digest(input.grad());
+  return text;
+} catch (const Refusal&) {
+  return "throws";
+}
+
+std::string lifetimes_of(const Case& one, lib::Device device) try {
+  std::string text = std::to_string(bytes_held(one, device, one.shapes.size()));
+  for (std::size_t i = 0; one.shapes.size() > 1 && i < one.shapes.size(); ++i) {
+    text += ' ' + std::to_string(bytes_held(one, device, i));
+  }
+  return text;
+} catch (const Refusal&) {
+  return "throws";
+}
+
+}  // namespace peer
