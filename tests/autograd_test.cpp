@@ -187,3 +187,31 @@ TEST_CASE("a graph a million nodes deep is differentiated and freed") {
   if (differentiate) y.backward();
   CHECK((differentiate ? x.grad() : y).item<float>() == (differentiate ? 1000001 : 1));
 }
+
+TEST_CASE("giving a leaf another shape after the forward is an error in backward") {
+  const Tensor table = tare::ones({4, 1000}).requires_grad_();
+  const Tensor rows = table.index_select(0, tare::tensor({3})).sum();
+  const Tensor constant = tare::ones(1000);
+  const Tensor normalized = tare::layer_norm(table.clone().detach().requires_grad_(), 1000, constant).sum();
+  table.set_data(tare::ones({4, 2}));
+  constant.set_data(tare::ones(2));
+  CHECK_THROWS_WITH(rows.backward(), says("new shape [4, 2]"));
+  CHECK_THROWS_WITH(normalized.backward(), says("overwritten by set_data"));
+}
+
+TEST_CASE("a user's function that saves and returns a view has the right second derivative") {
+  struct FlatExp : tare::autograd::Function<FlatExp> {
+    static Tensor forward(AutogradContext* context, const std::optional<Tensor>& x) {
+      Tensor y = x->exp().view(-1);
+      context->save_for_backward({y});
+      context->saved_data["sizes"] = x->sizes();
+      return y;
+    }
+    static Tensors backward(AutogradContext* context, const Tensors& grads) {
+      return {(grads[0] * context->get_saved_variables()[0]).view(context->saved_data["sizes"].toIntVector())};
+    }
+  };
+  const Tensor x = leaf({1});
+  tare::autograd::grad({FlatExp::apply(x) * x}, {x}, {}, true, true)[0].backward();
+  CHECK(x.grad().item<double>() == Approx(3 * 2.718281828));
+}

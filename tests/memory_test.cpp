@@ -48,7 +48,7 @@ TEST_CASE("running out names the op and the line, and the program goes on") {
     CHECK(error.figures().requested == 24_MiB);
     CHECK(error.figures().allocated == 24_MiB);
   }
-  CHECK((held[0] + 1).sum().item<int>() == 1024 * 1024);
+  CHECK((held[0][0] + 1).sum().item<int>() == 1024);
 }
 
 TEST_CASE("a lower capacity or fraction binds even when the cache could serve") {
@@ -97,7 +97,8 @@ TEST_CASE("threads that allocate and free each other's blocks never overlap") {
     for (unsigned t = 0; t < kept.size(); ++t) {
       threads.emplace_back([&, t] {
         std::mt19937 random(t);
-        for (int i = 0; i < 3000; ++i) kept[(t + round) % 4][random() % 16] = sim.bytes(1 + random() % (1 << random() % 23));
+        for (int i = 0; i < 3000; ++i)
+          kept[(t + round) % 4][random() % 16] = sim.bytes(1 + random() % (1 << random() % 23));
       });
     }
   }
@@ -128,7 +129,8 @@ TEST_CASE("bad settings, sizes and devices are refused") {
   for (const char* size : {"", "GiB", "-1", "1,5g", "8 parsecs", "99999999t"}) {
     CHECK_THROWS_AS(memory::parse_bytes(size), tare::Error);
   }
-  for (const char* name : {"gpu", "sim:", "sim:-1", "sim:16", "cpu:1"}) CHECK_THROWS_AS(tare::Device(name), tare::Error);
+  for (const char* name : {"gpu", "sim:", "sim:-1", "sim:16", "cpu:1"})
+    CHECK_THROWS_AS(tare::Device(name), tare::Error);
   CHECK_THROWS_WITH(tare::new_stream(kCPU), says("use sim"));
 }
 

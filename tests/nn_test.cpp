@@ -15,6 +15,11 @@ struct Residual : nn::Module {
         narrow(add("narrow", nn::Linear(4 * width, width, {.bias = false}))),
         gain(add_parameter("gain", tare::ones(width))) {}
 
+  void reset_parameters() override {
+    reset_layers();
+    gain.detach().fill_(1);
+  }
+
   static inline const std::string kForwardLine = line_at(1);
   Tensor forward(const Tensor& x) override { return x + gain * narrow(tare::gelu(widen(x))); }
 };
@@ -59,8 +64,37 @@ TEST_CASE("replacing a registered layer is an error, not a silently untrained la
   Residual model(2);
   model = Residual(3);
   CHECK(model.parameters()[1].is_same(model.widen.weight));
-  model.widen = nn::Linear(3, 12);
+  CHECK_THROWS_WITH(model.widen = nn::Linear(3, 12), says("cannot be replaced"));
+  model.widen = Residual(3).widen;
   CHECK_THROWS_WITH(model.parameters(), says("'widen' is no longer the one that add() returned"));
+}
+
+TEST_CASE("a Sequential's layers can be replaced and sliced") {
+  nn::Sequential model{nn::Linear(2, 8), nn::LayerNorm({8}), nn::Linear(8, 5)};
+  model.replace(2, nn::Linear(8, 3));
+  CHECK(model(tare::ones(2)).sizes() == Shape{3});
+  CHECK(model.parameters().back().sizes() == Shape{3});
+  CHECK(model.slice(0, 2)(tare::ones(2)).sizes() == Shape{8});
+  CHECK_THROWS_WITH(model.replace(3, nn::ReLU()), says("no layer 3"));
+  CHECK_THROWS_WITH(model.replace(0, model), says("contains this very module"));
+}
+
+TEST_CASE("reset_parameters refuses to let a trained parameter into the next fold") {
+  struct Scale : nn::Module {
+    nn::Parameter factor = add_parameter("factor", tare::ones(1));
+  };
+  CHECK_THROWS_WITH(Scale().reset_parameters(), says("'factor' would keep its values"));
+}
+
+TEST_CASE("a cosine schedule chains with another, and rises again after its end") {
+  const optim::SGD optimizer({tare::ones(1).requires_grad_()}, 1);
+  optim::CosineAnnealingLR cosine(optimizer, 2);
+  optim::StepLR steps(optimizer, 4, 0.1);
+  for (const double expected : {0.5, 0.0, 0.5, 0.1, 0.05}) {
+    cosine.step();
+    steps.step();
+    CHECK(cosine.get_last_lr()[0] == Approx(expected).margin(1e-12));
+  }
 }
 
 TEST_CASE("to() moves parameters and gradients in place, and leaves integer buffers integers") {
@@ -100,8 +134,10 @@ TEST_CASE("each layer passes its options to its op") {
   const Tensor x = tare::randn({2, 4, 7, 6});
   const nn::Conv2d conv(4, 2, 3, {.stride = 2, .padding = {1, 2}, .dilation = {2, 1}, .groups = 2});
   CHECK(conv(x).equal(tare::conv2d(x, conv.weight, conv.bias, 2, {1, 2}, {2, 1}, 2)));
-  CHECK(nn::MaxPool2d(3, {.stride = 2, .padding = 1, .ceil_mode = true})(x).equal(tare::max_pool2d(x, 3, 2, 1, 1, true)));
-  CHECK(nn::AvgPool2d(3, {.padding = 1, .count_include_pad = false})(x).equal(tare::avg_pool2d(x, 3, 3, 1, false, false)));
+  CHECK(
+      nn::MaxPool2d(3, {.stride = 2, .padding = 1, .ceil_mode = true})(x).equal(tare::max_pool2d(x, 3, 2, 1, 1, true)));
+  CHECK(nn::AvgPool2d(3, {.padding = 1, .count_include_pad = false})(x).equal(
+      tare::avg_pool2d(x, 3, 3, 1, false, false)));
   CHECK(nn::AdaptiveAvgPool2d({2, 3})(x).sizes() == Shape{2, 4, 2, 3});
   CHECK(nn::AdaptiveMaxPool2d(1)(x).equal(x.amax({2, 3}, true)));
   CHECK(nn::LayerNorm({7, 6}, {.eps = 0.5})(x).equal(tare::layer_norm(x, {7, 6}, {}, {}, 0.5)));
@@ -109,7 +145,8 @@ TEST_CASE("each layer passes its options to its op") {
   CHECK(nn::GELU({.approximate = "tanh"})(x).equal(tare::gelu(x, "tanh")));
   CHECK(nn::Sequential{nn::SiLU(), nn::Sigmoid(), nn::Softmax(1)}(x).equal(tare::silu(x).sigmoid().softmax(1)));
   const Tensor labels = tare::randint(4, {2, 7, 6});
-  CHECK(nn::CrossEntropyLoss({.ignore_index = 1})(x, labels).equal(nn::NLLLoss({.ignore_index = 1})(x.log_softmax(1), labels)));
+  CHECK(nn::CrossEntropyLoss({.ignore_index = 1})(x, labels).equal(
+      nn::NLLLoss({.ignore_index = 1})(x.log_softmax(1), labels)));
   CHECK(nn::MSELoss({.reduction = tare::Reduction::Sum})(x, x + 1).item<double>() == Approx(336));
   CHECK(nn::L1Loss()(x, x + 2).item<double>() == Approx(2));
   CHECK(nn::BCEWithLogitsLoss()(x * 0, x.sigmoid()).item<double>() == Approx(std::log(2)));

@@ -31,7 +31,8 @@ bool digests_agree(const std::string& got, const std::string& expected) {
   std::string our_kind;
   for (double length = 0, projection = 0, our_length = 0, our_projection = 0; theirs >> kind >> length >> projection;) {
     if (!(ours >> our_kind >> our_length >> our_projection) || our_kind != kind) return false;
-    if (std::max(std::abs(our_length - length), std::abs(our_projection - projection)) > 1e-4 * length + 1e-5) return false;
+    if (std::max(std::abs(our_length - length), std::abs(our_projection - projection)) > 1e-4 * length + 1e-5)
+      return false;
   }
   return !(ours >> our_kind);
 }

@@ -6,6 +6,7 @@ TEST_CASE("data goes in and out through vectors and pointers") {
   const tare::Device device = EACH_DEVICE();
   const Tensor x = tare::tensor(std::vector<int>{1, 2, 3, 4, 5, 6}, device).view({2, 3});
   CHECK(x.dtype() == tare::kInt64);
+  CHECK(x.to("sim")[0].to_vector<int>() == std::vector{1, 2, 3});
   CHECK(floats(x.t()) == Floats{1, 4, 2, 5, 3, 6});
   CHECK((x > 4).to_vector<bool>() == std::vector<bool>{false, false, false, false, true, true});
   CHECK(x.cpu()[1].data_ptr<std::int64_t>()[2] == 6);
@@ -77,7 +78,8 @@ TEST_CASE("float maths is within a few roundings of the standard library's") {
   check(x.tanh(), std::tanh, 1e-30);
   check(x.erf(), std::erf, 1e-30);
   check(x.sin(), std::sin, 0.1);
-  check(x.sigmoid(), [](double v) { return 1 / (1 + std::exp(-v)); }, 0);
+  check(
+      x.sigmoid(), [](double v) { return 1 / (1 + std::exp(-v)); }, 0);
 }
 
 TEST_CASE("random numbers repeat for a seed, on every device and thread count") {
@@ -114,7 +116,8 @@ TEST_CASE("random numbers have the moments of their distributions") {
 }
 
 TEST_CASE("tensors print as in Python") {
-  CHECK(to_string(tare::tensor({{1.5, -2.0}, {0.25, 30.0}})) == "tensor([[ 1.5000, -2.0000],\n        [ 0.2500, 30.0000]])");
+  CHECK(to_string(tare::tensor({{1.5, -2.0}, {0.25, 30.0}})) ==
+        "tensor([[ 1.5000, -2.0000],\n        [ 0.2500, 30.0000]])");
   CHECK(to_string(tare::ones(2, kSim).requires_grad_() * 2) == "tensor([2., 2.], device=sim:0, grad_fn=mul)");
   CHECK(to_string(tare::arange(2000)) == "tensor([   0,    1,    2, ..., 1997, 1998, 1999])");
   CHECK(to_string(tare::tensor(1e-9, tare::kFloat64)) == "tensor(1.0000e-09, dtype=float64)");
@@ -130,6 +133,8 @@ TEST_CASE("an error names the op, the user's line, the values and the remedy") {
   CHECK_THROWS_WITH(x.sum(2), says("dim 2 is out of range") && says("use -2 to 1"));
   CHECK_THROWS_WITH(x.t().view(6), says("use reshape"));
   CHECK_THROWS_WITH(x.item(), says("[2, 3], not one element"));
+  CHECK_THROWS_WITH(tare::tensor(NAN).item<int>(), says("nan does not fit"));
+  CHECK_THROWS_WITH(tare::tensor(1LL << 40).item<int>(), says("does not fit"));
   CHECK_THROWS_WITH(x.data_ptr<double>(), says("float32, not float64"));
   CHECK_THROWS_WITH(x.index_select(1, tare::tensor({3})), says("index 3 is out of range for size 3"));
   CHECK_THROWS_WITH(x.gather(1, x), says("must be int64"));

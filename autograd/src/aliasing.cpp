@@ -57,7 +57,7 @@ class Placement {
 void rebuild_history(const Tensor& view) {
   TensorImpl& impl = impl_of(view);
   Placement(impl.array, array_of(impl.base)).record_as_window(view, impl.base);
-  impl.view_version.store(impl.array.storage().version(), std::memory_order_release);
+  impl.view_version.store(impl.version(), std::memory_order_release);
 }
 
 }  // namespace
@@ -69,17 +69,17 @@ Tensor make_view(const Tensor& source, Array window, ViewKind kind) {
   // A view that was made a leaf is where its own views' gradients must end.
   const bool inherits = parent.is_view() && !parent.wants_grad;
   impl.base = inherits ? parent.base : source;
-  impl.view_kind = !grad_enabled ? ViewKind::MadeWithoutGrad : kind == ViewKind::Plain && inherits ? parent.view_kind : kind;
-  impl.view_version.store(impl.array.storage().version(), std::memory_order_relaxed);
-  impl.hides_writes = parent.hides_writes;
+  impl.view_kind = !grad_enabled                         ? ViewKind::MadeWithoutGrad
+                   : kind == ViewKind::Plain && inherits ? parent.view_kind
+                                                         : kind;
+  impl.share_version(parent);
+  impl.view_version.store(impl.version(), std::memory_order_relaxed);
   return view;
 }
 
 void refresh_view(const Tensor& view) {
   const TensorImpl& impl = impl_of(view);
-  const auto is_current = [&] {
-    return impl.view_version.load(std::memory_order_acquire) == impl.array.storage().version();
-  };
+  const auto is_current = [&] { return impl.view_version.load(std::memory_order_acquire) == impl.version(); };
   if (is_current() || !impl.is_view() || impl.wants_grad || !needs_grad(impl.base)) return;
   if (impl.view_kind == ViewKind::MadeWithoutGrad) return;
   if (impl.view_kind == ViewKind::OneOfSeveral) {
@@ -108,13 +108,14 @@ void check_recordable_write(const Tensor& target) {
 void note_write(const Tensor& target) {
   TensorImpl& impl = impl_of(target);
   impl.origin = current_origin;
-  if (!impl.hides_writes) impl.array.storage().note_write();
+  if (impl.own_version) ++*impl.own_version;
+  impl.array.storage().note_write(/*counted=*/!impl.own_version);
 }
 
 void pass_history_to_base(const Tensor& target) {
   TensorImpl& impl = impl_of(target);
   if (!impl.is_view() || !impl.grad_fn) return;
-  impl.view_version.store(impl.array.storage().version(), std::memory_order_relaxed);
+  impl.view_version.store(impl.version(), std::memory_order_relaxed);
   const Placement placement(impl.array, array_of(impl.base));
   record("write_to_view", impl.base, {impl.base, target}, {}, [placement](const Backward& pass) -> Gradients {
     const Tensor outside = placement.empty_base(pass.grad()).copy_(pass.grad());

@@ -25,6 +25,11 @@ struct Task {
   SmallVector<Tensor, 1> grads{};
   SmallVector<Task*, 3> destinations{};  ///< For each input of the node; null if no gradient is needed.
 
+  bool has_work() const {
+    return std::any_of(grads.begin(), grads.end(), [](const Tensor& grad) { return grad.defined(); }) &&
+           std::any_of(destinations.begin(), destinations.end(), [](const Task* task) { return task != nullptr; });
+  }
+
   /// Leaves go first, so that their gradients' memory is freed soonest.
   std::uint64_t priority() const { return node != nullptr ? node->sequence : UINT64_MAX; }
 };
@@ -103,7 +108,8 @@ class Engine {
     const AutoGradMode mode(create_graph);
     for (std::size_t i = 0; i < roots_.size(); ++i) ++root_tasks_[i]->waiting;
     for (std::size_t i = 0; i < roots_.size(); ++i) {
-      deliver(*root_tasks_[i], roots_[i], first_gradient(outputs[i], grad_outputs.empty() ? Tensor() : grad_outputs[i]));
+      deliver(*root_tasks_[i], roots_[i],
+              first_gradient(outputs[i], grad_outputs.empty() ? Tensor() : grad_outputs[i]));
     }
     while (!ready_.empty()) {
       Task& task = *ready_.top();
@@ -203,9 +209,10 @@ class Engine {
     if (!node.watchers.empty()) run_watchers(task);
     keep_results(task);
     Gradients gradients;
-    if (task.runs && std::any_of(task.grads.begin(), task.grads.end(), [](const Tensor& g) { return g.defined(); })) {
+    if (task.has_work()) {
       node.check_saved();
-      gradients = node.apply({node, {task.grads.data(), task.grads.size()}, {task.destinations.data(), node.inputs.size()}});
+      gradients =
+          node.apply({node, {task.grads.data(), task.grads.size()}, {task.destinations.data(), node.inputs.size()}});
     }
     task.grads.resize(0);
     if (!task.runs) return;

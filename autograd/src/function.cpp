@@ -36,7 +36,11 @@ class CustomNode final : public Node {
       const bool constant = contains(constants, result);
       // What already has a life of its own gets a stand-in, so that its history stays as it is.
       if (!contains(dirty, result) && (contains(operands, result) || result.requires_grad() || result.is_view())) {
+        const Tensor original = result;
         result = constant ? result.detach() : make_view(result, array_of(result), ViewKind::OneOfSeveral);
+        for (Tensor& tensor : to_save) {
+          if (tensor.is_same(original) && !contains(operands, original)) tensor = result;
+        }
       }
       if (constant) {
         outputs.push_back({result.sizes(), result.dtype(), result.device()});

@@ -28,7 +28,7 @@ Edge edge_of(const Tensor& tensor) {
   TensorImpl& impl = impl_of(tensor);
   if (impl.base.defined()) refresh_view(tensor);
   if (impl.grad_fn) return {impl.grad_fn, {}, impl.output};
-  return {{}, impl.wants_grad ? tensor : Tensor()};
+  return {{}, impl.wants_grad ? tensor : Tensor(), 0, impl.reshapes};
 }
 
 TensorRef save_if(bool needed, const Tensor& tensor) {
@@ -71,14 +71,14 @@ void Node::save(const Tensor& tensor) {
   if (!tensor.defined()) return saved.push_back({});
   const TensorImpl& impl = impl_of(tensor);
   if (impl.grad_fn.get() != this) return saved.push_back({tensor, impl.version()});
-  saved.push_back({wrap(impl.array), impl.array.storage().version(), static_cast<std::int32_t>(impl.output)});
+  saved.push_back({alias_of(impl), impl.version(), static_cast<std::int32_t>(impl.output)});
 }
 
 Tensor Node::unpack(std::size_t slot) {
   if (released_) check_saved();
   const Saved& one = saved[slot];
   if (one.output < 0 || !grad_enabled) return one.tensor;
-  Tensor result = wrap(array_of(one.tensor));
+  Tensor result = alias_of(impl_of(one.tensor));
   impl_of(result).grad_fn = Ref<Node>::share(this);
   impl_of(result).output = one.output;
   return result;
@@ -90,6 +90,10 @@ void Node::check_saved() const {
         "the tensors that {} saved were freed by an earlier backward(); detach() what is carried from one step to the "
         "next, or pass retain_graph = true to the first backward() if you mean to use its graph twice",
         origin);
+  }
+  for (const Edge& edge : inputs) {
+    if (!edge.leaf.defined() || impl_of(edge.leaf).reshapes == edge.leaf_reshapes) continue;
+    fail("set_data gave an input of {} the new shape {}; run the forward again", origin, edge.sizes());
   }
   for (const Saved& one : saved) {
     if (!one.tensor.defined() || impl_of(one.tensor).version() == one.version) continue;

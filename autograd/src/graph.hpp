@@ -22,6 +22,7 @@ struct Edge {
   Ref<Node> node;
   Tensor leaf;
   std::uint32_t output = 0;
+  std::uint32_t leaf_reshapes = 0;
 
   bool defined() const { return node || leaf.defined(); }
   const Shape& sizes() const;

@@ -74,9 +74,7 @@ void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph, 
 
 Tensor Tensor::detach(CallSite site) const {
   const OpScope scope("detach", site);
-  Tensor result = wrap(array_of(*this));
-  impl_of(result).hides_writes = impl_of(*this).hides_writes;
-  return result;
+  return alias_of(impl_of(*this));
 }
 
 Tensor& Tensor::detach_(CallSite site) const {
@@ -93,7 +91,7 @@ Tensor& Tensor::detach_(CallSite site) const {
 Tensor Tensor::data(CallSite site) const {
   const OpScope scope("data", site);
   Tensor result = detach();
-  impl_of(result).hides_writes = true;
+  impl_of(result).own_version = std::make_shared<std::atomic<std::uint32_t>>(0);
   return result;
 }
 
@@ -103,8 +101,15 @@ void Tensor::set_data(const Tensor& other, CallSite site) const {
   if (requires_grad()) require_floating(array_of(other), "new data of a tensor that requires a gradient");
   TensorImpl& impl = impl_of(*this);
   Array data = array_of(other);
-  // The graphs that saved this tensor compare versions, and new data is not a write to what they saved.
-  impl.version_offset = impl.version() - data.storage().version();
+  // The graphs that saved this tensor may use the new data, as in PyTorch, unless their kernels expect another shape.
+  const bool reshaped = data.sizes() != impl.array.sizes();
+  const std::uint32_t version = impl.version() + (reshaped ? 1 : 0);
+  if (reshaped) {
+    ++impl.reshapes;
+    data.storage().note_write(/*counted=*/false);
+  }
+  impl.own_version.reset();
+  impl.version_offset = version - data.storage().version();
   impl.array = std::move(data);
   impl.base.reset();
 }

@@ -51,6 +51,15 @@ Scalar Tensor::item(CallSite site) const {
   return compute::first_element(array);
 }
 
+Scalar Tensor::item_within(long double least, long double most, CallSite site) const {
+  const OpScope scope("item", site);
+  const Scalar value = item();
+  if (!(value.to<long double>() > least - 1 && value.to<long double>() < most + 1)) {
+    fail("the value {} does not fit the integer type asked for; read it as std::int64_t or double", value);
+  }
+  return value;
+}
+
 void Tensor::read_into(void* values, Dtype dtype, CallSite site) const {
   const OpScope scope("to_vector", site);
   compute::copy_into(Array(values, sizes(), contiguous_strides(sizes()), dtype), array_of(*this));
@@ -78,8 +87,8 @@ std::string to_string(const Tensor& tensor) {
   text += format_elements(array_of(tensor), text.size());
   if (tensor.numel() == 0 && tensor.dim() != 1) text += fmt::format(", size={}", to_string(tensor.sizes()));
   if (!tensor.is_cpu()) text += fmt::format(", device={}", tensor.device().str());
-  const bool looks_plain = tensor.numel() > 0 ? tensor.dtype() != kUInt8 && tensor.dtype() != kFloat64
-                                              : tensor.dtype() == kFloat32;
+  const bool looks_plain =
+      tensor.numel() > 0 ? tensor.dtype() != kUInt8 && tensor.dtype() != kFloat64 : tensor.dtype() == kFloat32;
   if (!looks_plain) text += fmt::format(", dtype={}", to_string(tensor.dtype()));
   if (const GradFn node = tensor.grad_fn()) {
     text += fmt::format(", grad_fn={}", node.name());

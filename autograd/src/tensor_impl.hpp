@@ -39,18 +39,25 @@ struct TensorImpl final : Counted {
   bool is_view() const { return base.defined() && array.shares_storage(of(base).array); }
   bool requires_grad() const { return wants_grad || grad_fn || (is_view() && of(base).requires_grad()); }
 
-  std::uint32_t version() const { return array.storage().version() + version_offset; }
+  std::uint32_t version() const {
+    return (own_version ? own_version->load() : array.storage().version()) + version_offset;
+  }
+  void share_version(const TensorImpl& other) {
+    own_version = other.own_version;
+    version_offset = other.version_offset;
+  }
 
   Array array;
   Origin origin = current_origin;
   Ref<Node> grad_fn;
-  std::uint32_t output = 0;   ///< Which of that node's outputs it is.
-  bool wants_grad = false;    ///< Set on leaves alone.
-  bool hides_writes = false;  ///< It came from Tensor::data().
+  std::uint32_t output = 0;  ///< Which of that node's outputs it is.
+  bool wants_grad = false;   ///< Set on leaves alone.
   ViewKind view_kind = ViewKind::Plain;
-  /// For a view: the storage's version when grad_fn was set. After a write, the history must be rebuilt.
+  /// For a view: the version when grad_fn was set. After a write, the history must be rebuilt.
   std::atomic<std::uint32_t> view_version{0};
   std::uint32_t version_offset = 0;  ///< Lets the version go on unbroken when set_data swaps the storage.
+  std::uint32_t reshapes = 0;        ///< Times that set_data gave it another shape.
+  std::shared_ptr<std::atomic<std::uint32_t>> own_version;  ///< For Tensor::data(), in place of the storage's.
   Tensor base;
   Tensor grad;
   std::shared_ptr<Tensor> retained_grad;  ///< In place of `grad` after retain_grad(). The node refers to it weakly.
@@ -67,6 +74,13 @@ const Array& optional_array(const Tensor& tensor);
 inline Tensor wrap(Array array) {
   if (!array.defined()) return {};
   return TensorImpl::handle(Ref<TensorImpl>::adopt(new TensorImpl(std::move(array))));
+}
+
+/// The same data and version, with no history.
+inline Tensor alias_of(const TensorImpl& impl) {
+  Tensor alias = wrap(impl.array);
+  impl_of(alias).share_version(impl);
+  return alias;
 }
 
 /// In-place methods are const, yet return a mutable handle, as libtorch's do.

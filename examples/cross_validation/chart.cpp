@@ -9,7 +9,8 @@
 
 namespace memory = tare::memory;
 
-MemoryChart::MemoryChart(tare::Device device, int folds) : device_(device), dots_per_fold_(std::max(1, 60 / folds - 1)) {
+MemoryChart::MemoryChart(tare::Device device, int folds)
+    : device_(device), dots_per_fold_(std::max(1, 60 / folds - 1)) {
   memory::reset_peak(device_);
 }
 

@@ -14,7 +14,8 @@ Flags parse_flags(int argc, char** argv) {
 
   CLI::App app("Cross-validation on Fashion-MNIST that runs out of memory, and then does not.");
   app.option_defaults()->always_capture_default();
-  app.add_option("--data", flags.data, "The folder with train-images-idx3-ubyte and train-labels-idx1-ubyte, or their .gz");
+  app.add_option("--data", flags.data,
+                 "The folder with train-images-idx3-ubyte and train-labels-idx1-ubyte, or their .gz");
   app.add_option("--folds", flags.folds, "Number of folds")->check(at_least(2));
   app.add_option("--epochs", flags.epochs, "Epochs in each fold")->check(at_least(1));
   app.add_option("--samples", flags.samples, "Use only this many images")->check(at_least(2));

@@ -35,9 +35,14 @@ Tensor prepare(const Tensor& images, tare::Device device) {
 }
 
 nn::Sequential make_model() {
-  return {nn::Conv2d(1, 16, 3, {.padding = 1}),  nn::ReLU(), nn::MaxPool2d(2),  // [16, 14, 14]
-          nn::Conv2d(16, 32, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),  // [32, 7, 7]
-          nn::Flatten(), nn::Linear(32 * 7 * 7, 10)};
+  return {nn::Conv2d(1, 16, 3, {.padding = 1}),
+          nn::ReLU(),
+          nn::MaxPool2d(2),  // [16, 14, 14]
+          nn::Conv2d(16, 32, 3, {.padding = 1}),
+          nn::ReLU(),
+          nn::MaxPool2d(2),  // [32, 7, 7]
+          nn::Flatten(),
+          nn::Linear(32 * 7 * 7, 10)};
 }
 
 void train(const nn::Sequential& model, const data::Subset& samples, const Flags& flags, MemoryChart& chart) {

@@ -158,13 +158,13 @@ struct LogitLoss : Floating {
 
 #undef TARE_CALL
 
-using All = TypeList<Add, Sub, Mul, Div, Neg, AddProduct, ScaledProduct, ScaledDifference, SquaredDifference, Normalize,
-                     Maximum, Minimum, Clamp, Where, MaskedFill, Equal, NotEqual, Less, LessEqual, Greater,
-                     GreaterEqual, LogicalAnd, LogicalOr, BitwiseAnd, BitwiseOr, BitwiseXor, Floor, Ceil, Round,
-                     Reciprocal, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Erf, ExpOfDifference, Square, Cube,
-                     Relu, ReluBackward, LeakyRelu, LeakyReluBackward, Tanh, TanhBackward, Sigmoid, SigmoidBackward,
-                     Silu, LogSoftmaxBackward, Sign, Abs, Pow, SiluBackward, Gelu, GeluBackward, GeluTanh,
-                     GeluTanhBackward, LogitLoss>;
+using All =
+    TypeList<Add, Sub, Mul, Div, Neg, AddProduct, ScaledProduct, ScaledDifference, SquaredDifference, Normalize,
+             Maximum, Minimum, Clamp, Where, MaskedFill, Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual,
+             LogicalAnd, LogicalOr, BitwiseAnd, BitwiseOr, BitwiseXor, Floor, Ceil, Round, Reciprocal, Sqrt, Rsqrt, Exp,
+             Expm1, Log, Log1p, Sin, Cos, Tan, Erf, ExpOfDifference, Square, Cube, Relu, ReluBackward, LeakyRelu,
+             LeakyReluBackward, Tanh, TanhBackward, Sigmoid, SigmoidBackward, Silu, LogSoftmaxBackward, Sign, Abs, Pow,
+             SiluBackward, Gelu, GeluBackward, GeluTanh, GeluTanhBackward, LogitLoss>;
 
 }  // namespace fn
 

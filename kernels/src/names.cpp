@@ -20,6 +20,7 @@ std::string to_string(const Scalar& scalar) {
   return scalar.type() == kInt64 ? fmt::to_string(scalar.toLong()) : fmt::to_string(scalar.toDouble());
 }
 
+std::ostream& operator<<(std::ostream& out, const Scalar& scalar) { return out << to_string(scalar); }
 std::ostream& operator<<(std::ostream& out, Dtype dtype) { return out << to_string(dtype); }
 std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << to_string(shape); }
 

@@ -35,10 +35,9 @@ struct SquaredDeviation : Sum<T> {
 template <class T, bool Largest>
 struct Extreme {
   using Total = T;
-  static constexpr T kWorst =
-      std::is_floating_point_v<T>
-          ? (Largest ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::infinity())
-          : (Largest ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max());
+  static constexpr T kWorst = std::is_floating_point_v<T>
+                                  ? (Largest ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::infinity())
+                                  : (Largest ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max());
   TARE_HD static T identity() { return kWorst; }
   TARE_HD static T lift(T x, T /*center*/, std::int64_t /*index*/) { return x; }
   TARE_HD static T merge(T a, T b) { return Largest ? fn::Maximum::call(a, b) : fn::Minimum::call(a, b); }

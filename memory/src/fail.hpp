@@ -12,9 +12,10 @@ namespace tare::detail {
 /// Throws an Error that starts with the running op and the user's line.
 [[noreturn]] void throw_error(const std::string& message);
 
+/// Numbers and text stay as they are, though they convert to a Shape and a Device.
 template <class T>
 decltype(auto) printable(const T& value) {
-  if constexpr (requires { to_string(value); } && !std::is_convertible_v<T, std::string>) {
+  if constexpr (requires { to_string(value); } && !std::is_arithmetic_v<T> && !std::is_convertible_v<T, std::string>) {
     return to_string(value);
   } else {
     return (value);

@@ -60,7 +60,8 @@ class File {
     Tensor result = empty(sizes, detail::dtype_of<T>());
     read<Stored>(result.data_ptr<T>(), result.numel());
     // Reading to the end also verifies gzip's checksum.
-    if (char extra = 0; read_bytes(&extra, 1)) fail("{} has more data than its shape {} needs; it is damaged", path_, sizes);
+    if (char extra = 0; read_bytes(&extra, 1))
+      fail("{} has more data than its shape {} needs; it is damaged", path_, sizes);
     return result;
   }
 
@@ -87,9 +88,11 @@ Tensor read_idx(const std::string& path, CallSite site) {
   file.read<std::uint8_t>(magic.data(), magic.size());
   const auto [first, second, type, dims] = magic;
   if (first != 0 || second != 0) {
-    fail("{} is not an IDX file: it starts with {:02x} {:02x}, not 00 00; if it is an archive, unpack it", path, first, second);
+    fail("{} is not an IDX file: it starts with {:02x} {:02x}, not 00 00; if it is an archive, unpack it", path, first,
+         second);
   }
-  if (dims > detail::kMaxDims) fail("{} claims {} dims, but the limit is {}; it is damaged", path, dims, detail::kMaxDims);
+  if (dims > detail::kMaxDims)
+    fail("{} claims {} dims, but the limit is {}; it is damaged", path, dims, detail::kMaxDims);
   Shape sizes;
   sizes.resize(dims);
   file.read<std::uint32_t>(sizes.data(), dims);

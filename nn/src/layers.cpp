@@ -57,7 +57,8 @@ Conv2d::Conv2d(std::int64_t in_channels, std::int64_t out_channels, const Shape&
     : LayerOf("Conv2d"), options_(options) {
   const OpScope scope("Conv2d", site);
   if (options.groups < 1 || in_channels % options.groups != 0 || out_channels % options.groups != 0) {
-    fail("groups is {}, but must be positive and divide both {} and {} channels", options.groups, in_channels, out_channels);
+    fail("groups is {}, but must be positive and divide both {} and {} channels", options.groups, in_channels,
+         out_channels);
   }
   if (kernel_size.empty() || kernel_size.size() > 2) fail("the kernel size is {}; give one number or two", kernel_size);
   weight = add_parameter("weight",

@@ -40,7 +40,8 @@ namespace {
 
 using List = NamedTensors ModuleState::*;
 
-void collect(const ModuleState& state, std::initializer_list<List> lists, const std::string& prefix, NamedTensors& out) {
+void collect(const ModuleState& state, std::initializer_list<List> lists, const std::string& prefix,
+             NamedTensors& out) {
   for (const List list : lists) {
     for (const auto& [name, tensor] : state.*list) out.emplace_back(prefix + name, tensor);
   }
@@ -69,15 +70,16 @@ void check_name(const ModuleState& state, const std::string& name) {
     return std::any_of(list.begin(), list.end(), [&](const auto& entry) { return entry.first == name; });
   };
   const auto is_named = [&](const ModuleState::Member& member) { return member.name == name; };
-  if (has(state.parameters) || has(state.buffers) || std::any_of(state.children.begin(), state.children.end(), is_named)) {
+  if (has(state.parameters) || has(state.buffers) ||
+      std::any_of(state.children.begin(), state.children.end(), is_named)) {
     fail("the module already has something named '{}'; choose another name", name);
   }
 }
 
 bool contains(const ModuleState& outer, const ModuleState& inner) {
   return &outer == &inner || std::any_of(outer.children.begin(), outer.children.end(), [&](const auto& member) {
-           return contains(ModuleState::of(*member.child.module), inner);
-         });
+    return contains(ModuleState::of(*member.child.module), inner);
+  });
 }
 
 /// A tensor and its gradient move together or not at all.
@@ -101,7 +103,17 @@ void move_in_place(const Tensor& tensor, const TensorOptions& options) {
 }  // namespace
 
 Module::Module() : state_(std::make_shared<ModuleState>()) {}
-Module::Module(const Module& other) : state_(share_or_clone(other.state_)) {}
+Module::Module(const Module& other) : state_(share_or_clone(other.state_)), is_member_(other.is_member_) {}
+
+Module& Module::operator=(const Module& other) {
+  if (this == &other) return *this;
+  if (is_member_ && !other.is_member_) {
+    fail("a layer that add() returned cannot be replaced; pass the new one to its owner's constructor");
+  }
+  state_ = other.state_;
+  is_member_ = other.is_member_;
+  return *this;
+}
 
 Tensor Module::operator()(const Tensor& x, CallSite site) const {
   // In the user's own forward, its own lines count.
@@ -155,6 +167,14 @@ void Module::requires_grad_(bool wanted) {
 }
 
 void Module::reset_parameters() {
+  if (!state_->parameters.empty()) {
+    fail("the module's own parameter '{}' would keep its values; override reset_parameters() to set it",
+         state_->parameters[0].first);
+  }
+  reset_layers();
+}
+
+void Module::reset_layers() {
   for (const ModuleState::Member& member : state_->children) ModuleState::checked(member).reset_parameters();
 }
 
@@ -177,8 +197,12 @@ StoreThisInAnNnParameter Module::add_buffer(const std::string& name, const Tenso
 
 void Module::add_child(const std::string& name, Child child, bool is_member) {
   check_name(*state_, name);
-  if (contains(*child.module->state_, *state_)) fail("the layer '{}' contains this very module; add a clone", name);
+  check_child(name, child);
   state_->children.push_back({name, std::move(child), is_member});
+}
+
+void Module::check_child(const std::string& name, const Child& child) const {
+  if (contains(*child.module->state_, *state_)) fail("the layer '{}' contains this very module; add a clone", name);
 }
 
 }  // namespace nn

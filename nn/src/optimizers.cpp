@@ -156,7 +156,8 @@ void Optimizer::add_param_group(const OptimizerParamGroup& group, CallSite site)
   decltype(state_->slots) added;
   for (const Tensor& parameter : group.params()) {
     if (!parameter.is_leaf()) {
-      fail("a parameter was made by {}, so it gets no gradient; call requires_grad_() after that op", parameter.origin());
+      fail("a parameter was made by {}, so it gets no gradient; call requires_grad_() after that op",
+           parameter.origin());
     }
     if (state_->slots.contains(&impl_of(parameter)) || !added.try_emplace(&impl_of(parameter)).second) {
       fail("the parameter of shape {} is listed twice; list each once", parameter.sizes());

@@ -37,9 +37,14 @@ CosineAnnealingLR::CosineAnnealingLR(const Optimizer& optimizer, std::int64_t t_
   if (t_max < 1) detail::fail("CosineAnnealingLR: t_max is {}, but must be positive", t_max);
 }
 
-double CosineAnnealingLR::rate(std::int64_t steps, double initial, double /*current*/) const {
-  const double angle = std::numbers::pi * static_cast<double>(steps) / static_cast<double>(t_max_);
-  return eta_min_ + (initial - eta_min_) * (1 + std::cos(angle)) / 2;
+// It scales the current rate, as PyTorch's does, so that schedules can be chained.
+double CosineAnnealingLR::rate(std::int64_t steps, double initial, double current) const {
+  const auto height = [&](std::int64_t step) {
+    return (1 + std::cos(std::numbers::pi * static_cast<double>(step) / static_cast<double>(t_max_))) / 2;
+  };
+  const bool leaves_bottom = (steps - 1) % t_max_ == 0 && (steps - 1) / t_max_ % 2 == 1;
+  if (leaves_bottom) return current + (initial - eta_min_) * height(steps);
+  return eta_min_ + (current - eta_min_) * height(steps) / height(steps - 1);
 }
 
 }  // namespace tare::optim

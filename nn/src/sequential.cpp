@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <tare/nn/sequential.hpp>
 
 #include "memory/src/fail.hpp"
@@ -12,6 +14,19 @@ Module& Sequential::operator[](std::size_t index) const {
   return *state_->children[index].child.module;
 }
 
+void Sequential::replace_child(std::size_t index, Child child) {
+  (*this)[index];
+  check_child(state_->children[index].name, child);
+  state_->children[index].child = std::move(child);
+}
+
+Sequential Sequential::slice(std::size_t begin, std::size_t end) const {
+  Sequential part;
+  for (std::size_t i = begin; i < std::min(end, size()); ++i) part.state_->children.push_back(state_->children[i]);
+  part.state_->training = is_training();
+  return part;
+}
+
 Tensor Sequential::compute(const Tensor& x) const {
   Tensor result = x;
   for (const auto& member : state_->children) result = (*member.child.module)(result);
@@ -20,7 +35,8 @@ Tensor Sequential::compute(const Tensor& x) const {
 
 void Sequential::fail_type(std::size_t index) const {
   const char* type = detail::ModuleState::of((*this)[index]).layer_type;
-  detail::fail("layer {} of the Sequential is {}; ask for that type", index, type != nullptr ? type : "a module of yours");
+  detail::fail("layer {} of the Sequential is {}; ask for that type", index,
+               type != nullptr ? type : "a module of yours");
 }
 
 }  // namespace tare::nn

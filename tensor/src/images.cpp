@@ -58,7 +58,8 @@ Convolution plan_convolution(const Array& in, const Array& weight, const Array& 
   require_alike(in, weight);
   require_alike(in, bias);
   if (weight.dim() != 4 || weight.numel() == 0) {
-    fail("the weight has the shape {}, but must be [out channels, in channels / groups, rows, columns]", weight.sizes());
+    fail("the weight has the shape {}, but must be [out channels, in channels / groups, rows, columns]",
+         weight.sizes());
   }
   if (groups < 1 || weight.size(0) % groups != 0) {
     fail("groups is {}, but must be positive and divide the {} output channels", groups, weight.size(0));
@@ -92,7 +93,8 @@ Array convolve_backward_input(const Convolution& conv, const Array& grad, const 
   require_alike(grad, weight);
   Array out = images_of(conv, conv.in_channels, &Window::input, conv.dtype, grad.device());
   if (conv.batch == 0) return out;
-  backend_of(grad.device()).convolve_backward_input(conv, contiguous(grad).data(), contiguous(weight).data(), out.data());
+  backend_of(grad.device())
+      .convolve_backward_input(conv, contiguous(grad).data(), contiguous(weight).data(), out.data());
   return out;
 }
 
@@ -126,14 +128,16 @@ Extremes max_pool(const Pooling& pool, const Array& in) {
   Extremes out{images_of(pool, pool.channels, &Window::output, pool.dtype, in.device()),
                images_of(pool, pool.channels, &Window::output, kInt64, in.device())};
   if (out.values.numel() == 0) return out;
-  backend_of(in.device()).max_pool(pool, contiguous(in).data(), out.values.data(), as<std::int64_t>(out.indices.data()));
+  backend_of(in.device())
+      .max_pool(pool, contiguous(in).data(), out.values.data(), as<std::int64_t>(out.indices.data()));
   return out;
 }
 
 Array max_pool_backward(const Pooling& pool, const Array& grad, const Array& indices) {
   Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
   if (pool.batch == 0) return out;
-  backend_of(grad.device()).max_pool_backward(pool, contiguous(grad).data(), as<std::int64_t>(indices.data()), out.data());
+  backend_of(grad.device())
+      .max_pool_backward(pool, contiguous(grad).data(), as<std::int64_t>(indices.data()), out.data());
   return out;
 }
 

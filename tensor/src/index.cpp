@@ -19,7 +19,8 @@ Indexing describe_indexing(const Array& dense, const Array& indexed, std::int64_
                .stride = indexed.stride(dim),
                .limit = indexed.size(dim)};
   const auto continues_row = [&](std::int64_t d) {
-    return index.size(d) == 1 || (index.stride(d) == 0 && dense.stride(d) == job.width && indexed.stride(d) == job.width);
+    return index.size(d) == 1 ||
+           (index.stride(d) == 0 && dense.stride(d) == job.width && indexed.stride(d) == job.width);
   };
   std::int64_t last = index.dim() - 1;
   for (; last > dim && continues_row(last); --last) job.width *= index.size(last);
@@ -58,6 +59,7 @@ Array gather(const Array& in, std::int64_t dim, const Array& index) {
 }
 
 Array scatter_sum(const Array& values, std::int64_t dim, const Array& index, const Shape& sizes) {
+  require_index(index, values.device());
   Array out = full(sizes, 0, values.dtype(), values.device());
   if (index.numel() == 0) return out;
   backend_of(out.device())

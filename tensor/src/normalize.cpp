@@ -43,8 +43,8 @@ Normalized layer_norm(const Array& in, const Shape& shape, const Array& weight, 
   require_shape(in, bias, shape, "bias");
   Shape per_row = in.sizes();
   std::fill(per_row.end() - shape.size(), per_row.end(), 1);
-  Normalized result{{in.sizes(), in.dtype(), in.device()}, {per_row, in.dtype(), in.device()},
-                    {per_row, in.dtype(), in.device()}};
+  Normalized result{
+      {in.sizes(), in.dtype(), in.device()}, {per_row, in.dtype(), in.device()}, {per_row, in.dtype(), in.device()}};
   if (in.numel() == 0) return result;
   const Rows rows{in.dtype(), result.mean.numel(), checked_numel(shape)};
   backend_of(in.device())
@@ -91,9 +91,9 @@ Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, c
   const Array spread = norm.training ? variance(in, result.mean, dims, false, 0) : norm.running_var;
   result.inverse_deviation = map<fn::Rsqrt>({map<fn::Add>({spread, norm.eps})});
   const Array shift = bias.defined() ? per_channel(bias, in) : Array();
-  map_into<fn::Normalize>(result.out, {in, per_channel(result.mean, in),
-                                       per_channel(times_weight(result.inverse_deviation, weight), in),
-                                       bias.defined() ? Term(shift) : Term(0)});
+  map_into<fn::Normalize>(
+      result.out, {in, per_channel(result.mean, in), per_channel(times_weight(result.inverse_deviation, weight), in),
+                   bias.defined() ? Term(shift) : Term(0)});
   if (norm.training && has_running && count > 0) {
     const Array mean_step = map<fn::Mul>({result.mean, norm.momentum});
     const Array variance_step = map<fn::Mul>({spread, norm.momentum * count / (count - 1)});

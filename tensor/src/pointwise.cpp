@@ -93,8 +93,8 @@ Array map(const Functor& functor, Terms terms) {
   const auto strides = [&] {
     return strides_in_order(common.sizes, memory_order(common.sizes, {common.arrays.data(), common.count}));
   };
-  Array out =
-      common.all_contiguous ? Array(common.sizes, out_dtype, device) : Array(common.sizes, strides(), out_dtype, device);
+  Array out = common.all_contiguous ? Array(common.sizes, out_dtype, device)
+                                    : Array(common.sizes, strides(), out_dtype, device);
   launch(functor, dtype, out, terms);
   return out;
 }

@@ -27,8 +27,8 @@ class Storage final : public Counted {
   /// Counts in-place writes, so that the graph can tell when something that it saved has changed.
   std::uint32_t version() const { return version_.load(std::memory_order_relaxed); }
 
-  void note_write() {
-    version_.fetch_add(1, std::memory_order_relaxed);
+  void note_write(bool counted = true) {
+    if (counted) version_.fetch_add(1, std::memory_order_relaxed);
     writer_op_.store(current_origin.op, std::memory_order_relaxed);
     writer_file_.store(current_origin.site.file, std::memory_order_relaxed);
     writer_line_.store(current_origin.site.line, std::memory_order_relaxed);

@@ -49,7 +49,8 @@ std::int64_t bytes_held(const Case& one, lib::Device device, std::size_t only) {
   {
     Inputs inputs;
     for (std::size_t i = 0; i < one.shapes.size(); ++i) {
-      inputs.push_back(only == i || only == one.shapes.size() ? input_of(one, i, device) + leaf : input_of(one, i, device));
+      inputs.push_back(only == i || only == one.shapes.size() ? input_of(one, i, device) + leaf
+                                                              : input_of(one, i, device));
     }
     result = one.op(inputs);
   }

@@ -17,11 +17,10 @@ using T = const Terms&;
 template <class F, Tensor (*Curvature)(const Tensor&)>
 struct Slope {
   static Tensor of(const Tensor& grad, const Tensor& at) {
-    static constexpr Pointwise kOp = {
-        "activation_backward",
-        kFunctor<F>,
-        {{{kA | kB, [](T t) { return of(t.grad, *t.b.tensor()); }},
-          {kA | kB, [](T t) { return t.grad * t.a * Curvature(*t.b.tensor()); }}}}};
+    static constexpr Pointwise kOp = {"activation_backward",
+                                      kFunctor<F>,
+                                      {{{kA | kB, [](T t) { return of(t.grad, *t.b.tensor()); }},
+                                        {kA | kB, [](T t) { return t.grad * t.a * Curvature(*t.b.tensor()); }}}}};
     return apply(kOp, {grad, at});
   }
   static constexpr Pointwise::Partial kFromInput = {kA, [](T t) { return of(t.grad, t.x); }};
@@ -54,25 +53,37 @@ constexpr Pointwise kGelu = {"gelu", kFunctor<fn::Gelu>, {Slope<fn::GeluBackward
 constexpr Pointwise kGeluTanh = {
     "gelu", kFunctor<fn::GeluTanh>, {Slope<fn::GeluTanhBackward, gelu_tanh_curvature>::kFromInput}};
 
-constexpr Pointwise kReluBackward = {
-    "relu_backward",
-    kFunctor<fn::ReluBackward>,
-    {{{kB, [](T t) { return apply(kReluBackward, {t.grad, t.b}); }}, {kB, zero_gradient}}}};
-constexpr Pointwise kRelu = {
-    "relu", kFunctor<fn::Relu>, {{{kResult, [](T t) { return apply(kReluBackward, {t.grad, t.y}); }}}}};
+constexpr Pointwise kReluBackward = {"relu_backward",
+                                     kFunctor<fn::ReluBackward>,
+                                     {{{kB,
+                                        [](T t) {
+                                          return apply(kReluBackward, {t.grad, t.b});
+                                        }},
+                                       {kB, zero_gradient}}}};
+constexpr Pointwise kRelu = {"relu", kFunctor<fn::Relu>, {{{kResult, [](T t) {
+                                                              return apply(kReluBackward, {t.grad, t.y});
+                                                            }}}}};
 
-constexpr Pointwise kLeakyBackward = {
-    "leaky_relu_backward",
-    kFunctor<fn::LeakyReluBackward>,
-    {{{kB, [](T t) { return apply(kLeakyBackward, {t.grad, t.b, t.c}); }}, {kB, zero_gradient}}}};
+constexpr Pointwise kLeakyBackward = {"leaky_relu_backward",
+                                      kFunctor<fn::LeakyReluBackward>,
+                                      {{{kB,
+                                         [](T t) {
+                                           return apply(kLeakyBackward, {t.grad, t.b, t.c});
+                                         }},
+                                        {kB, zero_gradient}}}};
 constexpr Pointwise kLeakyRelu = {
-    "leaky_relu", kFunctor<fn::LeakyRelu>, {{{kA, [](T t) { return apply(kLeakyBackward, {t.grad, t.x, t.b}); }}}}};
+    "leaky_relu", kFunctor<fn::LeakyRelu>, {{{kA, [](T t) {
+                                                return apply(kLeakyBackward, {t.grad, t.x, t.b});
+                                              }}}}};
 // Unless the slope is negative, the result has the input's sign, and so the in-place form needs no copy.
 constexpr Pointwise kLeakyReluInPlace = {
-    "leaky_relu", kFunctor<fn::LeakyRelu>, {{{kResult, [](T t) { return apply(kLeakyBackward, {t.grad, t.y, t.b}); }}}}};
+    "leaky_relu", kFunctor<fn::LeakyRelu>, {{{kResult, [](T t) {
+                                                return apply(kLeakyBackward, {t.grad, t.y, t.b});
+                                              }}}}};
 
-constexpr Pointwise kDropout = {
-    "dropout", kFunctor<fn::ScaledProduct>, {{{kB, [](T t) { return apply(kDropout, {t.grad, t.b, t.c}); }}}}};
+constexpr Pointwise kDropout = {"dropout", kFunctor<fn::ScaledProduct>, {{{kB, [](T t) {
+                                                                             return apply(kDropout, {t.grad, t.b, t.c});
+                                                                           }}}}};
 
 }  // namespace
 

@@ -16,7 +16,8 @@ constexpr Pointwise::Partial kPassOn = {kNothing, [](T t) { return t.grad; }};
 
 constexpr Pointwise kAdd = {"add", kFunctor<fn::Add>, {kPassOn, kPassOn}};
 constexpr Pointwise kSub = {"sub", kFunctor<fn::Sub>, {{kPassOn, {kNothing, [](T t) { return -t.grad; }}}}};
-constexpr Pointwise kAddScaled = {"add", kFunctor<fn::AddProduct>, {{kPassOn, {kNothing, [](T t) { return t.grad * t.c; }}}}};
+constexpr Pointwise kAddScaled = {
+    "add", kFunctor<fn::AddProduct>, {{kPassOn, {kNothing, [](T t) { return t.grad * t.c; }}}}};
 
 // Each factor is needed only for the other's gradient.
 constexpr Pointwise kMul = {
@@ -84,8 +85,17 @@ constexpr Pointwise kClamp = {"clamp",
                                 {kA | kB | kC, [](T t) { return only_where(t, (t.a < t.b) & (t.b < t.c)); }},
                                 {kA | kB | kC, [](T t) { return only_where(t, (t.a > t.c) | (t.c < t.b)); }}}}};
 
-void require_a_bound(const Bound& min, const Bound& max) {
+/// A number that is copied into a uint8 result must fit, where one that is added may wrap.
+void require_fitting(const Operand& x, const Operand& other) {
+  if (x.tensor() == nullptr || other.tensor() != nullptr || other.number().type() != kInt64) return;
+  compute::require_representable(other.number(), x.tensor()->dtype());
+}
+
+const Pointwise& clamp_for(const Tensor& x, const Bound& min, const Bound& max) {
   if (!min && !max) fail("neither bound is given; pass min, max or both");
+  if (min) require_fitting(x, *min);
+  if (max) require_fitting(x, *max);
+  return min && max ? kClamp : min ? kClampMin : kClampMax;
 }
 
 constexpr Pointwise kWhere = {
@@ -107,7 +117,8 @@ void require_mask(const Tensor& mask) {
 Operand filler_for(const Tensor& x, const Tensor& mask, const Operand& value, Tensor& converted) {
   require_mask(mask);
   if (value.tensor() != nullptr) {
-    if (value.tensor()->dim() != 0) fail("the value has the shape {}, but must be 0-d; use where", value.tensor()->sizes());
+    if (value.tensor()->dim() != 0)
+      fail("the value has the shape {}, but must be 0-d; use where", value.tensor()->sizes());
     return converted = value.tensor()->to(x.dtype());
   }
   compute::require_representable(value.number(), x.dtype());
@@ -143,10 +154,14 @@ Tensor& Tensor::sub_(const Operand& other, const Scalar& alpha, CallSite site) c
 }
 
 Tensor mul(const Operand& x, const Operand& other, CallSite site) { return apply(kMul, {x, other}, site); }
-Tensor& Tensor::mul_(const Operand& other, CallSite site) const { return apply_in_place("mul_", kMul, {*this, other}, site); }
+Tensor& Tensor::mul_(const Operand& other, CallSite site) const {
+  return apply_in_place("mul_", kMul, {*this, other}, site);
+}
 
 Tensor div(const Operand& x, const Operand& other, CallSite site) { return apply(kDiv, {x, other}, site); }
-Tensor& Tensor::div_(const Operand& other, CallSite site) const { return apply_in_place("div_", kDiv, {*this, other}, site); }
+Tensor& Tensor::div_(const Operand& other, CallSite site) const {
+  return apply_in_place("div_", kDiv, {*this, other}, site);
+}
 
 Tensor operator+(const Operand& a, const Operand& b) { return apply(kAdd, {a, b}, b.site()); }
 Tensor operator-(const Operand& a, const Operand& b) { return apply(kSub, {a, b}, b.site()); }
@@ -182,34 +197,28 @@ Tensor& Tensor::square_(CallSite site) const {
 Tensor maximum(const Operand& x, const Operand& other, CallSite site) { return apply(kMaximum, {x, other}, site); }
 Tensor minimum(const Operand& x, const Operand& other, CallSite site) { return apply(kMinimum, {x, other}, site); }
 
-Tensor clamp_min(const Tensor& x, const Operand& min, CallSite site) { return apply(kClampMin, {x, min}, site); }
-Tensor clamp_max(const Tensor& x, const Operand& max, CallSite site) { return apply(kClampMax, {x, max}, site); }
-
-Tensor& Tensor::clamp_min_(const Operand& min, CallSite site) const {
-  return apply_in_place("clamp_", kClampMin, {*this, min}, site);
-}
-
-Tensor& Tensor::clamp_max_(const Operand& max, CallSite site) const {
-  return apply_in_place("clamp_", kClampMax, {*this, max}, site);
-}
-
 Tensor clamp(const Tensor& x, const Bound& min, const Bound& max, CallSite site) {
   const OpScope scope("clamp", site);
-  require_a_bound(min, max);
-  if (min && max) return apply(kClamp, {x, *min, *max});
-  return min ? clamp_min(x, *min) : clamp_max(x, *max);
+  const Pointwise& op = clamp_for(x, min, max);
+  return apply(op, {x, min ? *min : *max, max ? *max : *min});
 }
 
 Tensor& Tensor::clamp_(const Bound& min, const Bound& max, CallSite site) const {
   const OpScope scope("clamp_", site);
-  require_a_bound(min, max);
-  if (min && max) return apply_in_place("clamp_", kClamp, {*this, *min, *max}, site);
-  return min ? clamp_min_(*min) : clamp_max_(*max);
+  const Pointwise& op = clamp_for(*this, min, max);
+  return apply_in_place("clamp_", op, {*this, min ? *min : *max, max ? *max : *min}, site);
 }
+
+Tensor clamp_min(const Tensor& x, const Operand& min, CallSite site) { return clamp(x, min, {}, site); }
+Tensor clamp_max(const Tensor& x, const Operand& max, CallSite site) { return clamp(x, {}, max, site); }
+Tensor& Tensor::clamp_min_(const Operand& min, CallSite site) const { return clamp_(min, {}, site); }
+Tensor& Tensor::clamp_max_(const Operand& max, CallSite site) const { return clamp_({}, max, site); }
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b, CallSite site) {
   const OpScope scope("where", site);
   require_mask(condition);
+  require_fitting(a, b);
+  require_fitting(b, a);
   return apply(kWhere, {condition, a, b});
 }
 

@@ -20,7 +20,9 @@ Tensor ne(const Operand& x, const Operand& other, CallSite site) { return test<f
 Tensor lt(const Operand& x, const Operand& other, CallSite site) { return test<fn::Less>("lt", x, other, site); }
 Tensor le(const Operand& x, const Operand& other, CallSite site) { return test<fn::LessEqual>("le", x, other, site); }
 Tensor gt(const Operand& x, const Operand& other, CallSite site) { return test<fn::Greater>("gt", x, other, site); }
-Tensor ge(const Operand& x, const Operand& other, CallSite site) { return test<fn::GreaterEqual>("ge", x, other, site); }
+Tensor ge(const Operand& x, const Operand& other, CallSite site) {
+  return test<fn::GreaterEqual>("ge", x, other, site);
+}
 
 Tensor operator==(const Operand& a, const Operand& b) { return eq(a, b, b.site()); }
 Tensor operator!=(const Operand& a, const Operand& b) { return ne(a, b, b.site()); }

@@ -89,7 +89,8 @@ Tensor stack(const Tensors& tensors, std::int64_t dim, CallSite site) {
   Tensors layers;
   for (const Tensor& tensor : tensors) {
     if (tensor.sizes() != tensors[0].sizes()) {
-      fail("the shapes {} and {} differ; stack needs equal ones, and cat joins others", tensors[0].sizes(), tensor.sizes());
+      fail("the shapes {} and {} differ; stack needs equal ones, and cat joins others", tensors[0].sizes(),
+           tensor.sizes());
     }
     layers.push_back(tensor.unsqueeze(dim));
   }

@@ -91,7 +91,9 @@ Tensor eye(std::int64_t rows, std::int64_t columns, const TensorOptions& options
   return result;
 }
 
-Tensor arange(const Scalar& end, const TensorOptions& options, CallSite site) { return arange(0, end, 1, options, site); }
+Tensor arange(const Scalar& end, const TensorOptions& options, CallSite site) {
+  return arange(0, end, 1, options, site);
+}
 
 Tensor arange(const Scalar& start, const Scalar& end, const TensorOptions& options, CallSite site) {
   return arange(start, end, 1, options, site);

@@ -10,7 +10,8 @@ namespace tare {
 
 using namespace detail;
 
-Tensor detail::take(const char* name, const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& also_saved) {
+Tensor detail::take(const char* name, const Tensor& x, std::int64_t dim, const Tensor& index,
+                    const Tensor& also_saved) {
   Tensor result = wrap(compute::gather(array_of(x), dim, array_of(index)));
   if (!is_recorded(x)) return result;
   record(name, result, {x}, {index, also_saved}, [dim](const Backward& pass) -> Gradients {

@@ -155,7 +155,8 @@ Tensor nll_loss(const Tensor& x, const Tensor& target, const Tensor& weight, Red
 Tensor cross_entropy_loss(const Tensor& x, const Tensor& target, const Tensor& weight, Reduction reduction,
                           std::int64_t ignore_index, double label_smoothing, CallSite site) {
   const OpScope scope("cross_entropy", site);
-  if (!(label_smoothing >= 0 && label_smoothing <= 1)) fail("label_smoothing is {}, but must be 0 to 1", label_smoothing);
+  if (!(label_smoothing >= 0 && label_smoothing <= 1))
+    fail("label_smoothing is {}, but must be 0 to 1", label_smoothing);
   check_class_weights(x, weight);
   const std::int64_t dim = class_dim(x);
   const double share = label_smoothing / static_cast<double>(x.size(dim));

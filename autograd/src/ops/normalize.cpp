@@ -30,7 +30,8 @@ SlowGradients differentiable_gradients(const Tensor& grad, const Tensor& x, cons
   const Tensor inverse_deviation = rsqrt(average(square(centered)) + eps);
   const Tensor normalized = centered * inverse_deviation;
   const Tensor scaled = weight.defined() ? grad * weight : grad;
-  return {(scaled - average(scaled) - normalized * average(scaled * normalized)) * inverse_deviation, grad * normalized};
+  return {(scaled - average(scaled) - normalized * average(scaled * normalized)) * inverse_deviation,
+          grad * normalized};
 }
 
 Gradients layer_norm_gradients(const Backward& pass, const Shape& shape, double eps) {
@@ -42,8 +43,9 @@ Gradients layer_norm_gradients(const Backward& pass, const Shape& shape, double 
     const SlowGradients slow = differentiable_gradients(pass.grad(), x, weight, dims, eps);
     return {slow.input, slow.weight_terms, pass.grad()};
   }
-  const compute::NormGradients fused = compute::layer_norm_backward(
-      array_of(pass.grad()), array_of(x), optional_array(weight), statistics_of(pass), shape, pass.needs(0), pass.needs(1));
+  const compute::NormGradients fused =
+      compute::layer_norm_backward(array_of(pass.grad()), array_of(x), optional_array(weight), statistics_of(pass),
+                                   shape, pass.needs(0), pass.needs(1));
   return {wrap(fused.in), wrap(fused.weight), pass.grad()};
 }
 
@@ -66,11 +68,12 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
     return {pass.needs(0) ? grad * scale.view(channels) : Tensor(), grad_weight, grad_bias};
   }
   if (grad_enabled) {
-    const SlowGradients slow = differentiable_gradients(grad, x, weight.defined() ? weight.view(channels) : weight, dims, eps);
+    const SlowGradients slow =
+        differentiable_gradients(grad, x, weight.defined() ? weight.view(channels) : weight, dims, eps);
     return {slow.input, slow.weight_terms.sum(dims), grad_bias};
   }
-  const compute::NormGradients fused =
-      compute::batch_norm_backward(array_of(grad), array_of(x), optional_array(weight), statistics_of(pass), pass.needs(0));
+  const compute::NormGradients fused = compute::batch_norm_backward(array_of(grad), array_of(x), optional_array(weight),
+                                                                    statistics_of(pass), pass.needs(0));
   return {wrap(fused.in), wrap(fused.weight), grad_bias};
 }
 
@@ -83,7 +86,8 @@ Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& 
       compute::layer_norm(array_of(x), normalized_shape, optional_array(weight), optional_array(bias), eps);
   Tensor result = wrap(std::move(forward.out));
   if (!is_recorded(x, weight, bias)) return result;
-  record("layer_norm", result, {x, weight, bias}, {x, weight, wrap(forward.mean), wrap(forward.inverse_deviation), bias},
+  record("layer_norm", result, {x, weight, bias},
+         {x, weight, wrap(forward.mean), wrap(forward.inverse_deviation), bias},
          [=](const Backward& pass) { return layer_norm_gradients(pass, normalized_shape, eps); });
   return result;
 }

@@ -57,7 +57,9 @@ class PointwiseNode final : public Node {
   Gradients apply(const Backward& pass) override {
     std::array<Tensor, kMostOperands + 1> tensors;
     for (std::size_t slot = 0; slot < saved.size(); ++slot) tensors[slot] = pass.saved(slot);
-    const auto operand = [&](std::size_t i) { return tensors[i].defined() ? Operand(tensors[i]) : Operand(numbers_[i]); };
+    const auto operand = [&](std::size_t i) {
+      return tensors[i].defined() ? Operand(tensors[i]) : Operand(numbers_[i]);
+    };
     const Terms terms{pass.grad(), tensors[0], tensors[inputs.size()], operand(0), operand(1), operand(2)};
     Gradients gradients;
     for (std::size_t i = 0; i < inputs.size(); ++i) {

@@ -69,7 +69,8 @@ Tensor batched(const Tensor& a, const Tensor& b) {
     Shape sizes = batch;
     sizes.append(matrices.sizes().end() - 2, matrices.sizes().end());
     const Tensor expanded = sizes == matrices.sizes() ? matrices : matrices.expand(sizes);
-    return expanded.dim() == 3 ? expanded : expanded.reshape({checked_numel(batch), matrices.size(-2), matrices.size(-1)});
+    return expanded.dim() == 3 ? expanded
+                               : expanded.reshape({checked_numel(batch), matrices.size(-2), matrices.size(-1)});
   };
   Shape sizes = batch;
   if (a.dim() > 1) sizes.push_back(a.size(-2));
@@ -89,8 +90,8 @@ void require_dims(const Tensor& a, const Tensor& b, std::int64_t dims) {
 Tensor matmul(const Tensor& x, const Tensor& other, CallSite site) {
   const OpScope scope("matmul", site);
   if (x.dim() == 0 || other.dim() == 0 || x.size(-1) != other.size(other.dim() == 1 ? 0 : -2)) {
-    fail("the shapes {} and {} cannot be multiplied; they must be [..., m, k] or [k], and [..., k, n] or [k]", x.sizes(),
-         other.sizes());
+    fail("the shapes {} and {} cannot be multiplied; they must be [..., m, k] or [k], and [..., k, n] or [k]",
+         x.sizes(), other.sizes());
   }
   if (other.dim() <= 2 && (x.dim() <= 2 || should_fold(x, other))) return fold(x, other);
   if (x.dim() == 1 && should_fold(flipped(other), x)) return fold(flipped(other), x);

@@ -36,8 +36,8 @@ struct Reduced {
 };
 
 Tensor total(const char* name, const Tensor& x, const Reduced& dims, Dtype dtype, double divisor) {
-  Tensor result = wrap(
-      compute::reduce(Reducer::Sum, array_of(x), dims.set, {.keepdim = dims.keepdim, .dtype = dtype, .divisor = divisor}));
+  Tensor result = wrap(compute::reduce(Reducer::Sum, array_of(x), dims.set,
+                                       {.keepdim = dims.keepdim, .dtype = dtype, .divisor = divisor}));
   if (!is_recorded(x)) return result;
   record(name, result, {x}, {}, [dims, divisor](const Backward& pass) -> Gradients {
     return dims.aligned(divisor == 1 ? pass.grad() : pass.grad() / divisor, pass).expand(pass.input_sizes());

@@ -1,3 +1,5 @@
+#include "tensor/src/views.hpp"
+
 #include <algorithm>
 
 #include <tare/autograd/factories.hpp>
@@ -6,7 +8,6 @@
 #include "memory/src/fail.hpp"
 #include "tensor/src/copy.hpp"
 #include "tensor/src/reduce.hpp"
-#include "tensor/src/views.hpp"
 
 namespace tare {
 
@@ -72,7 +73,8 @@ Tensor flatten(const Tensor& x, std::int64_t start_dim, std::int64_t end_dim, Ca
   const OpScope scope("flatten", site);
   const std::int64_t first = wrap_dim(start_dim, x.dim());
   const std::int64_t last = wrap_dim(end_dim, x.dim());
-  if (first > last) fail("start_dim {} comes after end_dim {} in the shape {}; swap them", start_dim, end_dim, x.sizes());
+  if (first > last)
+    fail("start_dim {} comes after end_dim {} in the shape {}; swap them", start_dim, end_dim, x.sizes());
   if (x.dim() == 0) return reshape(x, 1);
   if (first == last) return x;
   Shape sizes = x.sizes();
@@ -159,7 +161,8 @@ Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_
   const std::int64_t size = x.size(dim);
   const std::int64_t first = start < 0 ? start + size : start;
   if (first < 0 || length < 0 || length > size - first) {
-    fail("{} elements from {} do not fit in dim {} of the shape {}; use slice, which clips", length, start, dim, x.sizes());
+    fail("{} elements from {} do not fit in dim {} of the shape {}; use slice, which clips", length, start, dim,
+         x.sizes());
   }
   return slice(x, dim, first, first + length);
 }

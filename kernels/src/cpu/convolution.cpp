@@ -30,8 +30,14 @@ class Unfolding {
         for (std::int64_t f = 0; bias != nullptr && f < filters_; ++f) {
           std::fill_n(out + tile.out + f * out_plane_, tile.pixels, bias[tile.filter + f]);
         }
-        multiply(Gemm<T>{filters_, tile.pixels, taps_, {weight + tile.filter * taps_, taps_}, {columns, tile.pixels},
-                         out + tile.out, out_plane_, bias != nullptr});
+        multiply(Gemm<T>{filters_,
+                         tile.pixels,
+                         taps_,
+                         {weight + tile.filter * taps_, taps_},
+                         {columns, tile.pixels},
+                         out + tile.out,
+                         out_plane_,
+                         bias != nullptr});
       });
     });
   }
@@ -41,8 +47,14 @@ class Unfolding {
     parallel_for(conv_.batch * conv_.groups, taps_ * out_plane_, [&](std::int64_t begin, std::int64_t end) {
       std::fill(out + begin * channels_ * in_plane_, out + end * channels_ * in_plane_, T{});
       for_each_tile(begin * tiles_per_group_, end * tiles_per_group_, [&](const Tile& tile, T* columns) {
-        multiply(Gemm<T>{taps_, tile.pixels, filters_, {weight + tile.filter * taps_, taps_, true},
-                         {grad + tile.out, out_plane_}, columns, tile.pixels, false});
+        multiply(Gemm<T>{taps_,
+                         tile.pixels,
+                         filters_,
+                         {weight + tile.filter * taps_, taps_, true},
+                         {grad + tile.out, out_plane_},
+                         columns,
+                         tile.pixels,
+                         false});
         for_each_stretch(tile, [&](std::int64_t column, std::int64_t pixel, std::int64_t length) {
           for (std::int64_t i = 0; i < length; ++i) out[pixel + i * conv_.columns.stride] += columns[column + i];
         });
@@ -54,8 +66,14 @@ class Unfolding {
     const auto add_tiles = [&](std::int64_t begin, std::int64_t end, T* partial) {
       for_each_tile(begin, end, [&](const Tile& tile, T* columns) {
         unfold(tile, in, columns);
-        multiply(Gemm<T>{filters_, taps_, tile.pixels, {grad + tile.out, out_plane_}, {columns, tile.pixels, true},
-                         partial + tile.filter * taps_, taps_, true});
+        multiply(Gemm<T>{filters_,
+                         taps_,
+                         tile.pixels,
+                         {grad + tile.out, out_plane_},
+                         {columns, tile.pixels, true},
+                         partial + tile.filter * taps_,
+                         taps_,
+                         true});
       });
     };
     parallel_accumulate(tile_count(), tile_elements_, out, conv_.out_channels * taps_, add_tiles);
@@ -130,9 +148,8 @@ class Unfolding {
 
 void CpuBackend::convolve(const Convolution& conv, const void* in, const void* weight, const void* bias, void* out) {
   if (onednn::convolve(conv, in, weight, bias, out)) return;
-  with_floating_type(conv.dtype, [&]<class T>(T) {
-    Unfolding<T>(conv).forward(as<T>(in), as<T>(weight), as<T>(bias), as<T>(out));
-  });
+  with_floating_type(
+      conv.dtype, [&]<class T>(T) { Unfolding<T>(conv).forward(as<T>(in), as<T>(weight), as<T>(bias), as<T>(out)); });
 }
 
 void CpuBackend::convolve_backward_input(const Convolution& conv, const void* grad, const void* weight, void* out) {

@@ -26,7 +26,8 @@ template <class Body>
 void parallel_parts(int parts, std::int64_t count, const Body& body) {
   if (parts == 1) return body(0, std::int64_t{0}, count);
   const auto share = [&](int part) { body(part, count * part / parts, count * (part + 1) / parts); };
-  run_parts(parts, [](const void* erased, int part) { (*static_cast<decltype(&share)>(erased))(part); }, &share);
+  run_parts(
+      parts, [](const void* erased, int part) { (*static_cast<decltype(&share)>(erased))(part); }, &share);
 }
 
 /// Calls `body(begin, end)` over [0, count), on as many threads as the work pays for.

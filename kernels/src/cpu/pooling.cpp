@@ -51,17 +51,18 @@ void keep_larger(T& best, Index& best_at, T value, Index at) {
 template <class T>
 void max_pool_any(const Pooling& pool, const T* in, T* out, std::int64_t* indices) {
   const std::int64_t width = pool.columns.input;
-  for_each_window(pool, kNothing, [=](std::int64_t plane, std::int64_t position, const Span& rows, const Span& columns) {
-    T best = -std::numeric_limits<T>::infinity();
-    std::int64_t best_at = rows.begin * width + columns.begin;
-    for (std::int64_t y = rows.begin; y < rows.end; y += pool.rows.dilation) {
-      for (std::int64_t x = columns.begin; x < columns.end; x += pool.columns.dilation) {
-        keep_larger(best, best_at, in[plane + y * width + x], y * width + x);
-      }
-    }
-    out[position] = best;
-    indices[position] = best_at;
-  });
+  for_each_window(pool, kNothing,
+                  [=](std::int64_t plane, std::int64_t position, const Span& rows, const Span& columns) {
+                    T best = -std::numeric_limits<T>::infinity();
+                    std::int64_t best_at = rows.begin * width + columns.begin;
+                    for (std::int64_t y = rows.begin; y < rows.end; y += pool.rows.dilation) {
+                      for (std::int64_t x = columns.begin; x < columns.end; x += pool.columns.dilation) {
+                        keep_larger(best, best_at, in[plane + y * width + x], y * width + x);
+                      }
+                    }
+                    out[position] = best;
+                    indices[position] = best_at;
+                  });
 }
 
 bool halves(const Window& window) {
@@ -120,13 +121,15 @@ void CpuBackend::max_pool_backward(const Pooling& pool, const void* grad, const 
 
 void CpuBackend::average_pool(const Pooling& pool, const void* in, void* out) {
   with_floating_type(pool.dtype, [&]<class T>(T) {
-    for_each_window(pool, kNothing, [=](std::int64_t plane, std::int64_t position, const Span& rows, const Span& columns) {
-      T sum = 0;
-      for (std::int64_t y = rows.begin; y < rows.end; ++y) {
-        for (std::int64_t x = columns.begin; x < columns.end; ++x) sum += as<T>(in)[plane + y * pool.columns.input + x];
-      }
-      as<T>(out)[position] = sum / static_cast<T>(pool.divisor_of(rows, columns));
-    });
+    for_each_window(pool, kNothing,
+                    [=](std::int64_t plane, std::int64_t position, const Span& rows, const Span& columns) {
+                      T sum = 0;
+                      for (std::int64_t y = rows.begin; y < rows.end; ++y) {
+                        for (std::int64_t x = columns.begin; x < columns.end; ++x)
+                          sum += as<T>(in)[plane + y * pool.columns.input + x];
+                      }
+                      as<T>(out)[position] = sum / static_cast<T>(pool.divisor_of(rows, columns));
+                    });
   });
 }
 
@@ -136,7 +139,8 @@ void CpuBackend::average_pool_backward(const Pooling& pool, const void* grad, vo
     for_each_window(pool, clear, [=](std::int64_t plane, std::int64_t position, const Span& rows, const Span& columns) {
       const T share = as<T>(grad)[position] / static_cast<T>(pool.divisor_of(rows, columns));
       for (std::int64_t y = rows.begin; y < rows.end; ++y) {
-        for (std::int64_t x = columns.begin; x < columns.end; ++x) as<T>(out)[plane + y * pool.columns.input + x] += share;
+        for (std::int64_t x = columns.begin; x < columns.end; ++x)
+          as<T>(out)[plane + y * pool.columns.input + x] += share;
       }
     });
   });

@@ -46,7 +46,8 @@ class Reduction {
     totals.fill(R::identity());
     BlockBuffer buffer;
     for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
-      const auto* x = static_cast<const T*>(view_block(data, job_.in.dtype, job_.reduced, first, count, kDtype, buffer));
+      const auto* x =
+          static_cast<const T*>(view_block(data, job_.in.dtype, job_.reduced, first, count, kDtype, buffer));
       std::array<Total, kTotals> ways = totals;
       std::int64_t i = 0;
       for (; i + kTotals <= count; i += kTotals) {
@@ -93,7 +94,8 @@ class Reduction {
       for (std::int64_t i = 0; i < count; ++i) centers[i] = center(first + i);
       for (std::int64_t j = 0; j < job_.length; ++j) {
         void* data = advance(job_.in.data, job_.in.dtype, offset_at(job_.reduced, j));
-        const auto* x = static_cast<const T*>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
+        const auto* x =
+            static_cast<const T*>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
         for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], R::lift(x[i], centers[i], j));
       }
       store(first, count, totals.data());

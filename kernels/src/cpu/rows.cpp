@@ -25,7 +25,8 @@ T sum_of(std::int64_t length, const Term& term) {
 
 template <class T>
 void exponentiate(std::int64_t count, T* out, const T* in) {
-  map_packets(count, [](auto x) { return fn::Exp::call(x); }, out, in);
+  map_packets(
+      count, [](auto x) { return fn::Exp::call(x); }, out, in);
 }
 
 /// Calls `body(offset, rows)` on groups of rows, so that short rows share their packets of exp().

@@ -16,6 +16,20 @@ class CustomNode;
 
 namespace autograd {
 
+/// A number, read as from a Scalar, or a list of sizes.
+class SavedValue : public Scalar {
+ public:
+  using Scalar::Scalar;
+  SavedValue(const Scalar& number = {}) : Scalar(number) {}
+  SavedValue(const Shape& sizes) : sizes_(sizes.vec()) {}
+  SavedValue(std::vector<std::int64_t> sizes) : sizes_(std::move(sizes)) {}
+
+  const std::vector<std::int64_t>& toIntVector() const { return sizes_; }
+
+ private:
+  std::vector<std::int64_t> sizes_;
+};
+
 /// Carries what a Function's forward leaves for its backward.
 class AutogradContext {
  public:
@@ -28,8 +42,8 @@ class AutogradContext {
   /// Names the inputs that forward wrote in place. It must return them.
   void mark_dirty(Tensors inputs) { dirty_ = std::move(inputs); }
 
-  /// For numbers.
-  std::map<std::string, Scalar> saved_data;
+  /// For numbers and shapes. Tensors go through save_for_backward, where backward() can free them.
+  std::map<std::string, SavedValue> saved_data;
 
  private:
   friend class detail::CustomNode;
@@ -58,6 +72,8 @@ struct CustomCall {
   void add(const Argument& argument) {
     if constexpr (std::is_same_v<Argument, Tensors>) {
       for (const Tensor& tensor : argument) add(tensor);
+    } else if constexpr (std::is_same_v<Argument, std::optional<Tensor>>) {
+      add(argument.value_or(Tensor()));
     } else if constexpr (std::is_base_of_v<Tensor, Argument>) {
       positions.push_back(arguments++);
       inputs.push_back(argument);
@@ -97,7 +113,8 @@ class Function {
  private:
   template <class... Arguments>
   static auto call(CallSite site, const Arguments&... arguments) {
-    detail::CustomCall custom{[](AutogradContext* context, Tensors& grads) { return Derived::backward(context, grads); }};
+    detail::CustomCall custom{
+        [](AutogradContext* context, Tensors& grads) { return Derived::backward(context, grads); }};
     (custom.add(arguments), ...);
     Tensors outputs =
         custom.run([&](AutogradContext* context) { return Tensors{Derived::forward(context, arguments...)}; }, site);

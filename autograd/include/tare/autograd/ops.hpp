@@ -66,7 +66,8 @@ Tensor isnan(const Tensor& x, CallSite site = {});
 Tensor isinf(const Tensor& x, CallSite site = {});
 Tensor isfinite(const Tensor& x, CallSite site = {});
 bool equal(const Tensor& x, const Tensor& other, CallSite site = {});
-bool allclose(const Tensor& x, const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false, CallSite site = {});
+bool allclose(const Tensor& x, const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false,
+              CallSite site = {});
 
 // Views, which share the storage. reshape and flatten copy when they must.
 Tensor reshape(const Tensor& x, const Shape& sizes, CallSite site = {});
@@ -79,7 +80,8 @@ Tensor squeeze(const Tensor& x, const Shape& dims, CallSite site = {});
 Tensor unsqueeze(const Tensor& x, std::int64_t dim, CallSite site = {});
 Tensor select(const Tensor& x, std::int64_t dim, std::int64_t index, CallSite site = {});
 Tensor narrow(const Tensor& x, std::int64_t dim, std::int64_t start, std::int64_t length, CallSite site = {});
-Tensor slice(const Tensor& x, std::int64_t dim = 0, Position start = {}, Position end = {}, std::int64_t step = 1, CallSite site = {});
+Tensor slice(const Tensor& x, std::int64_t dim = 0, Position start = {}, Position end = {}, std::int64_t step = 1,
+             CallSite site = {});
 Tensors split(const Tensor& x, std::int64_t size, std::int64_t dim = 0, CallSite site = {});
 Tensors split_with_sizes(const Tensor& x, const Shape& sizes, std::int64_t dim = 0, CallSite site = {});
 Tensors chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim = 0, CallSite site = {});
@@ -91,9 +93,11 @@ Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite s
 
 // Reductions. Without dims, or with an empty list, they reduce all.
 Tensor sum(const Tensor& x, std::optional<Dtype> dtype = {}, CallSite site = {});
-Tensor sum(const Tensor& x, const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {});
+Tensor sum(const Tensor& x, const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {},
+           CallSite site = {});
 Tensor mean(const Tensor& x, std::optional<Dtype> dtype = {}, CallSite site = {});
-Tensor mean(const Tensor& x, const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {});
+Tensor mean(const Tensor& x, const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {},
+            CallSite site = {});
 Tensor max(const Tensor& x, CallSite site = {});
 Tensor max(const Tensor& x, const Tensor& other, CallSite site = {});
 ValuesAndIndices max(const Tensor& x, std::int64_t dim, bool keepdim = false, CallSite site = {});

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -63,18 +64,23 @@ class Tensor {
   Scalar item(CallSite site = {}) const;
   template <class T>
   T item(CallSite site = {}) const {
-    return item(site).to<T>();
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      return item_within(std::numeric_limits<T>::min(), std::numeric_limits<T>::max(), site).template to<T>();
+    } else {
+      return item(site).to<T>();
+    }
   }
   /// The elements in row-major order, converted to T, from any device.
   template <class T>
   std::vector<T> to_vector(CallSite site = {}) const {
-    using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+    constexpr bool kDirect = std::is_floating_point_v<T> || std::is_same_v<T, std::uint8_t>;
+    using Stored = std::conditional_t<kDirect, T, std::int64_t>;
     std::vector<Stored> values(static_cast<std::size_t>(numel()));
-    read_into(values.data(), detail::dtype_of<T>(), site);
-    if constexpr (std::is_same_v<T, bool>) {
-      return {values.begin(), values.end()};
-    } else {
+    (std::is_same_v<T, bool> ? ne(0, site) : *this).read_into(values.data(), detail::dtype_of<Stored>(), site);
+    if constexpr (std::is_same_v<T, Stored>) {
       return values;
+    } else {
+      return std::vector<T>(values.begin(), values.end());
     }
   }
   /// The first element, in the device's memory. T must be the tensor's dtype.
@@ -86,7 +92,9 @@ class Tensor {
 
   // Copies, which keep the history. `to` and `contiguous` return this same tensor if there is nothing to do.
   Tensor to(const TensorOptions& options, bool non_blocking = false, bool copy = false, CallSite site = {}) const;
-  Tensor to(Device device, Dtype dtype, CallSite site = {}) const { return to(tare::dtype(dtype).device(device), false, false, site); }
+  Tensor to(Device device, Dtype dtype, CallSite site = {}) const {
+    return to(tare::dtype(dtype).device(device), false, false, site);
+  }
   Tensor to(const Tensor& like, CallSite site = {}) const { return to(like.options(), false, false, site); }
   Tensor cpu(CallSite site = {}) const { return to(kCPU, false, false, site); }
   Tensor clone(CallSite site = {}) const;
@@ -119,7 +127,8 @@ class Tensor {
   template <class Hook>
   unsigned register_hook(Hook hook, CallSite site = {}) const {
     if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
-      return add_hook([observe = std::move(hook)](const Tensor& grad) mutable { return observe(grad), Tensor(); }, site);
+      return add_hook([observe = std::move(hook)](const Tensor& grad) mutable { return observe(grad), Tensor(); },
+                      site);
     } else {
       return add_hook(std::move(hook), site);
     }
@@ -177,17 +186,25 @@ class Tensor {
   Tensor& operator/=(const Operand& other) const { return div_(other, other.site()); }
 
   // The ops of ops.hpp.
-  Tensor add(const Operand& other, const Scalar& alpha = 1, CallSite site = {}) const { return tare::add(*this, other, alpha, site); }
-  Tensor sub(const Operand& other, const Scalar& alpha = 1, CallSite site = {}) const { return tare::sub(*this, other, alpha, site); }
+  Tensor add(const Operand& other, const Scalar& alpha = 1, CallSite site = {}) const {
+    return tare::add(*this, other, alpha, site);
+  }
+  Tensor sub(const Operand& other, const Scalar& alpha = 1, CallSite site = {}) const {
+    return tare::sub(*this, other, alpha, site);
+  }
   Tensor mul(const Operand& other, CallSite site = {}) const { return tare::mul(*this, other, site); }
   Tensor div(const Operand& other, CallSite site = {}) const { return tare::div(*this, other, site); }
   Tensor pow(const Operand& exponent, CallSite site = {}) const { return tare::pow(*this, exponent, site); }
   Tensor maximum(const Operand& other, CallSite site = {}) const { return tare::maximum(*this, other, site); }
   Tensor minimum(const Operand& other, CallSite site = {}) const { return tare::minimum(*this, other, site); }
-  Tensor clamp(const Bound& min, const Bound& max = {}, CallSite site = {}) const { return tare::clamp(*this, min, max, site); }
+  Tensor clamp(const Bound& min, const Bound& max = {}, CallSite site = {}) const {
+    return tare::clamp(*this, min, max, site);
+  }
   Tensor clamp_min(const Operand& min, CallSite site = {}) const { return tare::clamp_min(*this, min, site); }
   Tensor clamp_max(const Operand& max, CallSite site = {}) const { return tare::clamp_max(*this, max, site); }
-  Tensor masked_fill(const Tensor& mask, const Operand& value, CallSite site = {}) const { return tare::masked_fill(*this, mask, value, site); }
+  Tensor masked_fill(const Tensor& mask, const Operand& value, CallSite site = {}) const {
+    return tare::masked_fill(*this, mask, value, site);
+  }
   Tensor neg(CallSite site = {}) const { return tare::neg(*this, site); }
   Tensor abs(CallSite site = {}) const { return tare::abs(*this, site); }
   Tensor sign(CallSite site = {}) const { return tare::sign(*this, site); }
@@ -223,46 +240,99 @@ class Tensor {
   Tensor isinf(CallSite site = {}) const { return tare::isinf(*this, site); }
   Tensor isfinite(CallSite site = {}) const { return tare::isfinite(*this, site); }
   bool equal(const Tensor& other, CallSite site = {}) const { return tare::equal(*this, other, site); }
-  bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false, CallSite site = {}) const { return tare::allclose(*this, other, rtol, atol, equal_nan, site); }
+  bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false,
+                CallSite site = {}) const {
+    return tare::allclose(*this, other, rtol, atol, equal_nan, site);
+  }
 
   Tensor reshape(const Shape& sizes, CallSite site = {}) const { return tare::reshape(*this, sizes, site); }
-  Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1, CallSite site = {}) const { return tare::flatten(*this, start_dim, end_dim, site); }
-  Tensor transpose(std::int64_t dim0, std::int64_t dim1, CallSite site = {}) const { return tare::transpose(*this, dim0, dim1, site); }
+  Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1, CallSite site = {}) const {
+    return tare::flatten(*this, start_dim, end_dim, site);
+  }
+  Tensor transpose(std::int64_t dim0, std::int64_t dim1, CallSite site = {}) const {
+    return tare::transpose(*this, dim0, dim1, site);
+  }
   Tensor t(CallSite site = {}) const { return tare::t(*this, site); }
   Tensor permute(const Shape& dims, CallSite site = {}) const { return tare::permute(*this, dims, site); }
   Tensor squeeze(CallSite site = {}) const { return tare::squeeze(*this, site); }
   Tensor squeeze(const Shape& dims, CallSite site = {}) const { return tare::squeeze(*this, dims, site); }
   Tensor unsqueeze(std::int64_t dim, CallSite site = {}) const { return tare::unsqueeze(*this, dim, site); }
-  Tensor select(std::int64_t dim, std::int64_t index, CallSite site = {}) const { return tare::select(*this, dim, index, site); }
-  Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length, CallSite site = {}) const { return tare::narrow(*this, dim, start, length, site); }
-  Tensor slice(std::int64_t dim = 0, Position start = {}, Position end = {}, std::int64_t step = 1, CallSite site = {}) const { return tare::slice(*this, dim, start, end, step, site); }
-  Tensors split(std::int64_t size, std::int64_t dim = 0, CallSite site = {}) const { return tare::split(*this, size, dim, site); }
-  Tensors split_with_sizes(const Shape& sizes, std::int64_t dim = 0, CallSite site = {}) const { return tare::split_with_sizes(*this, sizes, dim, site); }
-  Tensors chunk(std::int64_t chunks, std::int64_t dim = 0, CallSite site = {}) const { return tare::chunk(*this, chunks, dim, site); }
+  Tensor select(std::int64_t dim, std::int64_t index, CallSite site = {}) const {
+    return tare::select(*this, dim, index, site);
+  }
+  Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length, CallSite site = {}) const {
+    return tare::narrow(*this, dim, start, length, site);
+  }
+  Tensor slice(std::int64_t dim = 0, Position start = {}, Position end = {}, std::int64_t step = 1,
+               CallSite site = {}) const {
+    return tare::slice(*this, dim, start, end, step, site);
+  }
+  Tensors split(std::int64_t size, std::int64_t dim = 0, CallSite site = {}) const {
+    return tare::split(*this, size, dim, site);
+  }
+  Tensors split(const Shape& sizes, std::int64_t dim = 0, CallSite site = {}) const {
+    return split_with_sizes(sizes, dim, site);
+  }
+  Tensors split_with_sizes(const Shape& sizes, std::int64_t dim = 0, CallSite site = {}) const {
+    return tare::split_with_sizes(*this, sizes, dim, site);
+  }
+  Tensors chunk(std::int64_t chunks, std::int64_t dim = 0, CallSite site = {}) const {
+    return tare::chunk(*this, chunks, dim, site);
+  }
   Tensors unbind(std::int64_t dim = 0, CallSite site = {}) const { return tare::unbind(*this, dim, site); }
 
-  Tensor index_select(std::int64_t dim, const Tensor& index, CallSite site = {}) const { return tare::index_select(*this, dim, index, site); }
-  Tensor gather(std::int64_t dim, const Tensor& index, CallSite site = {}) const { return tare::gather(*this, dim, index, site); }
+  Tensor index_select(std::int64_t dim, const Tensor& index, CallSite site = {}) const {
+    return tare::index_select(*this, dim, index, site);
+  }
+  Tensor gather(std::int64_t dim, const Tensor& index, CallSite site = {}) const {
+    return tare::gather(*this, dim, index, site);
+  }
 
   Tensor sum(std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::sum(*this, dtype, site); }
-  Tensor sum(const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::sum(*this, dims, keepdim, dtype, site); }
+  Tensor sum(const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {}) const {
+    return tare::sum(*this, dims, keepdim, dtype, site);
+  }
   Tensor mean(std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::mean(*this, dtype, site); }
-  Tensor mean(const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::mean(*this, dims, keepdim, dtype, site); }
+  Tensor mean(const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {}) const {
+    return tare::mean(*this, dims, keepdim, dtype, site);
+  }
   Tensor max(CallSite site = {}) const { return tare::max(*this, site); }
   Tensor max(const Tensor& other, CallSite site = {}) const { return tare::max(*this, other, site); }
-  ValuesAndIndices max(std::int64_t dim, bool keepdim = false, CallSite site = {}) const { return tare::max(*this, dim, keepdim, site); }
+  ValuesAndIndices max(std::int64_t dim, bool keepdim = false, CallSite site = {}) const {
+    return tare::max(*this, dim, keepdim, site);
+  }
   Tensor min(CallSite site = {}) const { return tare::min(*this, site); }
   Tensor min(const Tensor& other, CallSite site = {}) const { return tare::min(*this, other, site); }
-  ValuesAndIndices min(std::int64_t dim, bool keepdim = false, CallSite site = {}) const { return tare::min(*this, dim, keepdim, site); }
-  Tensor amax(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::amax(*this, dims, keepdim, site); }
-  Tensor amin(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::amin(*this, dims, keepdim, site); }
-  Tensor all(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::all(*this, dims, keepdim, site); }
-  Tensor any(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::any(*this, dims, keepdim, site); }
-  Tensor argmax(Position dim = {}, bool keepdim = false, CallSite site = {}) const { return tare::argmax(*this, dim, keepdim, site); }
-  Tensor argmin(Position dim = {}, bool keepdim = false, CallSite site = {}) const { return tare::argmin(*this, dim, keepdim, site); }
-  Tensor var(const Shape& dims = {}, bool unbiased = true, bool keepdim = false, CallSite site = {}) const { return tare::var(*this, dims, unbiased, keepdim, site); }
-  Tensor std(const Shape& dims = {}, bool unbiased = true, bool keepdim = false, CallSite site = {}) const { return tare::std(*this, dims, unbiased, keepdim, site); }
-  Tensor norm(double p = 2, const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const { return tare::norm(*this, p, dims, keepdim, site); }
+  ValuesAndIndices min(std::int64_t dim, bool keepdim = false, CallSite site = {}) const {
+    return tare::min(*this, dim, keepdim, site);
+  }
+  Tensor amax(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const {
+    return tare::amax(*this, dims, keepdim, site);
+  }
+  Tensor amin(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const {
+    return tare::amin(*this, dims, keepdim, site);
+  }
+  Tensor all(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const {
+    return tare::all(*this, dims, keepdim, site);
+  }
+  Tensor any(const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const {
+    return tare::any(*this, dims, keepdim, site);
+  }
+  Tensor argmax(Position dim = {}, bool keepdim = false, CallSite site = {}) const {
+    return tare::argmax(*this, dim, keepdim, site);
+  }
+  Tensor argmin(Position dim = {}, bool keepdim = false, CallSite site = {}) const {
+    return tare::argmin(*this, dim, keepdim, site);
+  }
+  Tensor var(const Shape& dims = {}, bool unbiased = true, bool keepdim = false, CallSite site = {}) const {
+    return tare::var(*this, dims, unbiased, keepdim, site);
+  }
+  Tensor std(const Shape& dims = {}, bool unbiased = true, bool keepdim = false, CallSite site = {}) const {
+    return tare::std(*this, dims, unbiased, keepdim, site);
+  }
+  Tensor norm(double p = 2, const Shape& dims = {}, bool keepdim = false, CallSite site = {}) const {
+    return tare::norm(*this, p, dims, keepdim, site);
+  }
   Tensor softmax(std::int64_t dim, CallSite site = {}) const { return tare::softmax(*this, dim, site); }
   Tensor log_softmax(std::int64_t dim, CallSite site = {}) const { return tare::log_softmax(*this, dim, site); }
 
@@ -271,13 +341,18 @@ class Tensor {
   Tensor bmm(const Tensor& other, CallSite site = {}) const { return tare::bmm(*this, other, site); }
   Tensor dot(const Tensor& other, CallSite site = {}) const { return tare::dot(*this, other, site); }
   template <std::same_as<bool> Bool>
-  Tensor var(Bool unbiased, CallSite site = {}) const { return var({}, unbiased, false, site); }
+  Tensor var(Bool unbiased, CallSite site = {}) const {
+    return var({}, unbiased, false, site);
+  }
   template <std::same_as<bool> Bool>
-  Tensor std(Bool unbiased, CallSite site = {}) const { return std({}, unbiased, false, site); }
+  Tensor std(Bool unbiased, CallSite site = {}) const {
+    return std({}, unbiased, false, site);
+  }
 
  private:
   friend struct detail::TensorImpl;
 
+  Scalar item_within(long double least, long double most, CallSite site) const;
   void read_into(void* values, Dtype dtype, CallSite site) const;
   void* checked_data(Dtype dtype, CallSite site) const;
   unsigned add_hook(std::function<Tensor(const Tensor&)> hook, CallSite site) const;
@@ -287,9 +362,13 @@ class Tensor {
 
 // Without these, the bool would be taken for a dim.
 template <std::same_as<bool> Bool>
-Tensor var(const Tensor& x, Bool unbiased, CallSite site = {}) { return x.var(unbiased, site); }
+Tensor var(const Tensor& x, Bool unbiased, CallSite site = {}) {
+  return x.var(unbiased, site);
+}
 template <std::same_as<bool> Bool>
-Tensor std(const Tensor& x, Bool unbiased, CallSite site = {}) { return x.std(unbiased, site); }
+Tensor std(const Tensor& x, Bool unbiased, CallSite site = {}) {
+  return x.std(unbiased, site);
+}
 
 /// "tensor([1., 2.], device=sim:0)", as Python prints it.
 std::string to_string(const Tensor& tensor);

@@ -46,5 +46,6 @@ class Scalar {
 };
 
 std::string to_string(const Scalar& scalar);
+std::ostream& operator<<(std::ostream& out, const Scalar& scalar);
 
 }  // namespace tare

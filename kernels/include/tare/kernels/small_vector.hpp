@@ -89,7 +89,7 @@ class SmallVector {
   }
 
   void grow() {
-    auto* larger = static_cast<T*>(::operator new(std::size_t{2} * capacity_ * sizeof(T)));
+    auto* larger = static_cast<T*>(::operator new (std::size_t{2} * capacity_ * sizeof(T)));
     for (std::size_t i = 0; i < size_; ++i) {
       new (larger + i) T(std::move(data_[i]));
       data_[i].~T();

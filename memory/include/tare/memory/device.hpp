@@ -22,6 +22,8 @@ class Device {
   /// "cpu", "sim", "sim:1" or "cuda:0".
   Device(const std::string& name);
   Device(const char* name) : Device(std::string(name)) {}
+  /// An index alone is no device: write Device(kCUDA, 0).
+  explicit Device(int index) = delete;
 
   constexpr DeviceType type() const { return type_; }
   constexpr int index() const { return index_; }

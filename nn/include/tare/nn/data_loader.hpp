@@ -47,7 +47,8 @@ class DataLoader {
   template <std::derived_from<Dataset> Samples>
   explicit DataLoader(Samples dataset, const DataLoaderOptions& options = {}, CallSite site = {})
       : DataLoader(std::make_shared<Samples>(std::move(dataset)), options, site) {}
-  explicit DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderOptions& options = {}, CallSite site = {});
+  explicit DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderOptions& options = {},
+                      CallSite site = {});
 
   /// Batches in an epoch.
   std::int64_t size() const;

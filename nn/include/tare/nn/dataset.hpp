@@ -30,7 +30,7 @@ class Dataset {
 };
 
 /// The rows of one or two tensors, on whichever device they are.
-class TensorDataset : public Dataset {
+class TensorDataset final : public Dataset {
  public:
   explicit TensorDataset(Tensor data, Tensor targets = {}, CallSite site = {});
 
@@ -44,7 +44,7 @@ class TensorDataset : public Dataset {
 };
 
 /// Some of a dataset's samples, with no copy of their data.
-class Subset : public Dataset {
+class Subset final : public Dataset {
  public:
   template <std::derived_from<Dataset> Whole>
   Subset(Whole whole, Indices indices) : whole_(std::make_shared<Whole>(std::move(whole))) {

@@ -75,6 +75,9 @@ struct LayerNormOptions {
 class LayerNorm : public detail::LayerOf<LayerNorm> {
  public:
   explicit LayerNorm(const Shape& normalized_shape, const LayerNormOptions& options = {}, CallSite site = {});
+  explicit LayerNorm(std::initializer_list<std::int64_t> shape, const LayerNormOptions& options = {},
+                     CallSite site = {})
+      : LayerNorm(Shape(shape), options, site) {}
   void reset_parameters() override;
 
   Parameter weight;

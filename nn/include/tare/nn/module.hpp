@@ -54,11 +54,11 @@ using Buffer = Parameter;
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 /// A layer or a model. It is a handle: a copy has the same parameters, buffers, layers and mode. nn::clone makes an
-/// independent one.
+/// independent one. Other members of your own struct are copied as usual, so set them in its constructor, or keep
+/// them in a buffer or a shared_ptr.
 class Module {
  public:
   Module(const Module& other);
-  Module& operator=(const Module&) = default;
   virtual ~Module() = default;
 
   Tensor operator()(const Tensor& x, CallSite site = {}) const;
@@ -84,16 +84,22 @@ class Module {
   void zero_grad(bool set_to_none = true, CallSite site = {});
   void requires_grad_(bool wanted = true);
 
-  /// Draws new initial values for its layers, in place. Override it if the module has parameters of its own.
+  /// Draws new initial values, in place. A module with parameters of its own must override it, and call reset_layers().
   virtual void reset_parameters();
 
  protected:
   Module();
+  /// Throws if this is a member that add() returned, and `other` is not: its owner would go on listing the old one.
+  Module& operator=(const Module& other);
+
+  /// Calls reset_parameters() on each layer.
+  void reset_layers();
 
   /// Registers a layer, and returns a handle to keep as a member.
   template <class M>
   [[nodiscard]] M add(const std::string& name, M layer) {
     add_child(name, child_of(layer), /*is_member=*/true);
+    static_cast<Module&>(layer).is_member_ = true;
     return layer;
   }
   /// The tensor must be a leaf. It will require a gradient, unless it is undefined or you say otherwise.
@@ -116,12 +122,15 @@ class Module {
   template <class M>
   static Child child_of(const M& layer) {
     static_assert(std::is_base_of_v<Module, M>, "a layer must derive from nn::Module");
+    static_assert(!std::is_same_v<Module, M>, "pass the layer as its own type, or use Sequential::slice");
     return {std::make_shared<M>(layer), [](const Module& other) { return child_of(static_cast<const M&>(other)); }};
   }
 
   void add_child(const std::string& name, Child child, bool is_member);
+  void check_child(const std::string& name, const Child& child) const;
 
   std::shared_ptr<detail::ModuleState> state_;
+  bool is_member_ = false;
 };
 
 /// An independent copy, with the same values and mode, and no gradients.

@@ -144,19 +144,25 @@ class Optimizer {
 };
 
 struct SGD : Optimizer {
-  SGD(const ParamGroups& groups, const SGDOptions& defaults, CallSite site = {}) : Optimizer("SGD", groups, defaults, site) {}
-  SGD(const Tensors& params, const SGDOptions& defaults, CallSite site = {}) : SGD(ParamGroups{OptimizerParamGroup(params)}, defaults, site) {}
+  SGD(const ParamGroups& groups, const SGDOptions& defaults, CallSite site = {})
+      : Optimizer("SGD", groups, defaults, site) {}
+  SGD(const Tensors& params, const SGDOptions& defaults, CallSite site = {})
+      : SGD(ParamGroups{OptimizerParamGroup(params)}, defaults, site) {}
 };
 
 struct Adam : Optimizer {
-  explicit Adam(const ParamGroups& groups, const AdamOptions& defaults = {}, CallSite site = {}) : Optimizer("Adam", groups, defaults, site) {}
-  explicit Adam(const Tensors& params, const AdamOptions& defaults = {}, CallSite site = {}) : Adam(ParamGroups{OptimizerParamGroup(params)}, defaults, site) {}
+  explicit Adam(const ParamGroups& groups, const AdamOptions& defaults = {}, CallSite site = {})
+      : Optimizer("Adam", groups, defaults, site) {}
+  explicit Adam(const Tensors& params, const AdamOptions& defaults = {}, CallSite site = {})
+      : Adam(ParamGroups{OptimizerParamGroup(params)}, defaults, site) {}
 };
 
 /// Adam whose weight decay shrinks the parameters directly.
 struct AdamW : Optimizer {
-  explicit AdamW(const ParamGroups& groups, const AdamWOptions& defaults = {}, CallSite site = {}) : Optimizer("AdamW", groups, defaults, site) {}
-  explicit AdamW(const Tensors& params, const AdamWOptions& defaults = {}, CallSite site = {}) : AdamW(ParamGroups{OptimizerParamGroup(params)}, defaults, site) {}
+  explicit AdamW(const ParamGroups& groups, const AdamWOptions& defaults = {}, CallSite site = {})
+      : Optimizer("AdamW", groups, defaults, site) {}
+  explicit AdamW(const Tensors& params, const AdamWOptions& defaults = {}, CallSite site = {})
+      : AdamW(ParamGroups{OptimizerParamGroup(params)}, defaults, site) {}
 };
 
 }  // namespace optim

@@ -8,7 +8,8 @@
 
 namespace tare::nn {
 
-/// Runs its layers in order. They are named "0", "1" and so on, unless you name them.
+/// Runs its layers in order. They are named "0", "1" and so on, unless you name them. `Sequential{other}` with
+/// one Sequential is a copy of it; to nest it, use push_back.
 class Sequential : public detail::LayerOf<Sequential> {
  public:
   template <std::derived_from<Module>... Layers>
@@ -26,6 +27,15 @@ class Sequential : public detail::LayerOf<Sequential> {
     add_child(name, child_of(layer), /*is_member=*/false);
   }
 
+  /// Optimizers made earlier keep the old layer's parameters.
+  template <std::derived_from<Module> M>
+  void replace(std::size_t index, const M& layer) {
+    replace_child(index, child_of(layer));
+  }
+
+  /// The layers from `begin` to below `end`, shared with this one.
+  Sequential slice(std::size_t begin, std::size_t end) const;
+
   std::size_t size() const;
   Module& operator[](std::size_t index) const;
 
@@ -39,6 +49,7 @@ class Sequential : public detail::LayerOf<Sequential> {
 
  private:
   Tensor compute(const Tensor& x) const override;
+  void replace_child(std::size_t index, Child child);
   [[noreturn]] void fail_type(std::size_t index) const;
 };
 

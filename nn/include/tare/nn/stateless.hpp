@@ -20,7 +20,7 @@ class Identity : public detail::LayerOf<Identity> {
 };
 
 struct ReLUOptions {
-bool inplace = false;
+  bool inplace = false;
 };
 
 class ReLU : public detail::LayerOf<ReLU> {
@@ -30,22 +30,25 @@ class ReLU : public detail::LayerOf<ReLU> {
  private:
   Tensor compute(const Tensor& x) const override { return options_.inplace ? x.relu_() : relu(x); }
 
-ReLUOptions options_;
+  ReLUOptions options_;
 };
 
 class LeakyReLU : public detail::LayerOf<LeakyReLU> {
  public:
-  explicit LeakyReLU(double negative_slope = 0.01, const ReLUOptions& options = {}) : LayerOf("LeakyReLU"), slope_(negative_slope), options_(options) {}
+  explicit LeakyReLU(double negative_slope = 0.01, const ReLUOptions& options = {})
+      : LayerOf("LeakyReLU"), slope_(negative_slope), options_(options) {}
 
  private:
-  Tensor compute(const Tensor& x) const override { return options_.inplace ? leaky_relu_(x, slope_) : leaky_relu(x, slope_); }
+  Tensor compute(const Tensor& x) const override {
+    return options_.inplace ? leaky_relu_(x, slope_) : leaky_relu(x, slope_);
+  }
 
-double slope_;
-ReLUOptions options_;
+  double slope_;
+  ReLUOptions options_;
 };
 
 struct GELUOptions {
-std::string approximate = "none";
+  std::string approximate = "none";
 };
 
 class GELU : public detail::LayerOf<GELU> {
@@ -55,7 +58,7 @@ class GELU : public detail::LayerOf<GELU> {
  private:
   Tensor compute(const Tensor& x) const override { return gelu(x, options_.approximate); }
 
-GELUOptions options_;
+  GELUOptions options_;
 };
 
 class SiLU : public detail::LayerOf<SiLU> {
@@ -89,7 +92,7 @@ class Softmax : public detail::LayerOf<Softmax> {
  private:
   Tensor compute(const Tensor& x) const override { return softmax(x, dim_); }
 
-std::int64_t dim_;
+  std::int64_t dim_;
 };
 
 class LogSoftmax : public detail::LayerOf<LogSoftmax> {
@@ -99,7 +102,7 @@ class LogSoftmax : public detail::LayerOf<LogSoftmax> {
  private:
   Tensor compute(const Tensor& x) const override { return log_softmax(x, dim_); }
 
-std::int64_t dim_;
+  std::int64_t dim_;
 };
 
 class Dropout : public detail::LayerOf<Dropout> {
@@ -109,75 +112,85 @@ class Dropout : public detail::LayerOf<Dropout> {
  private:
   Tensor compute(const Tensor& x) const override { return dropout(x, p_, is_training()); }
 
-double p_;
+  double p_;
 };
 
 class Flatten : public detail::LayerOf<Flatten> {
  public:
-  explicit Flatten(std::int64_t start_dim = 1, std::int64_t end_dim = -1) : LayerOf("Flatten"), start_(start_dim), end_(end_dim) {}
+  explicit Flatten(std::int64_t start_dim = 1, std::int64_t end_dim = -1)
+      : LayerOf("Flatten"), start_(start_dim), end_(end_dim) {}
 
  private:
   Tensor compute(const Tensor& x) const override { return flatten(x, start_, end_); }
 
-std::int64_t start_;
-std::int64_t end_;
+  std::int64_t start_;
+  std::int64_t end_;
 };
 
 struct MaxPool2dOptions {
-Shape stride{};  ///< The kernel's size, if not given.
-Shape padding = 0;
-Shape dilation = 1;
-bool ceil_mode = false;
+  Shape stride{};  ///< The kernel's size, if not given.
+  Shape padding = 0;
+  Shape dilation = 1;
+  bool ceil_mode = false;
 };
 
 class MaxPool2d : public detail::LayerOf<MaxPool2d> {
  public:
-  explicit MaxPool2d(Shape kernel_size, MaxPool2dOptions options = {}) : LayerOf("MaxPool2d"), kernel_(std::move(kernel_size)), options_(std::move(options)) {}
+  explicit MaxPool2d(Shape kernel_size, MaxPool2dOptions options = {})
+      : LayerOf("MaxPool2d"), kernel_(std::move(kernel_size)), options_(std::move(options)) {}
 
  private:
-  Tensor compute(const Tensor& x) const override { return max_pool2d(x, kernel_, options_.stride, options_.padding, options_.dilation, options_.ceil_mode); }
+  Tensor compute(const Tensor& x) const override {
+    return max_pool2d(x, kernel_, options_.stride, options_.padding, options_.dilation, options_.ceil_mode);
+  }
 
-Shape kernel_;
-MaxPool2dOptions options_;
+  Shape kernel_;
+  MaxPool2dOptions options_;
 };
 
 struct AvgPool2dOptions {
-Shape stride{};  ///< The kernel's size, if not given.
-Shape padding = 0;
-bool ceil_mode = false;
-bool count_include_pad = true;
-std::optional<std::int64_t> divisor_override{};
+  Shape stride{};  ///< The kernel's size, if not given.
+  Shape padding = 0;
+  bool ceil_mode = false;
+  bool count_include_pad = true;
+  std::optional<std::int64_t> divisor_override{};
 };
 
 class AvgPool2d : public detail::LayerOf<AvgPool2d> {
  public:
-  explicit AvgPool2d(Shape kernel_size, AvgPool2dOptions options = {}) : LayerOf("AvgPool2d"), kernel_(std::move(kernel_size)), options_(std::move(options)) {}
+  explicit AvgPool2d(Shape kernel_size, AvgPool2dOptions options = {})
+      : LayerOf("AvgPool2d"), kernel_(std::move(kernel_size)), options_(std::move(options)) {}
 
  private:
-  Tensor compute(const Tensor& x) const override { return avg_pool2d(x, kernel_, options_.stride, options_.padding, options_.ceil_mode, options_.count_include_pad, options_.divisor_override); }
+  Tensor compute(const Tensor& x) const override {
+    return avg_pool2d(x, kernel_, options_.stride, options_.padding, options_.ceil_mode, options_.count_include_pad,
+                      options_.divisor_override);
+  }
 
-Shape kernel_;
-AvgPool2dOptions options_;
+  Shape kernel_;
+  AvgPool2dOptions options_;
 };
 
 class AdaptiveAvgPool2d : public detail::LayerOf<AdaptiveAvgPool2d> {
  public:
+  explicit AdaptiveAvgPool2d(std::initializer_list<std::int64_t> output_size) : AdaptiveAvgPool2d(Shape(output_size)) {}
   explicit AdaptiveAvgPool2d(Shape output_size) : LayerOf("AdaptiveAvgPool2d"), size_(std::move(output_size)) {}
 
  private:
   Tensor compute(const Tensor& x) const override { return adaptive_avg_pool2d(x, size_); }
 
-Shape size_;
+  Shape size_;
 };
 
 class AdaptiveMaxPool2d : public detail::LayerOf<AdaptiveMaxPool2d> {
  public:
+  explicit AdaptiveMaxPool2d(std::initializer_list<std::int64_t> output_size) : AdaptiveMaxPool2d(Shape(output_size)) {}
   explicit AdaptiveMaxPool2d(Shape output_size) : LayerOf("AdaptiveMaxPool2d"), size_(std::move(output_size)) {}
 
  private:
   Tensor compute(const Tensor& x) const override { return std::get<0>(adaptive_max_pool2d(x, size_)); }
 
-Shape size_;
+  Shape size_;
 };
 
 }  // namespace tare::nn

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <concepts>
 #include <optional>
+#include <string>
 
 #include <tare/kernels/dtype.hpp>
 #include <tare/memory/device.hpp>
@@ -15,6 +17,8 @@ class TensorOptions {
   TensorOptions(Dtype dtype) : dtype_(dtype) {}
   TensorOptions(Device device) : device_(device) {}
   TensorOptions(DeviceType device) : device_(device) {}
+  template <std::convertible_to<std::string> Name>
+  TensorOptions(const Name& device) : device_(Device(std::string(device))) {}
 
   [[nodiscard]] TensorOptions dtype(Dtype dtype) const { return {dtype, device_, requires_grad_}; }
   [[nodiscard]] TensorOptions device(Device device) const { return {dtype_, device, requires_grad_}; }
