@@ -2,6 +2,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tare)
 install(TARGETS tare EXPORT tare-targets)
+set_target_properties(tare_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS tare_cli)
 install(EXPORT tare-targets NAMESPACE tare:: DESTINATION ${package_dir})
 foreach(folder IN ITEMS . ${TARE_MODULES})

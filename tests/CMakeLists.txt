@@ -9,14 +9,31 @@ add_executable(print_answers peer/print_answers.cpp)
 target_link_libraries(print_answers PRIVATE peer_cases)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(tare_tests main.cpp ${test_sources})
-target_link_libraries(tare_tests PRIVATE peer_cases tare_commands Catch2::Catch2 ZLIB::ZLIB)
-target_compile_definitions(tare_tests PRIVATE TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+if(TARE_HAS_CUDA)
+  list(APPEND test_sources cuda/descriptors_test.cpp)
+endif()
+add_library(test_objects OBJECT main.cpp emulation/emulated_gpu.cpp ${test_sources})
+set_source_files_properties(emulation/emulated_gpu.cpp PROPERTIES COMPILE_OPTIONS "-O1;-fwrapv")
+target_link_libraries(test_objects PUBLIC peer_cases tare_commands Catch2::Catch2 ZLIB::ZLIB)
+target_compile_definitions(test_objects PRIVATE TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_executable(tare_tests)
+target_link_libraries(tare_tests PRIVATE test_objects)
 foreach(source IN LISTS test_sources)
   get_filename_component(file ${source} NAME_WE)
   string(REGEX REPLACE "_test$" "" name ${file})
   add_test(NAME ${name} COMMAND tare_tests --filenames-as-tags "[#${file}]" --warn NoAssertions)
 endforeach()
+set_tests_properties(gpu PROPERTIES ENVIRONMENT TARE_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
+
+if(TARE_HAS_CUDA)
+  target_include_directories(test_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+  # The same tests again, with cuda made of a mock runtime and the GPU's kernels on the host.
+  add_executable(tare_tests_on_mock emulation/mock_runtime.cpp)
+  target_link_libraries(tare_tests_on_mock PRIVATE test_objects)
+  add_test(NAME mock_runtime COMMAND tare_tests_on_mock --filenames-as-tags
+    "[mockable],[#devices_test],[#ops_test],[#tensor_test],[#nn_test],[#data_test]")
+  set_tests_properties(mock_runtime PROPERTIES ENVIRONMENT TARE_TEST_DEVICE=cuda)
+endif()
 
 # Every public header must compile alone.
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/tare/*/*.hpp)
@@ -41,7 +58,7 @@ add_test(NAME command COMMAND tare_cli replay ${CMAKE_CURRENT_SOURCE_DIR}/data/a
 set_tests_properties(command PROPERTIES PASS_REGULAR_EXPRESSION "first out of memory: event [0-9]+")
 
 set(FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The data set that the example's test reads")
-add_test(NAME cross_validation COMMAND cross_validation --samples 3000 --data ${FASHION_MNIST})
+add_test(NAME cross_validation COMMAND cross_validation --device sim --samples 3000 --data ${FASHION_MNIST})
 set(flat_fold "  fold [^\n]*allocated 0 B[^\n]*\n")
 set_tests_properties(cross_validation PROPERTIES PASS_REGULAR_EXPRESSION
   "fold [34]/5 [.]* OutOfMemoryError.*${flat_fold}${flat_fold}${flat_fold}${flat_fold}${flat_fold}  mean accuracy 0.[789]")

@@ -5,4 +5,33 @@
 #include <catch2/catch.hpp>
 #endif
 
-int main(int argc, char** argv) { return Catch::Session().run(argc, argv); }
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+
+#include <tare/memory/cuda.hpp>
+
+#include "emulation/emulated_gpu.hpp"
+
+namespace {
+
+const char* chosen_device() { return std::getenv("TARE_TEST_DEVICE"); }
+
+}  // namespace
+
+std::vector<tare::Device> test_devices(bool with_cpu) {
+  if (chosen_device() != nullptr) return {chosen_device()};
+  std::vector<tare::Device> devices = {tare::kSim, {tare::kSim, 2}};
+  if (with_cpu) devices.emplace_back(tare::kCPU);
+  if (tare::cuda::is_available()) devices.emplace_back(tare::kCUDA);
+  return devices;
+}
+
+int main(int argc, char** argv) {
+  if (chosen_device() != nullptr && tare::Device(chosen_device()).is_cuda() && !tare::cuda::is_available()) {
+    std::puts("skipped: there is no GPU, or tare was built without CUDA");
+    return 77;
+  }
+  emulation::install({tare::kSim, 2});
+  return Catch::Session().run(argc, argv);
+}

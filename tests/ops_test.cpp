@@ -91,7 +91,8 @@ double gradient_error(const Function& f, const peer::Inputs& leaves) {
 TEST_CASE("values, dtypes, layouts, gradients and refusals are libtorch's") {
   const tare::Device device = EACH_DEVICE();
   const int threads = tare::get_num_threads();
-  tare::set_num_threads(GENERATE(1, 3));
+  const int count = GENERATE(1, 3);
+  tare::set_num_threads(count);
   const auto answers = libtorch_answers();
   for (const peer::Case& one : peer::all_cases()) {
     const std::string got = peer::values_of(one, device);

@@ -34,8 +34,12 @@ using Integers = std::vector<std::int64_t>;
 inline Floats floats(const Tensor& tensor) { return tensor.to_vector<float>(); }
 inline Integers integers(const Tensor& tensor) { return tensor.to_vector<std::int64_t>(); }
 
-/// Runs the rest of a test once for each device that is present.
-#define EACH_DEVICE() GENERATE(tare::Device(kCPU), tare::Device(kSim))
+/// The devices present, or the one that TARE_TEST_DEVICE names. sim:2 computes with the GPU's kernels.
+std::vector<tare::Device> test_devices(bool with_cpu);
+
+/// Each runs the rest of a test once for each device.
+#define EACH_DEVICE() GENERATE(from_range(test_devices(true)))
+#define EACH_GPU() GENERATE(from_range(test_devices(false)))
 
 /// "tensor_test.cpp:12", some lines away from the call.
 inline std::string line_at(int distance, tare::CallSite site = {}) {

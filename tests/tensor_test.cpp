@@ -91,7 +91,7 @@ TEST_CASE("random numbers repeat for a seed, on every device and thread count") 
   CHECK_FALSE(first.equal(tare::randn(100001)));
   tare::set_num_threads(3);
   tare::manual_seed(7);
-  CHECK(first.allclose(tare::randn(100001, device).cpu(), 0, device.is_cuda() ? 1e-5 : 0));
+  CHECK(first.allclose(tare::randn(100001, device).cpu(), 0, device.is_cpu() ? 0 : 1e-5));
   tare::set_num_threads(threads);
 }
 

@@ -67,6 +67,28 @@ void run_watchers(Task& task) {
   }
 }
 
+/// A derivative runs on the stream that its op ran on. If that is not the current one, each waits for the other.
+Gradients apply_on_own_stream(Task& task) {
+  Node& node = *task.node;
+  const Backward pass(node, {task.grads.data(), task.grads.size()}, {task.destinations.data(), node.inputs.size()});
+  const Node::Output& output = node.outputs[0];
+  if (output.stream == current_streams[output.device]) return node.apply(pass);
+
+  const Stream current = current_stream(output.device);
+  const Stream own = CurrentStreams::stream(output.device, output.stream);
+  const auto hand_over = [&](const auto& grads, const Stream& from, const Stream& to) {
+    to.wait_stream(from);
+    for (const Tensor& grad : grads) {
+      if (grad.defined() && grad.device() == to.device()) grad.record_stream(to);
+    }
+  };
+  hand_over(task.grads, current, own);
+  const StreamGuard guard(own);
+  Gradients gradients = node.apply(pass);
+  hand_over(gradients, own, current);
+  return gradients;
+}
+
 Tensor first_gradient(const Tensor& output, const Tensor& given) {
   if (!given.defined() && output.numel() != 1) {
     fail("the tensor has the shape {}, so it needs a gradient; reduce it with sum() or mean(), or pass one",
@@ -199,7 +221,7 @@ class Engine {
     if (!grad.defined() || !(task.runs || task.is_target)) return;
     run_hooks(std::shared_ptr(task.leaf->hooks).get(), grad);
     keep_results(task);
-    if (goal_ == Goal::Accumulate && task.leaf->wants_grad) accumulate_into_leaf(*task.leaf, std::move(grad));
+    if (goal_ == Goal::Accumulate && task.leaf->wants_grad) accumulate_into_leaf(*task.leaf, std::exchange(grad, {}));
     grad.reset();
   }
 
@@ -211,8 +233,7 @@ class Engine {
     Gradients gradients;
     if (task.has_work()) {
       node.check_saved();
-      gradients =
-          node.apply({node, {task.grads.data(), task.grads.size()}, {task.destinations.data(), node.inputs.size()}});
+      gradients = apply_on_own_stream(task);
     }
     task.grads.resize(0);
     if (!task.runs) return;

@@ -54,6 +54,7 @@ class Node : public Counted {
     Shape sizes;
     Dtype dtype;
     Device device;
+    std::uint8_t stream = current_streams[device];
   };
 
   /// What the user attached to an output.

@@ -5,6 +5,7 @@
 #include "memory/src/caching_allocator.hpp"
 #include "memory/src/fail.hpp"
 #include "tensor/src/copy.hpp"
+#include "tensor/src/layout.hpp"
 #include "tensor/src/print.hpp"
 
 namespace tare {
@@ -27,10 +28,18 @@ const Shape& Tensor::sizes() const { return array_of(*this).sizes(); }
 const Shape& Tensor::strides() const { return array_of(*this).strides(); }
 std::int64_t Tensor::storage_offset() const { return array_of(*this).offset(); }
 std::int64_t Tensor::numel() const { return array_of(*this).numel(); }
-bool Tensor::is_contiguous() const { return array_of(*this).is_contiguous(); }
+bool Tensor::is_pinned() const { return array_of(*this).storage().is_pinned(); }
 Dtype Tensor::dtype() const { return array_of(*this).dtype(); }
 Device Tensor::device() const { return array_of(*this).device(); }
 void* Tensor::data_ptr() const { return array_of(*this).data(); }
+
+bool Tensor::is_contiguous(MemoryFormat format) const {
+  return compute::has_format(array_of(*this), format == MemoryFormat::ChannelsLast);
+}
+
+MemoryFormat Tensor::suggest_memory_format() const {
+  return compute::suggests_channels_last(array_of(*this)) ? MemoryFormat::ChannelsLast : MemoryFormat::Contiguous;
+}
 
 std::int64_t Tensor::size(std::int64_t dim, CallSite site) const {
   const OpScope scope("size", site);

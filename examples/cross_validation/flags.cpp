@@ -5,10 +5,11 @@
 #include <CLI/CLI.hpp>
 
 #include <tare/memory/bytes.hpp>
+#include <tare/memory/cuda.hpp>
 
 Flags parse_flags(int argc, char** argv) {
   Flags flags;
-  std::string device = "sim";
+  std::string device = tare::cuda::is_available() ? "cuda" : "sim";
   std::string capacity = "224MiB";
   const auto at_least = [](int least) { return CLI::Range(least, 1000000000).description(""); };
 

@@ -8,6 +8,7 @@
 #include <tare/autograd/grad_mode.hpp>
 #include <tare/autograd/tensor.hpp>
 #include <tare/kernels/threads.hpp>
+#include <tare/memory/cuda.hpp>
 #include <tare/memory/memory.hpp>
 #include <tare/nn/clip.hpp>
 #include <tare/nn/data_loader.hpp>

@@ -1,15 +1,31 @@
 #include "kernels/src/backend.hpp"
 
+#include <array>
+#include <atomic>
+
 #include "kernels/src/cpu/cpu_backend.hpp"
+#include "memory/src/current_streams.hpp"
 #include "memory/src/fail.hpp"
 
 namespace tare::detail {
 
-// No tensor exists on a device without an allocator, so only cpu and sim come here.
-Backend& backend_of(Device /*device*/) {
+namespace {
+
+constinit std::array<std::atomic<Backend*>, CurrentStreams::kSlots> replacements{};
+
+}  // namespace
+
+Backend& backend_of(Device device) {
+  if (Backend* replacement = replacements[CurrentStreams::slot_of(device)].load(std::memory_order_acquire))
+    return *replacement;
+#ifdef TARE_HAS_CUDA
+  if (device.is_cuda()) return cuda_backend(device);
+#endif
   static constinit CpuBackend cpu;
   return cpu;
 }
+
+void replace_backend(Device device, Backend* backend) { replacements[CurrentStreams::slot_of(device)] = backend; }
 
 void fail_index(std::int64_t index, std::int64_t limit) {
   fail("the index {} is out of range for size {}; it must be at least 0 and below {}", index, limit, limit);

@@ -56,6 +56,11 @@ struct Reduce {
   std::int64_t* indices;          ///< For ArgMax and ArgMin: the winning j.
   const void* centers = nullptr;  ///< For SquaredDeviation: one for each output, or null for zeros.
   double divisor = 1;
+
+  /// Whether neighbouring outputs are closer in memory than neighbouring terms.
+  bool outputs_lie_together() const {
+    return in.axes.back().stride != 0 && in.axes.back().stride < reduced.back().stride;
+  }
 };
 
 /// Pairs element i of `dense` with the element of `indexed` at its own offset i plus index[i] * stride.
@@ -68,6 +73,7 @@ struct Indexing {
   Strided indexed;
   std::int64_t stride;
   std::int64_t limit;  ///< An index must be from 0 to below this.
+  bool distinct;       ///< Whether no two elements can have the same partner.
 };
 
 struct Matrix {
@@ -88,6 +94,38 @@ struct Matmul {
   Matrix b;
   void* out;
   bool accumulate;
+};
+
+/// Computes one of three buffers from the other two: the features are the convolution, and the others its gradients.
+struct Convolve {
+  enum Result : std::uint8_t { kFeatures, kImage, kWeight };
+
+  Convolution conv;
+  Result result;
+  void* image;
+  void* weight;
+  void* features;
+  const void* bias = nullptr;
+};
+
+/// Batch normalisation of dense [batch, channels, pixels], or with the channels last. Only `mean` and
+/// `inverse_deviation` in eval, and the running statistics in training, may be null.
+struct BatchNormalize {
+  Dtype dtype;
+  std::int64_t batch;
+  std::int64_t channels;
+  std::int64_t pixels;
+  bool channels_last;
+  const void* in;
+  const void* weight;
+  const void* bias;
+  void* mean;
+  void* inverse_deviation;
+  double eps = 0;
+  bool training = true;
+  double momentum = 0;
+  void* running_mean = nullptr;
+  void* running_var = nullptr;
 };
 
 /// Contiguous rows, each treated alone.
@@ -114,16 +152,13 @@ class Backend {
   virtual void generate(const Sequence& sequence, const Strided& out) = 0;
   virtual void reduce(const Reduce& reduce) = 0;
 
-  /// dense = indexed, and indexed += dense. An index out of range is an Error.
+  /// dense = indexed, and indexed += dense. An index out of range is an Error, on a GPU at the next wait.
   virtual void gather(const Indexing& indexing) = 0;
   virtual void scatter_add(const Indexing& indexing) = 0;
 
   virtual void matmul(const Matmul& product) = 0;
 
-  /// `bias` may be null.
-  virtual void convolve(const Convolution& conv, const void* in, const void* weight, const void* bias, void* out) = 0;
-  virtual void convolve_backward_input(const Convolution& conv, const void* grad, const void* weight, void* out) = 0;
-  virtual void convolve_backward_weight(const Convolution& conv, const void* grad, const void* in, void* out) = 0;
+  virtual void convolve(const Convolve& job) = 0;
 
   /// `indices` get each maximum's position in its plane.
   virtual void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) = 0;
@@ -138,6 +173,13 @@ class Backend {
   virtual void layer_norm(const LayerNorm& norm, double eps, void* out) = 0;
   virtual void layer_norm_backward(const LayerNorm& norm, const void* grad, void* grad_in, void* grad_weight) = 0;
 
+  /// A back end with no fused kernel for the job returns false, and gets it as reductions and maps.
+  virtual bool batch_norm(const BatchNormalize& /*norm*/, void* /*out*/) { return false; }
+  virtual bool batch_norm_backward(const BatchNormalize& /*norm*/, const void* /*grad*/, void* /*grad_in*/,
+                                   void* /*grad_weight*/, void* /*grad_bias*/) {
+    return false;
+  }
+
   virtual void update(const SgdUpdate& update, const UpdateBuffers& buffers) = 0;
   virtual void update(const AdamUpdate& update, const UpdateBuffers& buffers) = 0;
 
@@ -146,6 +188,10 @@ class Backend {
 };
 
 Backend& backend_of(Device device);
+/// Defined only in a build with CUDA.
+Backend& cuda_backend(Device device);
+/// For tests: null brings back the device's own.
+void replace_backend(Device device, Backend* backend);
 
 [[noreturn]] void fail_index(std::int64_t index, std::int64_t limit);
 

@@ -95,7 +95,7 @@ struct LogSoftmaxBackward : Floating { TARE_CALL T call(T grad, T y, T sum) { re
 // clang-format on
 
 struct Sign : Any {
-  TARE_CALL T call(T x) { return x > T{} ? constant<T>(1) : (x < T{} ? T(T{} - 1) : T{}); }
+  TARE_CALL T call(T x) { return x > T{} ? constant<T>(1) : (x == x && x != T{} ? T(T{} - 1) : T{}); }
 };
 
 struct Pow : Numeric {

@@ -31,7 +31,7 @@ struct Math {
 template <std::integral T>
 struct Math<T> {
   TARE_HD static T constant(double value) { return static_cast<T>(value); }
-  TARE_HD static T abs(T x) { return x > 0 || std::is_unsigned_v<T> ? x : -x; }
+  TARE_HD static T abs(T x) { return x > 0 ? x : 0 - x; }
   TARE_HD static T floor(T x) { return x; }
   TARE_HD static T ceil(T x) { return x; }
   TARE_HD static T round(T x) { return x; }

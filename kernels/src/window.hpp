@@ -34,10 +34,19 @@ struct Window {
             (end < input + padding ? end : input + padding) - begin};
   }
 
+  /// The outputs whose windows may include an input position: from `begin` to below `end`.
+  TARE_HD Span covering(std::int64_t in) const {
+    if (kernel == 0) return {in * output / input, ((in + 1) * output + input - 1) / input, 0};
+    const std::int64_t beyond_first = in + padding - (kernel - 1) * dilation;
+    const std::int64_t end = (in + padding) / stride + 1;
+    return {beyond_first <= 0 ? 0 : (beyond_first + stride - 1) / stride, end < output ? end : output, 0};
+  }
+
   friend bool operator==(const Window&, const Window&) = default;
 };
 
-/// Images are contiguous [batch, channels, rows, columns]; weights [out, in / groups, rows, columns].
+/// Images are dense [batch, channels, rows, columns], and weights [out, in / groups, rows, columns]. With
+/// `channels_last`, the second dim of each is the innermost in memory.
 struct Convolution {
   Dtype dtype;
   std::int64_t batch;
@@ -46,24 +55,40 @@ struct Convolution {
   std::int64_t groups;
   Window rows;
   Window columns;
+  bool channels_last = false;
 
   friend bool operator==(const Convolution&, const Convolution&) = default;
 };
 
-/// Images are contiguous [batch, channels, rows, columns].
+/// Images are as for a Convolution.
 struct Pooling {
   Dtype dtype;
   std::int64_t batch;
   std::int64_t channels;
   Window rows;
   Window columns;
+  bool channels_last = false;
   bool count_padding = true;  ///< Whether an average divides by the padding too.
   std::int64_t divisor = 0;   ///< If not 0, what an average divides by.
+
+  /// In either layout, memory is [planes, rows, columns, depth].
+  TARE_HD std::int64_t planes() const { return channels_last ? batch : batch * channels; }
+  TARE_HD std::int64_t depth() const { return channels_last ? channels : 1; }
+  TARE_HD std::int64_t in_pixels() const { return rows.input * columns.input; }
+  TARE_HD std::int64_t out_pixels() const { return rows.output * columns.output; }
 
   TARE_HD std::int64_t divisor_of(const Window::Span& y, const Window::Span& x) const {
     if (divisor != 0) return divisor;
     return count_padding ? y.padded_length * x.padded_length : (y.end - y.begin) * (x.end - x.begin);
   }
 };
+
+/// A step of max pooling. As in PyTorch, the first of equal maxima wins, and so does the last NaN.
+template <class T, class Index>
+TARE_HD void keep_larger(T& best, Index& best_at, T value, Index at) {
+  const bool larger = (value > best) | (value != value);
+  best = larger ? value : best;
+  best_at = larger ? at : best_at;
+}
 
 }  // namespace tare::detail

@@ -9,7 +9,7 @@
 namespace tare::detail {
 
 void Allocator::run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, std::size_t capacity,
-                        bool host_refused) {
+                        const std::string& refusal) {
   ++ledger_.ooms;
   const OutOfMemoryError::Figures figures{bytes, capacity, ledger_.allocated.current, ledger_.reserved.current};
   lock.unlock();
@@ -18,8 +18,9 @@ void Allocator::run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, s
   std::string message =
       fmt::format("out of memory on {}: {} asked for {}\n", device_.str(),
                   current_origin.op != nullptr ? to_string(current_origin) : "an allocation", format_bytes(bytes));
-  if (host_refused) {
-    message += fmt::format("the host has no more memory to give, with {} in use", format_bytes(figures.allocated));
+  if (!refusal.empty()) {
+    message += fmt::format("{}; tare has {} in use and {} cached", refusal, format_bytes(figures.allocated),
+                           format_bytes(figures.reserved - figures.allocated));
   } else if (figures.reserved > capacity) {
     message += fmt::format("capacity {} is below the {} that live tensors already reserve", format_bytes(capacity),
                            format_bytes(figures.reserved));

@@ -45,15 +45,34 @@ class Allocator {
   }
 
  protected:
-  /// Counts the failure, gives up the lock and throws. `host_refused` says that the capacity was not the limit.
+  /// Counts the failure, gives up the lock and throws. `refusal` is the cause, if the capacity was not.
   [[noreturn]] void run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, std::size_t capacity,
-                            bool host_refused);
+                            const std::string& refusal);
 
   mutable std::mutex mutex_;
   Ledger ledger_;
 
  private:
   Device device_;
+};
+
+/// Uninitialised memory for the length of a scope. On a GPU that scope may end once the work is queued, since the
+/// block is next used only by later work on the same stream.
+class Workspace {
+ public:
+  Workspace(Allocator& allocator, std::size_t bytes, int stream)
+      : Workspace(allocator, allocator.allocate(bytes, stream)) {}
+  Workspace(Allocator& allocator, const Allocation& allocation) : allocator_(allocator), allocation_(allocation) {}
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() { allocator_.free(allocation_); }
+
+  void* data() const { return allocation_.data; }
+  std::size_t bytes() const { return allocation_.bytes; }
+
+ private:
+  Allocator& allocator_;
+  Allocation allocation_;
 };
 
 }  // namespace tare::detail

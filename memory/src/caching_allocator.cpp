@@ -37,15 +37,21 @@ Allocation CachingAllocator::allocate(std::size_t bytes, int stream) {
   std::unique_lock lock(mutex_);
   collect_pending();
 
-  const std::size_t size = settings_.round(std::min(bytes, kMaxBytes));
-  const Block request{.stream = stream, .size = size, .small = size <= kLargestSmallRequest};
+  const Block request = request_for(bytes, stream);
   Block* block = best_fit(request);
   if (block == nullptr) block = grow(request);
-  if (block == nullptr) run_out(lock, bytes, limit().value_or(driver_->capacity()), driver_->host_refused());
+  if (block == nullptr) run_out(lock, bytes, limit().value_or(driver_->capacity()), driver_->refusal());
+  return take(block, request.size, bytes);
+}
 
-  take(block, size, bytes);
-  auto* start = static_cast<char*>(block->segment_start);
-  return {start == nullptr ? nullptr : start + block->offset, bytes, block};
+std::optional<Allocation> CachingAllocator::allocate_if_easy(std::size_t bytes, int stream) {
+  if (bytes == 0) return Allocation();
+  const std::lock_guard lock(mutex_);
+  collect_pending();
+  const Block request = request_for(bytes, stream);
+  Block* block = best_fit(request);
+  if (block == nullptr) block = reserve_segment(request);
+  return block != nullptr ? std::optional(take(block, request.size, bytes)) : std::nullopt;
 }
 
 void CachingAllocator::free(const Allocation& allocation) noexcept {
@@ -70,6 +76,16 @@ void CachingAllocator::record_stream(const Allocation& allocation, int stream) {
 void CachingAllocator::synchronize(int stream) {
   const std::lock_guard lock(mutex_);
   driver_->synchronize(stream);
+}
+
+Driver::Event CachingAllocator::mark(int stream) {
+  const std::lock_guard lock(mutex_);
+  return driver_->record(stream);
+}
+
+bool CachingAllocator::reached(int stream, Driver::Event event) {
+  const std::lock_guard lock(mutex_);
+  return driver_->finished(stream, event);
 }
 
 void CachingAllocator::empty_cache() {
@@ -105,6 +121,11 @@ std::optional<std::size_t> CachingAllocator::limit() const {
 }
 
 // Finding a block
+
+Block CachingAllocator::request_for(std::size_t bytes, int stream) const {
+  const std::size_t size = settings_.round(std::min(bytes, kMaxBytes));
+  return {.stream = stream, .size = size, .small = size <= kLargestSmallRequest};
+}
 
 Block* CachingAllocator::best_fit(const Block& request) {
   Pool& pool = pool_of(request);
@@ -150,7 +171,7 @@ Block* CachingAllocator::reserve_segment(const Block& request) {
 }
 
 /// Hands out the low end of a free block, and leaves the rest free if it is worth keeping.
-void CachingAllocator::take(Block* block, std::size_t size, std::size_t bytes) {
+Allocation CachingAllocator::take(Block* block, std::size_t size, std::size_t bytes) {
   stock_spare_block();
   const bool small = block->small;
   const std::size_t split_before = block->is_whole_segment() ? 0 : block->size;
@@ -173,6 +194,8 @@ void CachingAllocator::take(Block* block, std::size_t size, std::size_t bytes) {
   ledger_.replace(&PoolStats::inactive_split, small, split_before, splits ? rest : 0);
   ledger_.replace(&PoolStats::inactive_split_blocks, small, split_before > 0 ? 1 : 0, splits ? 1 : 0);
   ledger_.hand_out(small, block->size, bytes);
+  auto* start = static_cast<char*>(block->segment_start);
+  return {start == nullptr ? nullptr : start + block->offset, bytes, block};
 }
 
 // Freeing a block
@@ -218,8 +241,8 @@ void CachingAllocator::collect_pending() {
 // Giving segments back
 
 void CachingAllocator::release_segment(Block* block) {
-  extract(block);
   driver_->release(block->segment_start, block->size);
+  extract(block);
   ledger_.release(block->small, block->size);
   Ledger::remove(ledger_.oversize_segments, oversize_segments_.erase(block->segment));
   block->next = std::exchange(spare_, block);

@@ -66,7 +66,13 @@ class CachingAllocator final : public Allocator {
   void set_settings(const AllocatorSettings& settings);
   /// Once freed, the block is not reused until `stream` has finished the work queued by then.
   void record_stream(const Allocation& allocation, int stream);
+  /// For a workspace that has a leaner alternative: nothing, instead of emptying the cache or running out.
+  std::optional<Allocation> allocate_if_easy(std::size_t bytes, int stream);
+
+  // A simulated device's streams exist only in its driver.
   void synchronize(int stream);
+  Driver::Event mark(int stream);
+  bool reached(int stream, Driver::Event event);
 
  private:
   struct Pool {
@@ -81,10 +87,11 @@ class CachingAllocator final : public Allocator {
   Pool& pool_of(const Block& block) { return block.small ? small_pool_ : large_pool_; }
   std::optional<std::size_t> limit() const;
 
+  Block request_for(std::size_t bytes, int stream) const;
   Block* best_fit(const Block& request);
   Block* grow(const Block& request);
   Block* reserve_segment(const Block& request);
-  void take(Block* block, std::size_t size, std::size_t bytes);
+  Allocation take(Block* block, std::size_t size, std::size_t bytes);
   void make_free(Block* block) noexcept;
   void collect_pending();
 

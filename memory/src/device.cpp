@@ -43,6 +43,4 @@ std::string to_string(Device device) { return device.str(); }
 
 std::ostream& operator<<(std::ostream& out, Device device) { return out << device.str(); }
 
-bool cuda::is_available() { return false; }
-
 }  // namespace tare

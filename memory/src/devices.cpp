@@ -5,8 +5,11 @@
 #include <cstdlib>
 
 #include "memory/src/caching_allocator.hpp"
+#include "memory/src/current_streams.hpp"
 #include "memory/src/fail.hpp"
+#include "memory/src/gpu.hpp"
 #include "memory/src/host_allocator.hpp"
+#include "memory/src/pinned.hpp"
 #include "memory/src/simulated_driver.hpp"
 
 namespace tare::detail {
@@ -14,15 +17,19 @@ namespace {
 
 constexpr std::size_t kDefaultSimCapacity = 8_GiB;
 
-constinit std::array<std::atomic<CachingAllocator*>, Device::kMaxPerType> simulated{};
+constinit std::array<std::atomic<CachingAllocator*>, CurrentStreams::kSlots> allocators{};
 
-CachingAllocator& start_simulated(Device device) {
+std::unique_ptr<Driver> make_driver(Device device) {
+  if (device.is_cuda()) return gpu_of(device).make_driver();
+  return std::make_unique<SimulatedDriver>(kDefaultSimCapacity, SimulatedDriver::Backing::HostMemory);
+}
+
+CachingAllocator& start(Device device) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  std::atomic<CachingAllocator*>& slot = simulated[device.index()];
+  std::atomic<CachingAllocator*>& slot = allocators[CurrentStreams::slot_of(device)];
   if (slot == nullptr) {
-    auto allocator = std::make_unique<CachingAllocator>(
-        device, std::make_unique<SimulatedDriver>(kDefaultSimCapacity, SimulatedDriver::Backing::HostMemory));
+    auto allocator = std::make_unique<CachingAllocator>(device, make_driver(device));
     if (const char* settings = std::getenv("TARE_ALLOC_CONF")) {
       try {
         allocator->set_settings(AllocatorSettings::parse(settings));
@@ -45,9 +52,8 @@ Allocator& allocator_of(Device device) {
 
 CachingAllocator& caching_allocator_of(Device device) {
   if (device.is_cpu()) fail("the cpu has no caching allocator, and so no streams or settings; use sim");
-  if (device.is_cuda()) fail("{} is not available, because tare was built without CUDA; use sim instead", device);
-  CachingAllocator* allocator = simulated[device.index()].load(std::memory_order_acquire);
-  return allocator != nullptr ? *allocator : start_simulated(device);
+  CachingAllocator* allocator = allocators[CurrentStreams::slot_of(device)].load(std::memory_order_acquire);
+  return allocator != nullptr ? *allocator : start(device);
 }
 
 Allocator& scratch_allocator() {
@@ -58,7 +64,8 @@ Allocator& scratch_allocator() {
 void empty_all_caches() {
   allocator_of(kCPU).empty_cache();
   scratch_allocator().empty_cache();
-  for (const auto& slot : simulated) {
+  empty_pinned_cache();
+  for (const auto& slot : allocators) {
     if (CachingAllocator* allocator = slot) allocator->empty_cache();
   }
 }

@@ -3,33 +3,58 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 namespace tare::detail {
 
 /// Streams are numbered from 0, the default one, to below this.
 inline constexpr int kMaxStreams = 64;
 
-/// What the caching allocator needs of a device. It is called under the allocator's lock.
+/// What the caching allocator needs of a device, behind a capacity. It is called under the allocator's lock.
 class Driver {
  public:
-  using Event = std::uint64_t;
+  using Event = std::uintptr_t;
 
+  explicit Driver(std::size_t capacity) : capacity_(capacity) {}
   virtual ~Driver() = default;
 
-  virtual std::size_t capacity() const = 0;
-  virtual void set_capacity(std::size_t bytes) = 0;
+  std::size_t capacity() const { return capacity_; }
+  void set_capacity(std::size_t bytes) { capacity_ = bytes; }
 
-  /// A new segment, or nothing if there is no room.
-  virtual std::optional<void*> reserve(std::size_t bytes) = 0;
-  virtual void release(void* segment, std::size_t bytes) noexcept = 0;
-  /// Whether the last refusal came from the host's memory and not from the capacity.
-  virtual bool host_refused() const { return false; }
+  /// A new segment, or nothing if the capacity or the device itself has no room.
+  std::optional<void*> reserve(std::size_t bytes) {
+    const bool within_capacity = bytes <= capacity_ && held_ <= capacity_ - bytes;
+    const std::optional<void*> segment = within_capacity ? obtain(bytes) : std::nullopt;
+    device_refused_ = within_capacity && !segment;
+    if (segment) held_ += bytes;
+    return segment;
+  }
+
+  void release(void* segment, std::size_t bytes) {
+    give_back(segment, bytes);
+    held_ -= bytes;
+  }
+
+  /// Why the last request was refused, unless it was the capacity.
+  std::string refusal() const { return device_refused_ ? describe_shortage() : ""; }
 
   /// Marks the work queued on a stream so far.
   virtual Event record(int stream) noexcept = 0;
   /// Whether that work is done. After a yes the event is spent.
   virtual bool finished(int stream, Event event) = 0;
   virtual void synchronize(int stream) = 0;
+
+ protected:
+  std::size_t held() const { return held_; }
+
+ private:
+  virtual std::optional<void*> obtain(std::size_t bytes) = 0;
+  virtual void give_back(void* segment, std::size_t bytes) = 0;
+  virtual std::string describe_shortage() const = 0;
+
+  std::size_t capacity_;
+  std::size_t held_ = 0;
+  bool device_refused_ = false;
 };
 
 }  // namespace tare::detail

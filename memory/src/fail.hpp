@@ -7,10 +7,9 @@
 
 #include <tare/memory/error.hpp>
 
-namespace tare::detail {
+#include "memory/src/throw_error.hpp"
 
-/// Throws an Error that starts with the running op and the user's line.
-[[noreturn]] void throw_error(const std::string& message);
+namespace tare::detail {
 
 /// Numbers and text stay as they are, though they convert to a Shape and a Device.
 template <class T>

@@ -44,7 +44,8 @@ Allocation HostAllocator::allocate(std::size_t bytes, int /*stream*/) {
     data = obtain(size);
   }
   if (data == nullptr) {
-    run_out(lock, bytes, capacity_, capacity_ == kMaxBytes || ledger_.reserved.current + size <= capacity_);
+    const bool within_capacity = capacity_ == kMaxBytes || ledger_.reserved.current + size <= capacity_;
+    run_out(lock, bytes, capacity_, within_capacity ? kHostIsFull : "");
   }
   ledger_.hand_out(is_small(size), size, bytes);
   return {data, bytes};

@@ -2,6 +2,8 @@
 
 #include "memory/src/caching_allocator.hpp"
 #include "memory/src/devices.hpp"
+#include "memory/src/gpu.hpp"
+#include "memory/src/pinned.hpp"
 #include "memory/src/summary.hpp"
 
 namespace tare::memory {
@@ -15,6 +17,14 @@ std::size_t reserved(Device device) { return stats(device).reserved.current; }
 std::size_t max_allocated(Device device) { return stats(device).allocated.peak; }
 std::size_t max_reserved(Device device) { return stats(device).reserved.peak; }
 std::string summary(Device device) { return detail::format_summary(device.str(), stats(device), capacity(device)); }
+
+Stats pinned_stats() { return detail::pinned_allocator().stats(); }
+
+MemoryInfo mem_get_info(Device device) {
+  if (device.is_cuda()) return detail::gpu_of(device).memory_info();
+  const std::size_t total = caching_allocator_of(device).capacity();
+  return {total - std::min(total, reserved(device)), total};
+}
 
 void reset_peak(Device device) { allocator_of(device).reset_peak(); }
 

@@ -5,6 +5,8 @@
 
 namespace tare::detail {
 
+inline constexpr const char* kHostIsFull = "the host has no more memory to give";
+
 /// Fresh pages, or null if the system has none.
 void* map_pages(std::size_t bytes) noexcept;
 void unmap_pages(void* pages, std::size_t bytes) noexcept;

@@ -4,38 +4,57 @@
 
 #include "memory/src/fail.hpp"
 #include "nn/src/order.hpp"
+#include "nn/src/prefetcher.hpp"
 
 namespace tare {
 
 /// One pass over a dataset. It owns all that it needs, so it may outlive its loader.
 class detail::Epoch {
  public:
-  Epoch(std::shared_ptr<const data::Dataset> dataset, data::Indices order, std::int64_t batch_size, CallSite site)
-      : dataset_(std::move(dataset)), order_(std::move(order)), batch_size_(batch_size), site_(site) {}
+  Epoch(std::shared_ptr<const data::Dataset> dataset, data::Indices order, std::int64_t batches,
+        const data::DataLoaderOptions& options, CallSite site)
+      : dataset_(std::move(dataset)), order_(std::move(order)), batches_(batches), options_(options), site_(site) {
+    if (options.prefetch > 0)
+      prefetcher_.emplace(batches, options.prefetch, [this](std::int64_t i) { return load(i); });
+  }
 
-  bool done() const { return start_ == std::ssize(order_); }
+  bool done() const { return position_ >= batches_; }
 
   data::Example& batch() {
-    const OpScope scope("DataLoader", site_);
     if (done()) fail("the epoch is over; compare the iterator with end() before reading it");
-    if (!batch_) batch_ = dataset_->get_batch({order_.begin() + start_, order_.begin() + batch_end()});
-    return *batch_;
+    if (batch_) return *batch_;
+    // If loading ahead failed, reading again loads here.
+    const bool first_read = prefetcher_ && !std::exchange(taken_, true);
+    return batch_.emplace(first_read ? prefetcher_->take().get() : load(position_));
   }
 
   void advance() {
+    if (prefetcher_ && !done() && !std::exchange(taken_, false)) prefetcher_->take();
     batch_.reset();
-    start_ = batch_end();
+    ++position_;
   }
 
  private:
-  std::int64_t batch_end() const { return start_ + std::min(batch_size_, std::ssize(order_) - start_); }
+  data::Example load(std::int64_t position) const {
+    const OpScope scope("DataLoader", site_);
+    const auto first = order_.begin() + position * options_.batch_size;
+    data::Example batch =
+        dataset_->get_batch({first, first + std::min<std::int64_t>(options_.batch_size, order_.end() - first)});
+    for (Tensor* part : {&batch.data, &batch.target}) {
+      if (options_.pin_memory && part->defined() && part->is_cpu()) *part = part->pin_memory();
+    }
+    return batch;
+  }
 
   std::shared_ptr<const data::Dataset> dataset_;
   data::Indices order_;
-  std::int64_t batch_size_;
+  std::int64_t batches_;
+  data::DataLoaderOptions options_;
   CallSite site_;
-  std::int64_t start_ = 0;
+  std::int64_t position_ = 0;
+  bool taken_ = false;  ///< Whether the prefetcher has handed over the batch at `position_`.
   std::optional<data::Example> batch_;
+  std::optional<Prefetcher> prefetcher_;
 };
 
 namespace data {
@@ -54,6 +73,7 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderO
   const detail::OpScope scope("DataLoader", site);
   if (!dataset_) detail::fail("the dataset is a null pointer; pass a dataset");
   if (options.batch_size < 1) detail::fail("batch_size is {}, but must be positive", options.batch_size);
+  if (options.prefetch < 0) detail::fail("prefetch is {}, but must be 0 or more", options.prefetch);
 }
 
 std::int64_t DataLoader::size() const {
@@ -63,9 +83,8 @@ std::int64_t DataLoader::size() const {
 
 DataLoader::Iterator DataLoader::begin() const {
   Indices order = detail::sample_order(dataset_->size(), options_.shuffle, options_.seed, epochs_begun_++);
-  if (options_.drop_last) order.resize(size() * options_.batch_size);
   Iterator first;
-  first.epoch_ = std::make_shared<detail::Epoch>(dataset_, std::move(order), options_.batch_size, site_);
+  first.epoch_ = std::make_shared<detail::Epoch>(dataset_, std::move(order), size(), options_, site_);
   return first;
 }
 

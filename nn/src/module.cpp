@@ -83,10 +83,9 @@ bool contains(const ModuleState& outer, const ModuleState& inner) {
 }
 
 /// A tensor and its gradient move together or not at all.
-void move_in_place(const Tensor& tensor, const TensorOptions& options) {
-  const auto moved = [&](const Tensor& old) {
-    return old.detach().to(old.is_floating_point() ? options : options.dtype(old.dtype()));
-  };
+template <class Convert>
+void move_in_place(const Tensor& tensor, const Convert& convert) {
+  const auto moved = [&](const Tensor& old) { return convert(old.detach()); };
   const Tensor data = moved(tensor);
   if (data.is_alias_of(tensor)) return;
   Tensor& grad = tensor.mutable_grad();
@@ -98,6 +97,15 @@ void move_in_place(const Tensor& tensor, const TensorOptions& options) {
   } else {
     grad = grad_data;
   }
+}
+
+/// In PyTorch's order, so that the allocator sees the same requests.
+template <class Convert>
+void move_all(const ModuleState& state, const Convert& convert) {
+  for (const ModuleState::Member& member : state.children)
+    move_all(ModuleState::of(ModuleState::checked(member)), convert);
+  for (const auto& [name, tensor] : state.parameters) move_in_place(tensor, convert);
+  for (const auto& [name, tensor] : state.buffers) move_in_place(tensor, convert);
 }
 
 }  // namespace
@@ -151,10 +159,12 @@ bool Module::is_training() const { return state_->training; }
 void Module::to(const TensorOptions& options, CallSite site) {
   const OpScope scope("to", site);
   if (!is_floating_point(options.dtype())) fail("a module cannot be {}; use float32 or float64", options.dtype());
-  // In PyTorch's order, so that the allocator sees the same requests.
-  for (const ModuleState::Member& member : state_->children) ModuleState::checked(member).to(options);
-  for (const auto& [name, tensor] : state_->parameters) move_in_place(tensor, options);
-  for (const auto& [name, tensor] : state_->buffers) move_in_place(tensor, options);
+  move_all(*state_, [&](const Tensor& x) { return x.to(x.is_floating_point() ? options : options.dtype(x.dtype())); });
+}
+
+void Module::to(MemoryFormat format, CallSite site) {
+  const OpScope scope("to", site);
+  move_all(*state_, [&](const Tensor& x) { return x.dim() == 4 ? x.to(format) : x; });
 }
 
 void Module::zero_grad(bool set_to_none, CallSite site) {

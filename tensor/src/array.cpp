@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "memory/src/caching_allocator.hpp"
 #include "memory/src/fail.hpp"
+#include "memory/src/pinned.hpp"
 
 namespace tare::detail {
 namespace {
@@ -51,6 +53,13 @@ Array::Array(void* data, const Shape& sizes, const Shape& strides, Dtype dtype)
     : sizes_(sizes), strides_(strides), dtype_(dtype) {
   measure();
   storage_ = Ref<Storage>::adopt(new Storage(data, extent() * element_size(dtype)));
+}
+
+Array Array::pinned(const Shape& sizes, const Shape& strides, Dtype dtype) {
+  Array result(nullptr, sizes, strides, dtype);
+  result.storage_ =
+      Ref<Storage>::adopt(new Storage(result.extent() * element_size(dtype), pinned_allocator(), 0, true));
+  return result;
 }
 
 Array Array::view(Shape sizes, Shape strides, std::int64_t offset) const {

@@ -22,6 +22,9 @@ class Array {
   /// Over host memory that the user owns.
   Array(void* data, const Shape& sizes, const Shape& strides, Dtype dtype);
 
+  /// Uninitialised, in page-locked host memory.
+  static Array pinned(const Shape& sizes, const Shape& strides, Dtype dtype);
+
   /// Another window on the same storage. The caller keeps it within bounds.
   Array view(Shape sizes, Shape strides, std::int64_t offset) const;
 

@@ -6,13 +6,29 @@
 
 #include "memory/src/fail.hpp"
 #include "tensor/src/layout.hpp"
+#include "tensor/src/transfer.hpp"
 #include "tensor/src/views.hpp"
 
 namespace tare::detail::compute {
 namespace {
 
-void launch_copy(const Array& out, const Array& in) {
+void launch_copy(const Array& out, const Array& in, bool non_blocking = false);
+
+/// Only plain bytes cross to or from a GPU, so each side converts or rearranges on its own device.
+void copy_across(const Array& out, const Array& in, bool non_blocking) {
+  const Array arriving = out.is_dense() ? out : empty_like(out);
+  const bool ready = in.dtype() == out.dtype() && in.has_layout_of(arriving);
+  const Array leaving = ready ? in : empty_like(arriving, out.dtype(), in.device());
+  if (!ready) launch_copy(leaving, in);
+  transfer(arriving, leaving, non_blocking);
+  if (!out.is_dense()) launch_copy(out, arriving);
+}
+
+void launch_copy(const Array& out, const Array& in, bool non_blocking) {
   if (out.numel() == 0) return;
+  if (out.device() != in.device() && (out.device().is_cuda() || in.device().is_cuda())) {
+    return copy_across(out, in, non_blocking);
+  }
   const Shape order = memory_order(out);
   Strided source;
   describe(source, in, out.sizes(), out.numel(), order);
@@ -49,10 +65,10 @@ bool would_overwrite(const Array& out, const Array& in) {
   return true;
 }
 
-void copy_into(const Array& out, const Array& in) {
+void copy_into(const Array& out, const Array& in, bool non_blocking) {
   if (in.sizes() != out.sizes()) expand(in, out.sizes());
   require_writable(out);
-  launch_copy(out, would_overwrite(out, in) ? clone(in) : in);
+  launch_copy(out, would_overwrite(out, in) ? clone(in) : in, non_blocking);
 }
 
 void fill(const Array& out, const Scalar& value) {
@@ -71,19 +87,30 @@ Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device) 
 
 Scalar first_element(const Array& in) {
   Scalar result;
-  with_type(in.dtype(), [&]<class T>(T) { result = *as<T>(in.data()); });
+  with_type(in.dtype(), [&]<class T>(T value) {
+    if (in.device().is_cuda()) transfer(Array(&value, {}, {}, in.dtype()), in.view({}, {}, in.offset()), false);
+    result = in.device().is_cuda() ? value : *as<T>(in.data());
+  });
   return result;
 }
 
-Array convert(const Array& in, Dtype dtype, Device device) {
-  Array out = empty_like(in, dtype, device);
+Array convert(const Array& in, Dtype dtype, Device device, bool non_blocking) {
+  // As in PyTorch, a download that does not wait lands in pinned memory.
+  const bool pinned = non_blocking && device.is_cpu() && !in.device().is_cpu();
+  Array out = pinned ? Array::pinned(in.sizes(), dense_strides(in), dtype) : empty_like(in, dtype, device);
+  launch_copy(out, in, non_blocking);
+  return out;
+}
+
+Array contiguous(const Array& in, bool channels_last) {
+  if (!in.defined() || has_format(in, channels_last)) return in;
+  Array out(in.sizes(), format_strides(in.sizes(), channels_last), in.dtype(), in.device());
   launch_copy(out, in);
   return out;
 }
 
-Array contiguous(const Array& in) {
-  if (in.is_contiguous()) return in;
-  Array out(in.sizes(), in.dtype(), in.device());
+Array pin(const Array& in) {
+  Array out = Array::pinned(in.sizes(), dense_strides(in), in.dtype());
   launch_copy(out, in);
   return out;
 }
@@ -111,7 +138,9 @@ Array concatenate(std::span<const Array* const> parts, std::int64_t dim) {
     checked_numel(sizes);
   }
 
-  Array out(sizes, dtype, model.device());
+  const bool channels_last =
+      std::all_of(parts.begin(), parts.end(), [](const Array* part) { return suggests_channels_last(*part); });
+  Array out(sizes, format_strides(sizes, channels_last), dtype, model.device());
   std::int64_t start = 0;
   for (const Array* part : parts) {
     if (is_placeholder(*part)) continue;

@@ -10,17 +10,19 @@
 namespace tare::detail::compute {
 
 /// `in` is broadcast. If this throws, `out` is unchanged.
-void copy_into(const Array& out, const Array& in);
+void copy_into(const Array& out, const Array& in, bool non_blocking = false);
 void fill(const Array& out, const Scalar& value);
 Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device);
 /// Read from any device.
 Scalar first_element(const Array& in);
 
 /// A copy that keeps the order of the dims in memory.
-Array convert(const Array& in, Dtype dtype, Device device);
+Array convert(const Array& in, Dtype dtype, Device device, bool non_blocking = false);
 inline Array clone(const Array& in) { return convert(in, in.dtype(), in.device()); }
 /// The array itself if it is contiguous or undefined, and otherwise a copy that is.
-Array contiguous(const Array& in);
+Array contiguous(const Array& in, bool channels_last = false);
+/// A copy in pinned host memory.
+Array pin(const Array& in);
 /// The arrays side by side along `dim`, in their common dtype.
 Array concatenate(std::span<const Array* const> parts, std::int64_t dim);
 

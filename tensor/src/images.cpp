@@ -5,6 +5,7 @@
 #include "kernels/src/backend.hpp"
 #include "memory/src/fail.hpp"
 #include "tensor/src/copy.hpp"
+#include "tensor/src/layout.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -47,7 +48,16 @@ Window plan_window(const Array& in, int side, const Shape& kernel, const Sliding
 
 template <class Plan>
 Array images_of(const Plan& plan, std::int64_t channels, std::int64_t Window::*side, Dtype dtype, Device device) {
-  return {{plan.batch, channels, plan.rows.*side, plan.columns.*side}, dtype, device};
+  const Shape sizes{plan.batch, channels, plan.rows.*side, plan.columns.*side};
+  return {sizes, format_strides(sizes, plan.channels_last), dtype, device};
+}
+
+void launch(const Convolution& conv, Convolve::Result result, const Array& image, const Array& weight,
+            const Array& features, const Array& bias = {}) {
+  const auto arranged = [&](const Array& array) { return contiguous(array, conv.channels_last); };
+  backend_of(image.device())
+      .convolve({conv, result, arranged(image).data(), arranged(weight).data(), arranged(features).data(),
+                 contiguous(bias).data()});
 }
 
 }  // namespace
@@ -78,40 +88,41 @@ Convolution plan_convolution(const Array& in, const Array& weight, const Array& 
           weight.size(0),
           groups,
           plan_window(in, 0, kernel, sliding, false),
-          plan_window(in, 1, kernel, sliding, false)};
+          plan_window(in, 1, kernel, sliding, false),
+          suggests_channels_last(in) || suggests_channels_last(weight)};
 }
 
 Array convolve(const Convolution& conv, const Array& in, const Array& weight, const Array& bias) {
   Array out = images_of(conv, conv.out_channels, &Window::output, conv.dtype, in.device());
-  if (conv.batch == 0) return out;
-  backend_of(in.device())
-      .convolve(conv, contiguous(in).data(), contiguous(weight).data(), contiguous(bias).data(), out.data());
+  if (conv.batch > 0) launch(conv, Convolve::kFeatures, in, weight, out, bias);
   return out;
 }
 
 Array convolve_backward_input(const Convolution& conv, const Array& grad, const Array& weight) {
   require_alike(grad, weight);
   Array out = images_of(conv, conv.in_channels, &Window::input, conv.dtype, grad.device());
-  if (conv.batch == 0) return out;
-  backend_of(grad.device())
-      .convolve_backward_input(conv, contiguous(grad).data(), contiguous(weight).data(), out.data());
+  if (conv.batch > 0) launch(conv, Convolve::kImage, out, weight, grad);
   return out;
 }
 
 Array convolve_backward_weight(const Convolution& conv, const Array& grad, const Array& in) {
   require_alike(grad, in);
   const Shape sizes{conv.out_channels, conv.in_channels / conv.groups, conv.rows.kernel, conv.columns.kernel};
-  if (conv.batch == 0) return full(sizes, 0, conv.dtype, grad.device());
-  Array out(sizes, conv.dtype, grad.device());
-  backend_of(grad.device()).convolve_backward_weight(conv, contiguous(grad).data(), contiguous(in).data(), out.data());
+  Array out(sizes, format_strides(sizes, conv.channels_last), conv.dtype, grad.device());
+  if (conv.batch == 0) fill(out, 0);
+  if (conv.batch > 0) launch(conv, Convolve::kWeight, in, out, grad);
   return out;
 }
 
 Pooling plan_pooling(const Array& in, const Shape& kernel, const Sliding& sliding, bool ceil_mode) {
   require_images(in);
   const Sliding filled{sliding.stride.empty() ? kernel : sliding.stride, sliding.padding, sliding.dilation};
-  const Pooling pool{in.dtype(), in.size(0), in.size(1), plan_window(in, 0, kernel, filled, ceil_mode),
-                     plan_window(in, 1, kernel, filled, ceil_mode)};
+  const Pooling pool{in.dtype(),
+                     in.size(0),
+                     in.size(1),
+                     plan_window(in, 0, kernel, filled, ceil_mode),
+                     plan_window(in, 1, kernel, filled, ceil_mode),
+                     suggests_channels_last(in)};
   if (pool.rows.padding > pool.rows.kernel / 2 || pool.columns.padding > pool.columns.kernel / 2) {
     fail("the padding is {}, but must be at most half the kernel size {}", sliding.padding, kernel);
   }
@@ -121,7 +132,7 @@ Pooling plan_pooling(const Array& in, const Shape& kernel, const Sliding& slidin
 Pooling plan_adaptive_pooling(const Array& in, const Shape& output_size) {
   require_images(in);
   const auto window = [&](int side) { return Window{in.size(2 + side), side_of(output_size, side, "output size", 0)}; };
-  return {in.dtype(), in.size(0), in.size(1), window(0), window(1)};
+  return {in.dtype(), in.size(0), in.size(1), window(0), window(1), suggests_channels_last(in)};
 }
 
 Extremes max_pool(const Pooling& pool, const Array& in) {
@@ -129,7 +140,8 @@ Extremes max_pool(const Pooling& pool, const Array& in) {
                images_of(pool, pool.channels, &Window::output, kInt64, in.device())};
   if (out.values.numel() == 0) return out;
   backend_of(in.device())
-      .max_pool(pool, contiguous(in).data(), out.values.data(), as<std::int64_t>(out.indices.data()));
+      .max_pool(pool, contiguous(in, pool.channels_last).data(), out.values.data(),
+                as<std::int64_t>(out.indices.data()));
   return out;
 }
 
@@ -137,19 +149,22 @@ Array max_pool_backward(const Pooling& pool, const Array& grad, const Array& ind
   Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
   if (pool.batch == 0) return out;
   backend_of(grad.device())
-      .max_pool_backward(pool, contiguous(grad).data(), as<std::int64_t>(indices.data()), out.data());
+      .max_pool_backward(pool, contiguous(grad, pool.channels_last).data(), as<std::int64_t>(indices.data()),
+                         out.data());
   return out;
 }
 
 Array average_pool(const Pooling& pool, const Array& in) {
   Array out = images_of(pool, pool.channels, &Window::output, pool.dtype, in.device());
-  if (out.numel() > 0) backend_of(in.device()).average_pool(pool, contiguous(in).data(), out.data());
+  if (out.numel() > 0)
+    backend_of(in.device()).average_pool(pool, contiguous(in, pool.channels_last).data(), out.data());
   return out;
 }
 
 Array average_pool_backward(const Pooling& pool, const Array& grad) {
   Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
-  if (pool.batch > 0) backend_of(grad.device()).average_pool_backward(pool, contiguous(grad).data(), out.data());
+  if (pool.batch > 0)
+    backend_of(grad.device()).average_pool_backward(pool, contiguous(grad, pool.channels_last).data(), out.data());
   return out;
 }
 

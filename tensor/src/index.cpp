@@ -17,7 +17,8 @@ Indexing describe_indexing(const Array& dense, const Array& indexed, std::int64_
                .dense = {dense.data(), dense.dtype(), false, {{1, 1}}},
                .indexed = {indexed.data(), indexed.dtype(), false, {{1, 1}}},
                .stride = indexed.stride(dim),
-               .limit = indexed.size(dim)};
+               .limit = indexed.size(dim),
+               .distinct = index.size(dim) == 1};
   const auto continues_row = [&](std::int64_t d) {
     return index.size(d) == 1 ||
            (index.stride(d) == 0 && dense.stride(d) == job.width && indexed.stride(d) == job.width);

@@ -69,9 +69,35 @@ Shape strides_in_order(const Shape& sizes, const Shape& order) {
   return strides;
 }
 
+Shape dense_strides(const Array& like) {
+  return like.is_dense() ? like.strides() : strides_in_order(like.sizes(), memory_order(like));
+}
+
+Shape format_strides(const Shape& sizes, bool channels_last) {
+  if (channels_last && sizes.size() != 4) {
+    fail("the shape {} cannot be channels last; it must be [batch, channels, rows, columns]", sizes);
+  }
+  checked_numel(sizes);
+  return channels_last ? strides_in_order(sizes, {0, 2, 3, 1}) : contiguous_strides(sizes);
+}
+
+bool suggests_channels_last(const Array& array) {
+  if (array.dim() != 4 || array.numel() == 0 || array.stride(1) == 0) return false;
+  std::int64_t least = 0;
+  for (const int dim : {1, 3, 2, 0}) {
+    if (array.stride(dim) < least || (dim == 0 && least == array.stride(1))) return false;
+    least = array.stride(dim) * array.size(dim);
+  }
+  return true;
+}
+
+bool has_format(const Array& array, bool channels_last) {
+  if (!channels_last) return array.is_contiguous();
+  return array.dim() == 4 && array.has_layout_of(array.view(array.sizes(), format_strides(array.sizes(), true), 0));
+}
+
 Array empty_like(const Array& like, Dtype dtype, Device device) {
-  if (like.is_dense()) return {like.sizes(), like.strides(), dtype, device};
-  return {like.sizes(), strides_in_order(like.sizes(), memory_order(like)), dtype, device};
+  return {like.sizes(), dense_strides(like), dtype, device};
 }
 
 void describe(Strided& operand, const Array& array, const Shape& sizes, std::int64_t numel, const Shape& order) {

@@ -30,6 +30,15 @@ Shape memory_order(const Array& array);
 /// Dense strides with the dims in that order.
 Shape strides_in_order(const Shape& sizes, const Shape& order);
 
+/// Those of `like` if it is dense, and otherwise dense ones with its dims in the same order in memory.
+Shape dense_strides(const Array& like);
+
+/// Dense strides, plain or with dim 1 innermost. The latter needs 4 dims.
+Shape format_strides(const Shape& sizes, bool channels_last);
+/// Whether the strides say channels last, by PyTorch's rule, which reads those of dims of size 1 too.
+bool suggests_channels_last(const Array& array);
+bool has_format(const Array& array, bool channels_last);
+
 /// Uninitialised and dense, with its dims in the same order in memory as `like`.
 Array empty_like(const Array& like, Dtype dtype, Device device);
 inline Array empty_like(const Array& like) { return empty_like(like, like.dtype(), like.device()); }

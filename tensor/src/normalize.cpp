@@ -31,6 +31,51 @@ Array times_weight(const Array& values, const Array& weight) {
   return weight.defined() ? map<fn::Mul>({values, weight}) : values;
 }
 
+/// The job as a fused kernel takes it, if the arrays are laid out for one.
+std::optional<BatchNormalize> fused_job(const Array& in, const Array& weight, const Normalized& forward, double eps) {
+  const bool channels_last = !in.is_contiguous();
+  if (in.numel() == 0 || !has_format(in, channels_last) || !weight.defined() || !weight.is_contiguous()) return {};
+  return BatchNormalize{in.dtype(),
+                        in.size(0),
+                        in.size(1),
+                        in.numel() / in.size(0) / in.size(1),
+                        channels_last,
+                        in.data(),
+                        weight.data(),
+                        nullptr,
+                        forward.mean.data(),
+                        forward.inverse_deviation.data(),
+                        eps};
+}
+
+std::optional<Normalized> fused_batch_norm(const Array& in, const Array& weight, const Array& bias,
+                                           const BatchNorm& norm) {
+  if (!in.device().is_cuda() || !bias.defined()) return {};
+  if (!bias.is_contiguous() || !norm.running_mean.is_contiguous() || !norm.running_var.is_contiguous()) return {};
+  const auto statistic = [&] { return Array(in.size(1), in.dtype(), in.device()); };
+  const Normalized result{empty_like(in), norm.training ? statistic() : norm.running_mean,
+                          norm.training ? statistic() : Array()};
+  std::optional<BatchNormalize> job = fused_job(in, weight, result, norm.eps);
+  if (!job) return {};
+  job->bias = bias.data();
+  job->training = norm.training;
+  job->momentum = norm.momentum;
+  job->running_mean = norm.running_mean.data();
+  job->running_var = norm.running_var.data();
+  return backend_of(in.device()).batch_norm(*job, result.out.data()) ? std::optional(result) : std::nullopt;
+}
+
+std::optional<NormGradients> fused_batch_norm_backward(const Array& grad, const Array& in, const Array& weight,
+                                                       const Normalized& forward, double eps) {
+  const std::optional<BatchNormalize> job = in.device().is_cuda() ? fused_job(in, weight, forward, eps) : std::nullopt;
+  if (!job) return {};
+  const NormGradients result{empty_like(in), empty_like(weight), empty_like(weight)};
+  const bool done = backend_of(in.device())
+                        .batch_norm_backward(*job, contiguous(grad, job->channels_last).data(), result.in.data(),
+                                             result.weight.data(), result.bias.data());
+  return done ? std::optional(result) : std::nullopt;
+}
+
 }  // namespace
 
 Normalized layer_norm(const Array& in, const Shape& shape, const Array& weight, const Array& bias, double eps) {
@@ -87,6 +132,8 @@ Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, c
          in.sizes());
   }
 
+  if (const auto fused = fused_batch_norm(in, weight, bias, norm)) return *fused;
+
   Normalized result{empty_like(in), norm.training ? mean(in, dims, false) : norm.running_mean, {}};
   const Array spread = norm.training ? variance(in, result.mean, dims, false, 0) : norm.running_var;
   result.inverse_deviation = map<fn::Rsqrt>({map<fn::Add>({spread, norm.eps})});
@@ -104,24 +151,29 @@ Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, c
 }
 
 NormGradients batch_norm_backward(const Array& grad, const Array& in, const Array& weight, const Normalized& forward,
-                                  bool for_in) {
+                                  double eps, bool for_in) {
+  require_alike(grad, in);
+  require_alike(grad, weight);
+  if (const auto fused = fused_batch_norm_backward(grad, in, weight, forward, eps)) return *fused;
+
   const Dims dims = Dims::all_but(1);
+  const Array grad_bias = reduce(Reducer::Sum, grad, dims);
   const Array& inverse = forward.inverse_deviation;
   const Array center = per_channel(forward.mean, in);
   const Array out = empty_like(in);
   map_into<fn::ScaledDifference>(out, {in, center, grad});
   const Array grad_weight = in.numel() == 0 ? full(in.size(1), 0, in.dtype(), in.device())
                                             : map<fn::Mul>({reduce(Reducer::Sum, out, dims), inverse});
-  if (!for_in) return {{}, grad_weight};
+  if (!for_in) return {{}, grad_weight, grad_bias};
 
   // scale * (grad - mean(grad) - normalized * mean(grad * normalized))
   const double share = -1 / static_cast<double>(dims.length(in.sizes()));
   const Array scale = times_weight(inverse, weight);
   const Array slope = map<fn::ScaledProduct>({map<fn::Mul>({grad_weight, inverse}), scale, share});
-  const Array shift = map<fn::ScaledProduct>({reduce(Reducer::Sum, grad, dims), scale, share});
+  const Array shift = map<fn::ScaledProduct>({grad_bias, scale, share});
   map_into<fn::Normalize>(out, {in, center, per_channel(slope, in), per_channel(shift, in)});
   map_into<fn::AddProduct>(out, {out, grad, per_channel(scale, in)});
-  return {out, grad_weight};
+  return {out, grad_weight, grad_bias};
 }
 
 }  // namespace tare::detail::compute

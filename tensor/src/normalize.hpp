@@ -15,6 +15,7 @@ struct Normalized {
 struct NormGradients {
   Array in;
   Array weight;
+  Array bias{};  ///< Of batch norm alone.
 };
 
 /// Over the last dims, whose sizes are `shape`.
@@ -35,6 +36,6 @@ struct BatchNorm {
 Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, const BatchNorm& norm);
 /// In training, the batch's statistics, which depend on `in`.
 NormGradients batch_norm_backward(const Array& grad, const Array& in, const Array& weight, const Normalized& forward,
-                                  bool for_in);
+                                  double eps, bool for_in);
 
 }  // namespace tare::detail::compute

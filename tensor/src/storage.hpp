@@ -3,9 +3,9 @@
 #include <atomic>
 #include <cstdint>
 
-#include <tare/memory/stream.hpp>
 #include <tare/tensor/ref.hpp>
 
+#include "memory/src/current_streams.hpp"
 #include "memory/src/devices.hpp"
 #include "memory/src/op_scope.hpp"
 
@@ -14,14 +14,15 @@ namespace tare::detail {
 /// One block of a device's memory, shared by a tensor and its views.
 class Storage final : public Counted {
  public:
-  Storage(std::size_t bytes, Device device)
-      : allocator_(&allocator_of(device)),
-        allocation_(allocator_->allocate(bytes, device.is_cpu() ? 0 : current_stream(device).id())) {}
+  Storage(std::size_t bytes, Device device) : Storage(bytes, allocator_of(device), current_streams[device]) {}
+  Storage(std::size_t bytes, Allocator& allocator, int stream, bool pinned = false)
+      : allocator_(&allocator), allocation_(allocator.allocate(bytes, stream)), pinned_(pinned) {}
 
   /// Memory that the user owns.
   Storage(void* data, std::size_t bytes) : allocation_{data, bytes} {}
 
   const Allocation& allocation() const { return allocation_; }
+  bool is_pinned() const { return pinned_; }
   bool is_borrowed() const { return allocator_ == nullptr; }
 
   /// Counts in-place writes, so that the graph can tell when something that it saved has changed.
@@ -43,6 +44,7 @@ class Storage final : public Counted {
 
   Allocator* allocator_ = nullptr;
   Allocation allocation_;
+  bool pinned_ = false;
   // Atomic, because threads may write to separate views of one storage.
   std::atomic<std::uint32_t> version_{0};
   std::atomic<int> writer_line_{0};

@@ -10,7 +10,7 @@ namespace {
 
 Sizes sizes_of(const Tensor& tensor) { return tensor.sizes().vec(); }
 
-/// "f32[2,3]c length projection", where c says contiguous. NaN counts as 7, and an infinity as 11 with its sign.
+/// "f32,2,3,contiguous length projection". NaN counts as 7, and an infinity as 11 with its sign.
 std::string digest(const Tensor& tensor) {
   if (!tensor.defined()) return "none 0 0";
   std::ostringstream out;
@@ -21,7 +21,9 @@ std::string digest(const Tensor& tensor) {
           : type == lib::kBool    ? "bool"
                                   : "u8");
   for (const std::int64_t size : tensor.sizes()) out << ',' << size;
-  out << (tensor.is_contiguous() ? ",contiguous " : ",strided ");
+  out << (tensor.is_contiguous()                                  ? ",contiguous "
+          : tensor.is_contiguous(lib::MemoryFormat::ChannelsLast) ? ",channels_last "
+                                                                  : ",strided ");
   const Tensor values = tensor.detach().to(lib::kCPU).to(lib::kFloat64).contiguous();
   const Tensor weights = noise({values.numel()}, 99);
   double squares = 0;

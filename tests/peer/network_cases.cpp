@@ -9,6 +9,8 @@ namespace {
 Tensor class_weights(const Tensor& x) { return noise_like(x, {x.size(1)}, 8) + 2; }
 Tensor probabilities(const Tensor& x) { return noise_like(x, x.sizes().vec(), 9).abs(); }
 
+Tensor last(const Tensor& x) { return x.contiguous(lib::MemoryFormat::ChannelsLast); }
+
 Tensor normalize_batch(const Inputs& x, bool training, bool return_statistics = false) {
   const Tensor mean = noise_like(x[0], {x[0].size(1)}, 7);
   const Tensor variance = class_weights(x[0]);
@@ -99,6 +101,31 @@ std::vector<Case> network_cases() {
       {"batch_norm_plain",
        {{5, 2, 3}},
        [](In x) { return lib::batch_norm(x[0], {}, {}, {}, {}, true, 0.1, 1e-5, false); }},
+
+      {"conv_channels_last",
+       {{2, 4, 5, 6}, {6, 2, 3, 2}, {6}},
+       [](In x) {
+         return lib::conv2d(last(x[0]), last(x[1]), x[2], {1, 2}, 1, 1, 2);
+       }},
+      {"conv_weight_channels_last", {{2, 3, 5, 4}, {2, 3, 2, 2}}, [](In x) { return lib::conv2d(x[0], last(x[1])); }},
+      {"max_pool_channels_last", {{2, 3, 5, 6}}, [](In x) { return lib::max_pool2d(last(x[0]), 3, 2, 1); }},
+      {"avg_pool_channels_last", {{2, 3, 5, 6}}, [](In x) { return lib::avg_pool2d(last(x[0]), 2, 1, 1); }},
+      {"adaptive_pool_channels_last",
+       {{2, 3, 5, 6}},
+       [](In x) {
+         return lib::adaptive_avg_pool2d(last(x[0]), {3, 4});
+       }},
+      {"batch_norm_channels_last",
+       {{2, 3, 2, 4}, {3}, {3}},
+       [](In x) {
+         return normalize_batch({last(x[0]), x[1], x[2]}, true);
+       }},
+      {"pointwise_channels_last", {{2, 3, 2, 4}, {3, 1, 1}}, [](In x) { return lib::relu(last(x[0]) * x[1]).clone(); }},
+      {"cat_channels_last",
+       {{2, 3, 2, 4}, {2, 2, 2, 4}},
+       [](In x) {
+         return lib::cat({last(x[0]), last(x[1])}, 1);
+       }},
 
       {"mse", {{3, 5}, {3, 5}}, [](In x) { return lib::mse_loss(x[0], x[1]); }},
       {"mse_unreduced", {{3, 5}, {3, 5}}, [](In x) { return lib::mse_loss(x[0], x[1], lib::Reduction::None); }},

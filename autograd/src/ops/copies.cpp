@@ -3,6 +3,7 @@
 #include "autograd/src/aliasing.hpp"
 #include "memory/src/fail.hpp"
 #include "tensor/src/copy.hpp"
+#include "tensor/src/layout.hpp"
 
 namespace tare {
 
@@ -19,13 +20,13 @@ Tensor recorded_copy(const char* name, const Tensor& x, Array data) {
 
 }  // namespace
 
-Tensor Tensor::to(const TensorOptions& options, bool /*non_blocking*/, bool copy, CallSite site) const {
+Tensor Tensor::to(const TensorOptions& options, bool non_blocking, bool copy, CallSite site) const {
   const OpScope scope("to", site);
   if (options.requires_grad()) fail("the options cannot set requires_grad; call requires_grad_() on the result");
   const Dtype new_dtype = options.dtype_or(dtype());
   const Device new_device = options.device_or(device());
   if (!copy && new_dtype == dtype() && new_device == device()) return *this;
-  return recorded_copy("to", *this, compute::convert(array_of(*this), new_dtype, new_device));
+  return recorded_copy("to", *this, compute::convert(array_of(*this), new_dtype, new_device, non_blocking));
 }
 
 Tensor Tensor::clone(CallSite site) const {
@@ -33,14 +34,29 @@ Tensor Tensor::clone(CallSite site) const {
   return recorded_copy("clone", *this, compute::clone(array_of(*this)));
 }
 
-Tensor Tensor::contiguous(CallSite site) const {
-  const OpScope scope("contiguous", site);
-  return is_contiguous() ? *this : recorded_copy("contiguous", *this, compute::contiguous(array_of(*this)));
+Tensor Tensor::to(MemoryFormat format, CallSite site) const {
+  const OpScope scope("to", site);
+  if (format == MemoryFormat::Preserve || format == suggest_memory_format()) return *this;
+  Array out(sizes(), compute::format_strides(sizes(), format == MemoryFormat::ChannelsLast), dtype(), device());
+  compute::copy_into(out, array_of(*this));
+  return recorded_copy("to", *this, std::move(out));
 }
 
-Tensor& Tensor::copy_(const Tensor& source, bool /*non_blocking*/, CallSite site) const {
+Tensor Tensor::contiguous(MemoryFormat format, CallSite site) const {
+  const OpScope scope("contiguous", site);
+  if (is_contiguous(format)) return *this;
+  return recorded_copy("contiguous", *this, compute::contiguous(array_of(*this), format == MemoryFormat::ChannelsLast));
+}
+
+Tensor Tensor::pin_memory(CallSite site) const {
+  const OpScope scope("pin_memory", site);
+  if (!is_cpu()) fail("the tensor is on {}, but only host memory can be pinned; call cpu() first", device());
+  return is_pinned() ? *this : recorded_copy("pin_memory", *this, compute::pin(array_of(*this)));
+}
+
+Tensor& Tensor::copy_(const Tensor& source, bool non_blocking, CallSite site) const {
   const OpScope scope("copy_", site);
-  overwrite("copy", *this, source, [&] { compute::copy_into(array_of(*this), array_of(source)); });
+  overwrite("copy", *this, source, [&] { compute::copy_into(array_of(*this), array_of(source), non_blocking); });
   return unconst(*this);
 }
 

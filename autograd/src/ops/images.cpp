@@ -23,7 +23,8 @@ Tensor convolve(const Convolution& conv, const Tensor& x, const Tensor& weight, 
   Tensor result = wrap(compute::convolve(conv, array_of(x), array_of(weight), optional_array(bias)));
   if (!is_recorded(x, weight, bias)) return result;
   record("conv2d", result, {x, weight, bias}, {x, weight}, [conv](const Backward& pass) -> Gradients {
-    const Tensor grad = pass.grad().contiguous();
+    const Tensor grad =
+        pass.grad().contiguous(conv.channels_last ? MemoryFormat::ChannelsLast : MemoryFormat::Contiguous);
     return {pass.needs(0) ? input_gradient(conv, grad, pass.saved(1)) : Tensor(),
             pass.needs(1) ? weight_gradient(conv, grad, pass.saved(0)) : Tensor(),
             pass.needs(2) ? grad.sum({0, 2, 3}) : Tensor()};

@@ -59,6 +59,11 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
     dims.push_back(d);
     channels.push_back(1);
   }
+  if (training && !grad_enabled) {
+    const compute::NormGradients fused = compute::batch_norm_backward(
+        array_of(grad), array_of(x), optional_array(weight), statistics_of(pass), eps, pass.needs(0));
+    return {wrap(fused.in), wrap(fused.weight), wrap(fused.bias)};
+  }
   const Tensor grad_bias = pass.needs(2) ? grad.sum(dims) : Tensor();
   if (!training) {
     const Tensor inverse_deviation = rsqrt(pass.saved(kRunningVariance) + eps);
@@ -67,14 +72,9 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
         pass.needs(1) ? ((x - pass.saved(kMean).view(channels)) * grad).sum(dims) * inverse_deviation : Tensor();
     return {pass.needs(0) ? grad * scale.view(channels) : Tensor(), grad_weight, grad_bias};
   }
-  if (grad_enabled) {
-    const SlowGradients slow =
-        differentiable_gradients(grad, x, weight.defined() ? weight.view(channels) : weight, dims, eps);
-    return {slow.input, slow.weight_terms.sum(dims), grad_bias};
-  }
-  const compute::NormGradients fused = compute::batch_norm_backward(array_of(grad), array_of(x), optional_array(weight),
-                                                                    statistics_of(pass), pass.needs(0));
-  return {wrap(fused.in), wrap(fused.weight), grad_bias};
+  const SlowGradients slow =
+      differentiable_gradients(grad, x, weight.defined() ? weight.view(channels) : weight, dims, eps);
+  return {slow.input, slow.weight_terms.sum(dims), grad_bias};
 }
 
 }  // namespace

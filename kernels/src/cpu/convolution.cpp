@@ -4,6 +4,7 @@
 #include "kernels/src/cpu/gemm.hpp"
 #include "kernels/src/cpu/onednn.hpp"
 #include "kernels/src/cpu/parallel.hpp"
+#include "kernels/src/planar.hpp"
 
 namespace tare::detail {
 namespace {
@@ -146,22 +147,20 @@ class Unfolding {
 
 }  // namespace
 
-void CpuBackend::convolve(const Convolution& conv, const void* in, const void* weight, const void* bias, void* out) {
-  if (onednn::convolve(conv, in, weight, bias, out)) return;
-  with_floating_type(
-      conv.dtype, [&]<class T>(T) { Unfolding<T>(conv).forward(as<T>(in), as<T>(weight), as<T>(bias), as<T>(out)); });
-}
-
-void CpuBackend::convolve_backward_input(const Convolution& conv, const void* grad, const void* weight, void* out) {
-  if (onednn::convolve_backward_input(conv, grad, weight, out)) return;
-  with_floating_type(conv.dtype,
-                     [&]<class T>(T) { Unfolding<T>(conv).backward_input(as<T>(grad), as<T>(weight), as<T>(out)); });
-}
-
-void CpuBackend::convolve_backward_weight(const Convolution& conv, const void* grad, const void* in, void* out) {
-  if (onednn::convolve_backward_weight(conv, grad, in, out)) return;
-  with_floating_type(conv.dtype,
-                     [&]<class T>(T) { Unfolding<T>(conv).backward_weight(as<T>(grad), as<T>(in), as<T>(out)); });
+void CpuBackend::convolve(const Convolve& job) {
+  if (onednn::convolve(job)) return;
+  if (job.conv.channels_last) return convolve_through_planar(*this, scratch_allocator(), 0, job);
+  with_floating_type(job.conv.dtype, [&]<class T>(T) {
+    const Unfolding<T> unfolding(job.conv);
+    T* image = as<T>(job.image);
+    T* weight = as<T>(job.weight);
+    T* features = as<T>(job.features);
+    switch (job.result) {
+      case Convolve::kFeatures: return unfolding.forward(image, weight, as<T>(job.bias), features);
+      case Convolve::kImage: return unfolding.backward_input(features, weight, image);
+      case Convolve::kWeight: return unfolding.backward_weight(features, image, weight);
+    }
+  });
 }
 
 }  // namespace tare::detail

@@ -14,9 +14,7 @@ class CpuBackend final : public Backend {
   void gather(const Indexing& indexing) override;
   void scatter_add(const Indexing& indexing) override;
   void matmul(const Matmul& product) override;
-  void convolve(const Convolution& conv, const void* in, const void* weight, const void* bias, void* out) override;
-  void convolve_backward_input(const Convolution& conv, const void* grad, const void* weight, void* out) override;
-  void convolve_backward_weight(const Convolution& conv, const void* grad, const void* in, void* out) override;
+  void convolve(const Convolve& job) override;
   void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) override;
   void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) override;
   void average_pool(const Pooling& pool, const void* in, void* out) override;

@@ -90,9 +90,11 @@ Plan::Plan(const Convolution& conv, Pass pass) : key(conv), kind(pass) {
                    conv.columns.kernel};
   if (conv.groups > 1) weight_dims.insert(weight_dims.begin(), conv.groups);
 
-  const Layout in = layout(in_dims, Tag::nchw);
-  const Layout out = layout(out_dims, Tag::nchw);
-  const Layout weight = layout(weight_dims, conv.groups > 1 ? Tag::goihw : Tag::oihw);
+  const Tag image_tag = conv.channels_last ? Tag::acdb : Tag::abcd;
+  const Tag grouped_tag = conv.channels_last ? Tag::abdec : Tag::abcde;
+  const Layout in = layout(in_dims, image_tag);
+  const Layout out = layout(out_dims, image_tag);
+  const Layout weight = layout(weight_dims, conv.groups > 1 ? grouped_tag : image_tag);
   const Layout bias = pass == Pass::ForwardWithBias ? layout({conv.out_channels}, Tag::x) : Layout();
   const Layout any_in = layout(in_dims, Tag::any);
   const Layout any_out = layout(out_dims, Tag::any);
@@ -181,16 +183,12 @@ bool multiply(const Gemm<float>& gemm) {
                     gemm.out_leading) == dnnl_success;
 }
 
-bool convolve(const Convolution& conv, const void* in, const void* weight, const void* bias, void* out) {
-  return run(conv, bias == nullptr ? Pass::Forward : Pass::ForwardWithBias, {in, weight, bias, out});
-}
-
-bool convolve_backward_input(const Convolution& conv, const void* grad, const void* weight, void* out) {
-  return run(conv, Pass::BackwardInput, {grad, weight, out});
-}
-
-bool convolve_backward_weight(const Convolution& conv, const void* grad, const void* in, void* out) {
-  return run(conv, Pass::BackwardWeight, {grad, in, out});
+bool convolve(const Convolve& job) {
+  if (job.result == Convolve::kImage) return run(job.conv, Pass::BackwardInput, {job.features, job.weight, job.image});
+  if (job.result == Convolve::kWeight)
+    return run(job.conv, Pass::BackwardWeight, {job.features, job.image, job.weight});
+  return run(job.conv, job.bias == nullptr ? Pass::Forward : Pass::ForwardWithBias,
+             {job.image, job.weight, job.bias, job.features});
 }
 
 }  // namespace tare::detail::onednn
@@ -200,9 +198,7 @@ bool convolve_backward_weight(const Convolution& conv, const void* grad, const v
 namespace tare::detail::onednn {
 
 bool multiply(const Gemm<float>& /*gemm*/) { return false; }
-bool convolve(const Convolution&, const void*, const void*, const void*, void*) { return false; }
-bool convolve_backward_input(const Convolution&, const void*, const void*, void*) { return false; }
-bool convolve_backward_weight(const Convolution&, const void*, const void*, void*) { return false; }
+bool convolve(const Convolve& /*job*/) { return false; }
 
 }  // namespace tare::detail::onednn
 

@@ -38,17 +38,10 @@ void parallel_for(std::int64_t count, std::int64_t cost, const Body& body) {
 
 /// A kernel's uninitialised working space.
 template <class T>
-class Scratch {
+class Scratch : Workspace {
  public:
-  explicit Scratch(std::size_t count) : allocation_(scratch_allocator().allocate(count * sizeof(T), 0)) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { scratch_allocator().free(allocation_); }
-
-  T* data() const { return static_cast<T*>(allocation_.data); }
-
- private:
-  Allocation allocation_;
+  explicit Scratch(std::size_t count) : Workspace(scratch_allocator(), count * sizeof(T), 0) {}
+  T* data() const { return static_cast<T*>(Workspace::data()); }
 };
 
 /// Sums what `body(begin, end, partial)` adds to `length` zeros over shares of [0, count), into `out`.

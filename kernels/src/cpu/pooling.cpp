@@ -1,4 +1,5 @@
 #include <limits>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
@@ -15,17 +16,26 @@ std::vector<Span> spans_of(const Window& window) {
   return spans;
 }
 
-std::int64_t in_plane(const Pooling& pool) { return pool.rows.input * pool.columns.input; }
-std::int64_t out_plane(const Pooling& pool) { return pool.rows.output * pool.columns.output; }
-
+/// Calls `body(zero, depth)`. A depth of 1 comes as a constant, so that the loops over it vanish.
 template <class Body>
-void for_each_plane(const Pooling& pool, const Body& body) {
-  parallel_for(pool.batch * pool.channels, 2 * in_plane(pool), [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t plane = begin; plane < end; ++plane) body(plane * in_plane(pool), plane * out_plane(pool));
+void with_type_and_depth(const Pooling& pool, const Body& body) {
+  with_floating_type(pool.dtype, [&](auto zero) {
+    if (pool.depth() == 1) return body(zero, std::integral_constant<std::int64_t, 1>());
+    body(zero, pool.depth());
   });
 }
 
-/// Calls `start(input plane)`, then `body(input plane, output position, rows, columns)` for each of its windows.
+/// Calls `body(input offset, output offset)`.
+template <class Body>
+void for_each_plane(const Pooling& pool, const Body& body) {
+  const std::int64_t in_size = pool.in_pixels() * pool.depth();
+  parallel_for(pool.planes(), 2 * in_size, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t plane = begin; plane < end; ++plane)
+      body(plane * in_size, plane * pool.out_pixels() * pool.depth());
+  });
+}
+
+/// Calls `start(input plane)`, then `body(input plane, output offset, rows, columns)` for each of its windows.
 template <class Start, class Body>
 void for_each_window(const Pooling& pool, const Start& start, const Body& body) {
   const std::vector<Span> rows = spans_of(pool.rows);
@@ -33,36 +43,33 @@ void for_each_window(const Pooling& pool, const Start& start, const Body& body) 
   for_each_plane(pool, [&](std::int64_t in, std::int64_t out) {
     start(in);
     for (const Span& y : rows) {
-      for (const Span& x : columns) body(in, out++, y, x);
+      for (const Span& x : columns) body(in, std::exchange(out, out + pool.depth()), y, x);
     }
   });
 }
 
 constexpr auto kNothing = [](std::int64_t) {};
 
-/// As in PyTorch, the first of equal maxima wins, and so does the last NaN.
-template <class T, class Index>
-void keep_larger(T& best, Index& best_at, T value, Index at) {
-  const bool larger = (value > best) | (value != value);
-  best = larger ? value : best;
-  best_at = larger ? at : best_at;
+template <class Body>
+void for_each_pixel(const Pooling& pool, const Span& rows, const Span& columns, const Body& body) {
+  for (std::int64_t y = rows.begin; y < rows.end; y += pool.rows.dilation) {
+    for (std::int64_t x = columns.begin; x < columns.end; x += pool.columns.dilation) body(y * pool.columns.input + x);
+  }
 }
 
-template <class T>
-void max_pool_any(const Pooling& pool, const T* in, T* out, std::int64_t* indices) {
-  const std::int64_t width = pool.columns.input;
-  for_each_window(pool, kNothing,
-                  [=](std::int64_t plane, std::int64_t position, const Span& rows, const Span& columns) {
-                    T best = -std::numeric_limits<T>::infinity();
-                    std::int64_t best_at = rows.begin * width + columns.begin;
-                    for (std::int64_t y = rows.begin; y < rows.end; y += pool.rows.dilation) {
-                      for (std::int64_t x = columns.begin; x < columns.end; x += pool.columns.dilation) {
-                        keep_larger(best, best_at, in[plane + y * width + x], y * width + x);
-                      }
-                    }
-                    out[position] = best;
-                    indices[position] = best_at;
-                  });
+template <class T, class Depth>
+void max_pool_any(const Pooling& pool, Depth depth, const T* __restrict in, T* __restrict out,
+                  std::int64_t* __restrict indices) {
+  for_each_window(pool, kNothing, [=](std::int64_t plane, std::int64_t at, const Span& rows, const Span& columns) {
+    for (std::int64_t c = 0; c < depth; ++c) {
+      out[at + c] = -std::numeric_limits<T>::infinity();
+      indices[at + c] = rows.begin * pool.columns.input + columns.begin;
+    }
+    for_each_pixel(pool, rows, columns, [=](std::int64_t pixel) {
+      for (std::int64_t c = 0; c < depth; ++c)
+        keep_larger(out[at + c], indices[at + c], in[plane + pixel * depth + c], pixel);
+    });
+  });
 }
 
 bool halves(const Window& window) {
@@ -96,52 +103,54 @@ void max_pool_halving(const Pooling& pool, const T* in, T* out, std::int64_t* in
 }  // namespace
 
 void CpuBackend::max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) {
-  with_floating_type(pool.dtype, [&]<class T>(T) {
-    if (!halves(pool.rows) || !halves(pool.columns) || in_plane(pool) > std::numeric_limits<int>::max()) {
-      return max_pool_any(pool, as<T>(in), as<T>(out), indices);
+  with_type_and_depth(pool, [&]<class T>(T, auto depth) {
+    if (depth == 1 && halves(pool.rows) && halves(pool.columns) &&
+        pool.in_pixels() <= std::numeric_limits<int>::max()) {
+      return max_pool_halving(pool, as<T>(in), as<T>(out), indices);
     }
-    max_pool_halving(pool, as<T>(in), as<T>(out), indices);
+    max_pool_any(pool, depth, as<T>(in), as<T>(out), indices);
   });
 }
 
 void CpuBackend::max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) {
-  with_floating_type(pool.dtype, [&]<class T>(T) {
-    const std::int64_t size = in_plane(pool);
-    const std::int64_t count = out_plane(pool);
-    for_each_plane(pool, [=](std::int64_t plane, std::int64_t position) {
+  with_type_and_depth(pool, [&]<class T>(T, auto depth) {
+    const std::int64_t pixels = pool.in_pixels();
+    const std::int64_t count = pool.out_pixels() * depth;
+    for_each_plane(pool, [=](std::int64_t plane, std::int64_t first) {
       T* sums = as<T>(out) + plane;
-      std::fill_n(sums, size, T{});
-      for (std::int64_t i = position; i < position + count; ++i) {
-        // A dilated window can miss the image altogether.
-        if (indices[i] < size) sums[indices[i]] += as<T>(grad)[i];
+      std::fill_n(sums, pixels * depth, T{});
+      for (std::int64_t at = first; at < first + count; at += depth) {
+        for (std::int64_t c = 0; c < depth; ++c) {
+          // A dilated window can miss the image altogether.
+          if (indices[at + c] < pixels) sums[indices[at + c] * depth + c] += as<T>(grad)[at + c];
+        }
       }
     });
   });
 }
 
 void CpuBackend::average_pool(const Pooling& pool, const void* in, void* out) {
-  with_floating_type(pool.dtype, [&]<class T>(T) {
-    for_each_window(pool, kNothing,
-                    [=](std::int64_t plane, std::int64_t position, const Span& rows, const Span& columns) {
-                      T sum = 0;
-                      for (std::int64_t y = rows.begin; y < rows.end; ++y) {
-                        for (std::int64_t x = columns.begin; x < columns.end; ++x)
-                          sum += as<T>(in)[plane + y * pool.columns.input + x];
-                      }
-                      as<T>(out)[position] = sum / static_cast<T>(pool.divisor_of(rows, columns));
-                    });
+  with_type_and_depth(pool, [&]<class T>(T, auto depth) {
+    for_each_window(pool, kNothing, [=](std::int64_t plane, std::int64_t at, const Span& rows, const Span& columns) {
+      T* __restrict sums = as<T>(out) + at;
+      for (std::int64_t c = 0; c < depth; ++c) sums[c] = 0;
+      for_each_pixel(pool, rows, columns, [&](std::int64_t pixel) {
+        for (std::int64_t c = 0; c < depth; ++c) sums[c] += as<T>(in)[plane + pixel * depth + c];
+      });
+      const auto divisor = static_cast<T>(pool.divisor_of(rows, columns));
+      for (std::int64_t c = 0; c < depth; ++c) sums[c] /= divisor;
+    });
   });
 }
 
 void CpuBackend::average_pool_backward(const Pooling& pool, const void* grad, void* out) {
-  with_floating_type(pool.dtype, [&]<class T>(T) {
-    const auto clear = [=](std::int64_t plane) { std::fill_n(as<T>(out) + plane, in_plane(pool), T{}); };
-    for_each_window(pool, clear, [=](std::int64_t plane, std::int64_t position, const Span& rows, const Span& columns) {
-      const T share = as<T>(grad)[position] / static_cast<T>(pool.divisor_of(rows, columns));
-      for (std::int64_t y = rows.begin; y < rows.end; ++y) {
-        for (std::int64_t x = columns.begin; x < columns.end; ++x)
-          as<T>(out)[plane + y * pool.columns.input + x] += share;
-      }
+  with_type_and_depth(pool, [&]<class T>(T, auto depth) {
+    const auto clear = [=](std::int64_t plane) { std::fill_n(as<T>(out) + plane, pool.in_pixels() * depth, T{}); };
+    for_each_window(pool, clear, [=](std::int64_t plane, std::int64_t at, const Span& rows, const Span& columns) {
+      const T share = 1 / static_cast<T>(pool.divisor_of(rows, columns));
+      for_each_pixel(pool, rows, columns, [=](std::int64_t pixel) {
+        for (std::int64_t c = 0; c < depth; ++c) as<T>(out)[plane + pixel * depth + c] += as<T>(grad)[at + c] * share;
+      });
     });
   });
 }

@@ -14,9 +14,7 @@ class Reduction {
   explicit Reduction(const Reduce& job) : job_(job) {}
 
   void run() const {
-    const std::int64_t kept_stride = job_.in.axes.back().stride;
-    const bool outputs_lie_together = kept_stride != 0 && kept_stride < job_.reduced.back().stride;
-    if (job_.length < kWays || (outputs_lie_together && job_.outputs >= 8)) {
+    if (job_.length < kWays || (job_.outputs_lie_together() && job_.outputs >= 8)) {
       parallel_parts(parts_for(job_.outputs / kWays, kWays * job_.length), job_.outputs,
                      [&](int, std::int64_t begin, std::int64_t end) { reduce_side_by_side(begin, end); });
     } else if (job_.outputs == 1 && job_.length > kWorkPerThread) {

@@ -51,7 +51,8 @@ class Tensor {
   std::int64_t numel() const;
   std::size_t element_size() const { return tare::element_size(dtype()); }
   std::size_t nbytes() const { return static_cast<std::size_t>(numel()) * element_size(); }
-  bool is_contiguous() const;
+  bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const;
+  MemoryFormat suggest_memory_format() const;
   Dtype dtype() const;
   Dtype scalar_type() const { return dtype(); }
   bool is_floating_point() const { return tare::is_floating_point(dtype()); }
@@ -92,13 +93,18 @@ class Tensor {
 
   // Copies, which keep the history. `to` and `contiguous` return this same tensor if there is nothing to do.
   Tensor to(const TensorOptions& options, bool non_blocking = false, bool copy = false, CallSite site = {}) const;
-  Tensor to(Device device, Dtype dtype, CallSite site = {}) const {
-    return to(tare::dtype(dtype).device(device), false, false, site);
+  Tensor to(Device device, Dtype dtype, bool non_blocking = false, bool copy = false, CallSite site = {}) const {
+    return to(tare::dtype(dtype).device(device), non_blocking, copy, site);
   }
   Tensor to(const Tensor& like, CallSite site = {}) const { return to(like.options(), false, false, site); }
+  Tensor to(MemoryFormat format, CallSite site = {}) const;
+  Tensor cuda(CallSite site = {}) const { return to(kCUDA, false, false, site); }
   Tensor cpu(CallSite site = {}) const { return to(kCPU, false, false, site); }
   Tensor clone(CallSite site = {}) const;
-  Tensor contiguous(CallSite site = {}) const;
+  Tensor contiguous(MemoryFormat format = MemoryFormat::Contiguous, CallSite site = {}) const;
+  /// A cpu tensor in page-locked memory, which a non_blocking copy to a GPU reads while the program goes on.
+  Tensor pin_memory(CallSite site = {}) const;
+  bool is_pinned() const;
   /// Keeps the memory from being reused, once freed, until `stream` has finished the work queued by then.
   void record_stream(const Stream& stream, CallSite site = {}) const;
 

@@ -42,10 +42,4 @@ class Device {
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& out, Device device);
 
-namespace cuda {
-
-/// Whether tensors can be put on `kCUDA`.
-bool is_available();
-
-}  // namespace cuda
 }  // namespace tare

@@ -19,6 +19,16 @@ std::size_t max_reserved(Device device);
 /// All statistics as a table.
 std::string summary(Device device);
 
+/// Of the cache of pinned host memory, which the cpu's statistics leave out.
+Stats pinned_stats();
+
+struct MemoryInfo {
+  std::size_t free = 0;
+  std::size_t total = 0;
+};
+/// The driver's view, as an outside monitor has it: the cache, the CUDA context and other processes count as used.
+MemoryInfo mem_get_info(Device device);
+
 /// Sets every peak to the current value.
 void reset_peak(Device device);
 

@@ -22,6 +22,10 @@ struct DataLoaderOptions {
   bool drop_last = false;
   /// Without one, each shuffle draws from the stream that manual_seed sets.
   std::optional<std::uint64_t> seed{};
+  /// Puts batches from the cpu in pinned memory, for `.to(device, /*non_blocking=*/true)`.
+  bool pin_memory = false;
+  /// How many batches a thread of the loader's own loads ahead. With 0 there is no such thread.
+  std::int64_t prefetch = 0;
 };
 
 /// `for (const auto& [inputs, labels] : loader)` is one epoch, in a new order each time if it shuffles.

@@ -81,6 +81,8 @@ class Module {
   /// applies to floating-point tensors only.
   void to(const TensorOptions& options, CallSite site = {});
   void to(Device device, Dtype dtype, CallSite site = {}) { to(tare::dtype(dtype).device(device), site); }
+  /// Rearranges those that have 4 dims.
+  void to(MemoryFormat format, CallSite site = {});
   void zero_grad(bool set_to_none = true, CallSite site = {});
   void requires_grad_(bool wanted = true);
 

@@ -9,6 +9,9 @@
 
 namespace tare {
 
+/// The order of a tensor's dims in memory. ChannelsLast is for [batch, channels, rows, columns].
+enum class MemoryFormat : std::uint8_t { Contiguous, ChannelsLast, Preserve };
+
 /// What a factory should make. A dtype or a device alone converts to it: `zeros({3}, kSim)`, or
 /// `zeros({3}, dtype(kFloat64).device(kSim))`.
 class TensorOptions {

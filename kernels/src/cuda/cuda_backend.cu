@@ -1,0 +1,56 @@
+#include <deque>
+
+#include "kernels/src/cuda/launcher.cuh"
+#include "kernels/src/gpu/gpu_backend.hpp"
+#include "kernels/src/planar.hpp"
+
+namespace tare::detail {
+namespace {
+
+class CudaBackend final : public gpu::GpuBackend<CudaLauncher> {
+ public:
+  using GpuBackend::GpuBackend;
+
+  void matmul(const Matmul& product) override {
+    if (product.dtype == kInt64) return gpu::multiply_integers(launcher(), product);
+    cublas::multiply(device_, product);
+  }
+
+  void convolve(const Convolve& job) override {
+    if (cudnn::convolve(device_, job)) {
+      if (job.bias != nullptr) map(gpu::bias_addition(job));
+    } else if (job.conv.channels_last) {
+      convolve_through_planar(*this, allocator_of(device_), current_streams[device_], job);
+    } else {
+      throw_error("cuDNN has no repeatable algorithm for this convolution; try smaller images, padding or dilation");
+    }
+  }
+
+  void average_pool(const Pooling& pool, const void* in, void* out) override {
+    if (!cudnn::average_pool(device_, pool, in, out)) GpuBackend::average_pool(pool, in, out);
+  }
+
+  void average_pool_backward(const Pooling& pool, const void* grad, void* out) override {
+    if (!cudnn::average_pool_backward(device_, pool, grad, out)) GpuBackend::average_pool_backward(pool, grad, out);
+  }
+
+  bool batch_norm(const BatchNormalize& norm, void* out) override { return cudnn::batch_norm(device_, norm, out); }
+
+  bool batch_norm_backward(const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
+                           void* grad_bias) override {
+    return cudnn::batch_norm_backward(device_, norm, grad, grad_in, grad_weight, grad_bias);
+  }
+};
+
+}  // namespace
+
+Backend& cuda_backend(Device device) {
+  static auto* const backends = [] {
+    auto* all = new std::deque<CudaBackend>;
+    for (int index = 0; index < Device::kMaxPerType; ++index) all->emplace_back(Device(kCUDA, index));
+    return all;
+  }();
+  return (*backends)[device.index()];
+}
+
+}  // namespace tare::detail

@@ -1,0 +1,109 @@
+#include "kernels/src/cuda/descriptors.hpp"
+
+#include <algorithm>
+
+#include "memory/src/fail.hpp"
+
+namespace tare::detail::cudnn {
+namespace {
+
+template <class Struct>
+Descriptor<Struct> create(cudnnStatus_t (*make)(Struct**), cudnnStatus_t (*destroy)(Struct*)) {
+  Struct* descriptor = nullptr;
+  check(make(&descriptor), "creating a descriptor");
+  return {descriptor, destroy};
+}
+
+cudnnDataType_t type_of(Dtype dtype) { return dtype == kFloat64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT; }
+cudnnTensorFormat_t format_of(bool channels_last) { return channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW; }
+
+Descriptor<cudnnTensorStruct> describe(Dtype dtype, bool channels_last, std::int64_t batch, std::int64_t channels,
+                                       std::int64_t rows, std::int64_t columns) {
+  auto tensor = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
+  check(cudnnSetTensor4dDescriptor(tensor.get(), format_of(channels_last), type_of(dtype), batch, channels, rows,
+                                   columns),
+        "cudnnSetTensor4dDescriptor");
+  return tensor;
+}
+
+template <class Plan>
+Descriptor<cudnnTensorStruct> describe(const Plan& plan, std::int64_t channels, std::int64_t Window::*side) {
+  return describe(plan.dtype, plan.channels_last, plan.batch, channels, plan.rows.*side, plan.columns.*side);
+}
+
+/// Whether the window is a plain one, and its count of outputs was not rounded up.
+bool is_plain(const Window& window) {
+  return window.kernel > 0 &&
+         window.output == (window.input + 2 * window.padding - window.kernel) / window.stride + 1 &&
+         window.kernel <= window.input + 2 * window.padding;
+}
+
+}  // namespace
+
+void check(cudnnStatus_t status, const char* call) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  cudaGetLastError();
+  fail("{} failed: {}; CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr shows cuDNN's reason", call,
+       cudnnGetErrorString(status));
+}
+
+bool accepted(cudnnStatus_t status, const char* call) {
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
+  check(status, call);
+  return true;
+}
+
+ConvolutionDescriptors::ConvolutionDescriptors(const Convolution& conv, bool allow_tf32)
+    : image(describe(conv, conv.in_channels, &Window::input)),
+      weight(create(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor)),
+      features(describe(conv, conv.out_channels, &Window::output)),
+      sliding(create(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor)) {
+  check(cudnnSetFilter4dDescriptor(weight.get(), type_of(conv.dtype), format_of(conv.channels_last), conv.out_channels,
+                                   conv.in_channels / conv.groups, conv.rows.kernel, conv.columns.kernel),
+        "cudnnSetFilter4dDescriptor");
+  check(cudnnSetConvolution2dDescriptor(sliding.get(), conv.rows.padding, conv.columns.padding, conv.rows.stride,
+                                        conv.columns.stride, conv.rows.dilation, conv.columns.dilation,
+                                        CUDNN_CROSS_CORRELATION, type_of(conv.dtype)),
+        "cudnnSetConvolution2dDescriptor");
+  check(cudnnSetConvolutionGroupCount(sliding.get(), conv.groups), "cudnnSetConvolutionGroupCount");
+  // The default lets cuDNN use TF32.
+  const bool full_float32 = conv.dtype == kFloat32 && !allow_tf32;
+  check(cudnnSetConvolutionMathType(sliding.get(), full_float32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH),
+        "cudnnSetConvolutionMathType");
+}
+
+std::int64_t images_per_call(const Convolution& conv) {
+  const std::int64_t weights =
+      conv.out_channels * (conv.in_channels / conv.groups) * conv.rows.kernel * conv.columns.kernel;
+  const std::int64_t larger = std::max(conv.in_channels * conv.rows.input * conv.columns.input,
+                                       conv.out_channels * conv.rows.output * conv.columns.output);
+  return weights > kMostElements ? 0 : std::min(conv.batch, kMostElements / larger);
+}
+
+std::optional<AveragePoolDescriptors> AveragePoolDescriptors::of(const Pooling& pool) {
+  const std::int64_t elements = pool.batch * pool.channels * std::max(pool.in_pixels(), pool.out_pixels());
+  if (!is_plain(pool.rows) || !is_plain(pool.columns) || pool.divisor != 0 || elements > kMostElements) return {};
+  auto window = create(cudnnCreatePoolingDescriptor, cudnnDestroyPoolingDescriptor);
+  const cudnnPoolingMode_t mode =
+      pool.count_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
+  check(cudnnSetPooling2dDescriptor(window.get(), mode, CUDNN_PROPAGATE_NAN, pool.rows.kernel, pool.columns.kernel,
+                                    pool.rows.padding, pool.columns.padding, pool.rows.stride, pool.columns.stride),
+        "cudnnSetPooling2dDescriptor");
+  return AveragePoolDescriptors{describe(pool, pool.channels, &Window::input),
+                                describe(pool, pool.channels, &Window::output), std::move(window)};
+}
+
+std::optional<BatchNormDescriptors> BatchNormDescriptors::of(const BatchNormalize& norm) {
+  // Beyond this batch size some of cuDNN's kernels exceed the size of a grid.
+  constexpr std::int64_t kLargestBatch = 65535;
+  if (norm.batch > kLargestBatch || norm.batch * norm.channels * norm.pixels > kMostElements ||
+      !(norm.eps >= CUDNN_BN_MIN_EPSILON))
+    return {};
+  BatchNormDescriptors result{describe(norm.dtype, norm.channels_last, norm.batch, norm.channels, norm.pixels, 1),
+                              create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor)};
+  check(cudnnDeriveBNTensorDescriptor(result.per_channel.get(), result.images.get(), CUDNN_BATCHNORM_SPATIAL),
+        "cudnnDeriveBNTensorDescriptor");
+  return result;
+}
+
+}  // namespace tare::detail::cudnn

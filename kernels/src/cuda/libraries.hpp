@@ -1,0 +1,29 @@
+// The work that goes to CUB, cuBLAS and cuDNN, on the device's current stream. A function that returns false has done
+// nothing, because the library cannot express the job.
+#pragma once
+
+#include "kernels/src/backend.hpp"
+
+namespace tare::detail {
+
+void sort_pairs(Device device, std::int64_t count, const std::int64_t* keys, const std::int64_t* values,
+                std::int64_t* sorted_keys, std::int64_t* sorted_values);
+
+namespace cublas {
+
+void multiply(Device device, const Matmul& product);
+
+}  // namespace cublas
+
+namespace cudnn {
+
+/// Without the bias.
+bool convolve(Device device, const Convolve& job);
+bool average_pool(Device device, const Pooling& pool, const void* in, void* out);
+bool average_pool_backward(Device device, const Pooling& pool, const void* grad, void* out);
+bool batch_norm(Device device, const BatchNormalize& norm, void* out);
+bool batch_norm_backward(Device device, const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
+                         void* grad_bias);
+
+}  // namespace cudnn
+}  // namespace tare::detail

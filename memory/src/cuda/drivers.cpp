@@ -1,0 +1,115 @@
+#include <fmt/core.h>
+
+#include "memory/src/allocator.hpp"
+#include "memory/src/cuda/runtime.hpp"
+#include "memory/src/pinned.hpp"
+
+namespace tare::detail {
+namespace {
+
+class CudaDriver : public Driver {
+ public:
+  CudaDriver(int device, std::size_t capacity) : Driver(capacity), device_(device) {}
+
+  Event record(int stream) noexcept final {
+    cudaEvent_t event = nullptr;
+    try {
+      const auto [device, id] = locate(stream);
+      const DeviceScope scope(device);
+      check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+      check(cudaEventRecord(event, native_stream(device, id)), "cudaEventRecord");
+    } catch (const Error&) {
+      // The program is ending, or the context is lost. Either way nothing will use the block.
+    }
+    return reinterpret_cast<Event>(event);
+  }
+
+  bool finished(int /*stream*/, Event recorded) final {
+    auto* event = reinterpret_cast<cudaEvent_t>(recorded);  // NOLINT(performance-no-int-to-ptr)
+    if (event == nullptr) return true;
+    const cudaError_t status = cudaEventQuery(event);
+    if (status == cudaErrorNotReady) {
+      cudaGetLastError();
+      return false;
+    }
+    check(status, "cudaEventQuery");
+    cudaEventDestroy(event);
+    return true;
+  }
+
+  void synchronize(int stream) final {
+    const auto [device, id] = locate(stream);
+    const DeviceScope scope(device);
+    check(cudaStreamSynchronize(native_stream(device, id)), "cudaStreamSynchronize");
+  }
+
+ protected:
+  /// The device and the stream that the allocator's number stands for.
+  virtual std::pair<int, int> locate(int stream) const = 0;
+
+  /// A refusal is left behind as CUDA's last error, which the next kernel launch would take for its own.
+  static std::optional<void*> unless_refused(cudaError_t status, void* segment, const char* call) {
+    if (status != cudaErrorMemoryAllocation) check(status, call);
+    if (status == cudaSuccess) return segment;
+    cudaGetLastError();
+    return std::nullopt;
+  }
+
+  int device_;
+};
+
+class DeviceDriver final : public CudaDriver {
+ public:
+  explicit DeviceDriver(int device) : CudaDriver(device, gpu_of({kCUDA, device}).memory_info().total) {}
+
+ private:
+  std::optional<void*> obtain(std::size_t bytes) override {
+    const DeviceScope scope(device_);
+    void* segment = nullptr;
+    const cudaError_t status = cudaMalloc(&segment, bytes);
+    return unless_refused(status, segment, "cudaMalloc");
+  }
+
+  // cudaFree waits for the kernels that may still be using the segment.
+  void give_back(void* segment, std::size_t /*bytes*/) override {
+    const DeviceScope scope(device_);
+    check(cudaFree(segment), "cudaFree");
+  }
+
+  std::string describe_shortage() const override {
+    const memory::MemoryInfo info = gpu_of({kCUDA, device_}).memory_info();
+    return fmt::format("the GPU has {} free of {}, and {} belongs to the CUDA context and other processes",
+                       memory::format_bytes(info.free), memory::format_bytes(info.total),
+                       memory::format_bytes(info.total - std::min(info.total, info.free + held())));
+  }
+
+  std::pair<int, int> locate(int stream) const override { return {device_, stream}; }
+};
+
+class PinnedDriver final : public CudaDriver {
+ public:
+  explicit PinnedDriver(int device) : CudaDriver(device, Allocator::kMaxBytes) {}
+
+ private:
+  std::optional<void*> obtain(std::size_t bytes) override {
+    const DeviceScope scope(device_);
+    void* segment = nullptr;
+    const cudaError_t status = cudaHostAlloc(&segment, bytes, cudaHostAllocPortable);
+    return unless_refused(status, segment, "cudaHostAlloc");
+  }
+
+  void give_back(void* segment, std::size_t /*bytes*/) override { check(cudaFreeHost(segment), "cudaFreeHost"); }
+  std::string describe_shortage() const override { return "the host can pin no more memory"; }
+
+  std::pair<int, int> locate(int number) const override {
+    const Stream stream = PinnedStreams::stream_at(number);
+    return {stream.device().index(), stream.id()};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_device_driver(int device) { return std::make_unique<DeviceDriver>(device); }
+std::unique_ptr<Driver> make_host_driver(int device) { return std::make_unique<PinnedDriver>(device); }
+
+}  // namespace tare::detail

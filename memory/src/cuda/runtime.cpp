@@ -1,0 +1,198 @@
+// Streams and the rest are never destroyed: at exit the runtime may be gone before the last static tensor.
+#include "memory/src/cuda/runtime.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include <tare/memory/cuda.hpp>
+
+#include "memory/src/fail.hpp"
+#include "memory/src/op_scope.hpp"
+
+namespace tare {
+namespace detail {
+namespace {
+
+struct Census {
+  int count = 0;
+  cudaError_t status = cudaSuccess;
+};
+
+const Census& census() {
+  static const Census found = [] {
+    Census result;
+    result.status = cudaGetDeviceCount(&result.count);
+    if (result.status != cudaSuccess) cudaGetLastError();
+    result.count = result.status == cudaSuccess ? std::min(result.count, Device::kMaxPerType) : 0;
+    return result;
+  }();
+  return found;
+}
+
+class CudaMarker final : public Marker {
+ public:
+  CudaMarker(int device, int stream) {
+    const DeviceScope scope(device);
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDefault), "cudaEventCreateWithFlags");
+    event_.reset(event);
+    check(cudaEventRecord(event, native_stream(device, stream)), "cudaEventRecord");
+  }
+
+  bool reached() override {
+    const cudaError_t status = cudaEventQuery(event_.get());
+    if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
+    if (status == cudaErrorNotReady) cudaGetLastError();
+    return status == cudaSuccess;
+  }
+
+  void synchronize() override { check(cudaEventSynchronize(event_.get()), "cudaEventSynchronize"); }
+
+  void hold_back(const Stream& stream) override {
+    if (!stream.device().is_cuda()) return synchronize();
+    const DeviceScope scope(stream.device().index());
+    check(cudaStreamWaitEvent(native_stream(stream.device().index(), stream.id()), event_.get(), 0),
+          "cudaStreamWaitEvent");
+  }
+
+  double milliseconds_until(Marker& end) override {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, event_.get(), static_cast<CudaMarker&>(end).event_.get()),
+          "cudaEventElapsedTime");
+    return milliseconds;
+  }
+
+ private:
+  // CUDA keeps a destroyed event for as long as a stream still waits on it.
+  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> event_{nullptr, cudaEventDestroy};
+};
+
+class CudaGpu final : public Gpu {
+ public:
+  static CudaGpu& at(int device) {
+    static auto* const all = [] {
+      auto* gpus = new std::array<CudaGpu, Device::kMaxPerType>;
+      for (int i = 0; i < Device::kMaxPerType; ++i) (*gpus)[i].device_ = i;
+      return gpus;
+    }();
+    return (*all)[device];
+  }
+
+  std::unique_ptr<Driver> make_driver() override { return make_device_driver(device_); }
+  std::unique_ptr<Driver> make_pinned_driver() override { return make_host_driver(device_); }
+  std::unique_ptr<Marker> mark(int stream) override { return std::make_unique<CudaMarker>(device_, stream); }
+
+  memory::MemoryInfo memory_info() override {
+    const DeviceScope scope(device_);
+    memory::MemoryInfo info;
+    check(cudaMemGetInfo(&info.free, &info.total), "cudaMemGetInfo");
+    return info;
+  }
+
+  void synchronize(int stream) override {
+    const DeviceScope scope(device_);
+    check(cudaStreamSynchronize(stream_at(stream)), "cudaStreamSynchronize");
+    raise_fault();
+  }
+
+  void synchronize_all() override {
+    const DeviceScope scope(device_);
+    check(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+    raise_fault();
+  }
+
+  void transfer(void* to, const void* from, std::size_t bytes, int stream) override {
+    const DeviceScope scope(device_);
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_at(stream)), "cudaMemcpyAsync");
+  }
+
+  cudaStream_t stream_at(int id) {
+    if (id == 0) return nullptr;
+    return make_once(streams_[id], [](cudaStream_t* stream) {
+      check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+    });
+  }
+
+  // With unified addressing, which every 64-bit system has, mapped memory has one address for host and device.
+  IndexFault* fault() {
+    return make_once(fault_, [](IndexFault** fault) {
+      void* memory = nullptr;
+      check(cudaHostAlloc(&memory, sizeof(IndexFault), cudaHostAllocMapped), "cudaHostAlloc");
+      *fault = new (memory) IndexFault;
+    });
+  }
+
+ private:
+  template <class T, class Make>
+  T* make_once(std::atomic<T*>& slot, const Make& make) {
+    if (T* existing = slot.load(std::memory_order_acquire)) return existing;
+    const std::lock_guard lock(mutex_);
+    const DeviceScope scope(device_);
+    T* made = slot;
+    if (made == nullptr) make(&made);
+    return slot = made;
+  }
+
+  void raise_fault() {
+    IndexFault* fault = fault_;
+    if (fault == nullptr || std::atomic_ref(fault->ready).exchange(0) == 0) return;
+    const IndexFault seen = *fault;
+    std::atomic_ref(fault->claimed).store(0);
+    const OriginScope scope(seen.origin);
+    fail(
+        "the index {} is out of range for size {}; it must be at least 0 and below {} (found on cuda:{} after the op "
+        "returned, so discard what was computed from it)",
+        seen.index, seen.limit, seen.limit, device_);
+  }
+
+  int device_ = 0;
+  std::mutex mutex_;
+  std::array<std::atomic<cudaStream_t>, kMaxStreams> streams_{};
+  std::atomic<IndexFault*> fault_{nullptr};
+};
+
+}  // namespace
+
+void check(cudaError_t status, const char* call) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  const char* remedy = status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion
+                           ? "build tare for this GPU, with TARE_CUDA_ARCHITECTURES"
+                       : status == cudaErrorMemoryAllocation
+                           ? "call tare::memory::empty_cache(), or end other processes on the GPU"
+                           : "if an earlier kernel is the cause, CUDA_LAUNCH_BLOCKING=1 will name it";
+  fail("{} failed: {}; {}", call, cudaGetErrorString(status), remedy);
+}
+
+DeviceScope::DeviceScope(int device) : device_(device) {
+  check(cudaGetDevice(&previous_), "cudaGetDevice");
+  if (previous_ != device_) check(cudaSetDevice(device_), "cudaSetDevice");
+}
+
+DeviceScope::~DeviceScope() {
+  if (previous_ != device_) cudaSetDevice(previous_);
+}
+
+cudaStream_t native_stream(int device, int stream) { return CudaGpu::at(device).stream_at(stream); }
+IndexFault* index_fault_of(int device) { return CudaGpu::at(device).fault(); }
+
+Gpu& gpu_of(Device device) {
+  const auto [count, status] = census();
+  if (count == 0) {
+    // CUDA says "insufficient" when there is no driver at all, too.
+    fail("{} is not available, because {}; use sim instead", device,
+         status == cudaErrorInsufficientDriver ? "the NVIDIA driver is missing, or older than this build's CUDA"
+         : status == cudaSuccess               ? "there is no GPU"
+                                               : fmt::format("CUDA says: {}", cudaGetErrorString(status)));
+  }
+  if (device.index() >= count) fail("there is no {}; this machine has cuda:0 to cuda:{}", device, count - 1);
+  return CudaGpu::at(device.index());
+}
+
+}  // namespace detail
+
+int cuda::device_count() { return detail::census().count; }
+
+}  // namespace tare

@@ -1,0 +1,37 @@
+// The CUDA runtime, for the code that is built only with CUDA.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "memory/src/gpu.hpp"
+#include "memory/src/index_fault.hpp"
+
+namespace tare::detail {
+
+/// Throws an Error unless `status` is success. It clears CUDA's last error, so that no later call trips over it.
+void check(cudaError_t status, const char* call);
+
+/// Makes a device this thread's current one, until the end of the scope.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device);
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  int device_;
+  int previous_ = 0;
+};
+
+/// Stream 0 is CUDA's default stream. The others are made on first use, and do not wait for it.
+cudaStream_t native_stream(int device, int stream);
+
+/// The device's one IndexFault, at an address that both the host and its kernels can use.
+IndexFault* index_fault_of(int device);
+
+/// Drivers for the caching allocator: over cudaMalloc, and over cudaHostAlloc.
+std::unique_ptr<Driver> make_device_driver(int device);
+std::unique_ptr<Driver> make_host_driver(int device);
+
+}  // namespace tare::detail

@@ -1,0 +1,29 @@
+#include "memory/src/gpu.hpp"
+
+#include <atomic>
+
+#include <tare/memory/cuda.hpp>
+
+#include "memory/src/fail.hpp"
+
+namespace tare {
+namespace {
+
+constinit std::atomic<bool> tf32_allowed{false};
+
+}  // namespace
+
+bool cuda::is_available() { return device_count() > 0; }
+void cuda::set_allow_tf32(bool allowed) { tf32_allowed = allowed; }
+bool cuda::allow_tf32() { return tf32_allowed; }
+
+// A build with CUDA has these in cuda/.
+#ifndef TARE_HAS_CUDA
+int cuda::device_count() { return 0; }
+
+detail::Gpu& detail::gpu_of(Device device) {
+  fail("{} is not available, because tare was built without CUDA; use sim instead", device);
+}
+#endif
+
+}  // namespace tare

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include <tare/autograd/grad_mode.hpp>
+#include <tare/nn/dataset.hpp>
+
+#include "memory/src/current_streams.hpp"
+
+namespace tare::detail {
+
+/// Runs `load(0)` to `load(count - 1)` on a thread of its own, at most `depth` ahead of the taker. That thread has its
+/// maker's grad mode and streams.
+class Prefetcher {
+ public:
+  using Load = std::function<data::Example(std::int64_t)>;
+
+  Prefetcher(std::int64_t count, std::int64_t depth, Load load)
+      : thread_([=, this, load = std::move(load), streams = current_streams,
+                 grad = GradMode::is_enabled()](const std::stop_token& stop) {
+          current_streams = streams;
+          GradMode::set_enabled(grad);
+          for (std::int64_t i = 0; i < count && wait_for_room(stop, depth); ++i) put(load, i);
+        }) {}
+
+  /// The next batch, or what loading it threw.
+  std::future<data::Example> take() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return !loaded_.empty(); });
+    std::future<data::Example> next = std::move(loaded_.front());
+    loaded_.pop_front();
+    changed_.notify_all();
+    return next;
+  }
+
+ private:
+  bool wait_for_room(const std::stop_token& stop, std::int64_t depth) {
+    std::unique_lock lock(mutex_);
+    return changed_.wait(lock, stop, [&] { return std::ssize(loaded_) < depth; }) && !stop.stop_requested();
+  }
+
+  void put(const Load& load, std::int64_t i) {
+    std::packaged_task<data::Example(std::int64_t)> task(std::cref(load));
+    std::future<data::Example> batch = task.get_future();
+    task(i);
+    const std::lock_guard lock(mutex_);
+    loaded_.push_back(std::move(batch));
+    changed_.notify_all();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<std::future<data::Example>> loaded_;
+  std::jthread thread_;  ///< Last, so that it starts after the rest and is joined before they go.
+};
+
+}  // namespace tare::detail
