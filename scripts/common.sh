@@ -31,3 +31,11 @@ configure() {
     return 1
   }
 }
+
+has_gpu() { [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; }
+
+require_cuda_build() {
+  grep -q cuda_backend.cu "$build/build.ninja" && return
+  echo "The build has no CUDA. Install the CUDA Toolkit 12 or 13 and cuDNN 9, or set CUDAToolkit_ROOT and CUDNN_ROOT." >&2
+  return 1
+}

@@ -7,13 +7,7 @@
 #include <string>
 #include <vector>
 
-#ifdef USE_LIBTORCH
-#include <torch/torch.h>
-namespace lib = torch;
-#else
-#include <tare/tare.hpp>
-namespace lib = tare;
-#endif
+#include "../../benchmarks/either.hpp"
 
 namespace peer {
 
