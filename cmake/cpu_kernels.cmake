@@ -9,6 +9,9 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 takes the placeholder values in its own AVX-512 headers for uninitialised ones.
   list(APPEND options -Wno-maybe-uninitialized -Wno-uninitialized)
+else()
+  # A loop marked `omp simd` need not vectorise for every type.
+  list(APPEND options -Wno-pass-failed)
 endif()
 
 # Eigen gets another namespace, or the linker would mix our instantiations with those of a user's program, which may

@@ -1,5 +1,6 @@
 // What every device does alike: formats, copies between devices, streams and pinned memory.
 #include <atomic>
+#include <future>
 
 #include "support.hpp"
 
@@ -64,6 +65,19 @@ TEST_CASE("the source of a copy can be overwritten or freed as soon as the copy 
   for (const Tensor& copy : copies) CHECK(copy[-1].item<int>() == 1);
 }
 
+TEST_CASE("a download that was not waited for can be uploaded again") {
+  const tare::Device device = EACH_GPU();
+  CHECK(tare::full({77}, 41, device).to(kCPU, /*non_blocking=*/true).to(device).sum().item<int>() == 77 * 41);
+}
+
+TEST_CASE("a new thread can compute at once, and on views that start anywhere") {
+  const tare::Device device = EACH_DEVICE();
+  const Tensor x = tare::ones(1 + 2 * 9, device).slice(0, 1).view({1, 2, 3, 3});
+  const auto compute = [&] { return (tare::conv2d(x, x) + tare::avg_pool2d(x.matmul(x), 3).sum()).item<int>(); };
+  CHECK(compute() == 18 + 6);
+  CHECK(std::async(std::launch::async, compute).get() == 18 + 6);
+}
+
 TEST_CASE("pinned memory has a cache and statistics of its own") {
   const std::size_t on_cpu = memory::allocated(kCPU);
   const void* address = nullptr;
@@ -115,7 +129,8 @@ TEST_CASE("a derivative runs on its op's stream, and its result is ready on the 
   }
   loss.backward();
   CHECK(x.grad().sum().item<int>() == 600);
-  CHECK(memory::stats(device).active.current > memory::allocated(device));  // Gradients that crossed streams.
+  // The gradients that crossed streams are pending. A real GPU may be done with them already.
+  if (device.is_sim()) CHECK(memory::stats(device).active.current > memory::allocated(device));
   tare::synchronize(device);
   memory::empty_cache(device);
 }

@@ -67,6 +67,8 @@ TEST_CASE("a bad index surfaces at the next wait, and not before", "[.][mockable
   const Tensor picked = tare::ones(3, kCUDA).index_select(0, tare::tensor({0, -2}, kCUDA));
   CHECK_THROWS_WITH(tare::synchronize(kCUDA), says("index_select at " + line_at(-1) + ": the index -2"));
   CHECK(floats(picked) == Floats{1, 0});
+  picked.gather(0, tare::tensor({2}, kCUDA));
+  CHECK_THROWS_WITH(tare::current_stream(kCUDA).record_event().synchronize(), says("the index 2"));
 }
 
 TEST_CASE("tensors and gradients move between GPUs", "[.][mockable]") {
@@ -101,7 +103,8 @@ TEST_CASE("products and convolutions are full float32 unless TF32 is allowed", "
   CHECK(tare::conv2d(x.view({1, 256, 16, 16}), ones.view({256, 256, 1, 1})).max().item<double>() ==
         Approx(256.0625).epsilon(1e-6));
   tare::cuda::set_allow_tf32(true);
-  CHECK(x.mm(ones)[0][0].item<double>() == Approx(256).epsilon(1e-3));
+  const auto rounded = x.mm(ones)[0][0].item<double>();
+  CHECK((rounded == 256 || rounded == 256.0625));  // cuBLAS is allowed to use TF32, not bound to.
   tare::cuda::set_allow_tf32(false);
 }
 

@@ -49,6 +49,7 @@ class Array {
   }
 
   bool is_contiguous() const { return contiguous_; }
+  bool is_aligned() const { return offset_ * element_size(dtype_) % 16 == 0; }
   /// Contiguous in some order of its dims.
   bool is_dense() const;
   /// Whether a dim was expanded, so that several elements are one in memory.

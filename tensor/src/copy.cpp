@@ -109,6 +109,11 @@ Array contiguous(const Array& in, bool channels_last) {
   return out;
 }
 
+Array aligned(const Array& in, bool channels_last) {
+  const Array dense = contiguous(in, channels_last);
+  return dense.device().is_cuda() && !dense.is_aligned() ? clone(dense) : dense;
+}
+
 Array pin(const Array& in) {
   Array out = Array::pinned(in.sizes(), dense_strides(in), in.dtype());
   launch_copy(out, in);

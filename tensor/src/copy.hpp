@@ -21,6 +21,8 @@ Array convert(const Array& in, Dtype dtype, Device device, bool non_blocking = f
 inline Array clone(const Array& in) { return convert(in, in.dtype(), in.device()); }
 /// The array itself if it is contiguous or undefined, and otherwise a copy that is.
 Array contiguous(const Array& in, bool channels_last = false);
+/// As contiguous(), and on a GPU at a multiple of 16 bytes, which cuDNN may demand and a view need not be.
+Array aligned(const Array& in, bool channels_last = false);
 /// A copy in pinned host memory.
 Array pin(const Array& in);
 /// The arrays side by side along `dim`, in their common dtype.

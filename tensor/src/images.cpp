@@ -54,7 +54,7 @@ Array images_of(const Plan& plan, std::int64_t channels, std::int64_t Window::*s
 
 void launch(const Convolution& conv, Convolve::Result result, const Array& image, const Array& weight,
             const Array& features, const Array& bias = {}) {
-  const auto arranged = [&](const Array& array) { return contiguous(array, conv.channels_last); };
+  const auto arranged = [&](const Array& array) { return aligned(array, conv.channels_last); };
   backend_of(image.device())
       .convolve({conv, result, arranged(image).data(), arranged(weight).data(), arranged(features).data(),
                  contiguous(bias).data()});
@@ -156,15 +156,14 @@ Array max_pool_backward(const Pooling& pool, const Array& grad, const Array& ind
 
 Array average_pool(const Pooling& pool, const Array& in) {
   Array out = images_of(pool, pool.channels, &Window::output, pool.dtype, in.device());
-  if (out.numel() > 0)
-    backend_of(in.device()).average_pool(pool, contiguous(in, pool.channels_last).data(), out.data());
+  if (out.numel() > 0) backend_of(in.device()).average_pool(pool, aligned(in, pool.channels_last).data(), out.data());
   return out;
 }
 
 Array average_pool_backward(const Pooling& pool, const Array& grad) {
   Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
   if (pool.batch > 0)
-    backend_of(grad.device()).average_pool_backward(pool, contiguous(grad, pool.channels_last).data(), out.data());
+    backend_of(grad.device()).average_pool_backward(pool, aligned(grad, pool.channels_last).data(), out.data());
   return out;
 }
 

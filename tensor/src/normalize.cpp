@@ -31,10 +31,13 @@ Array times_weight(const Array& values, const Array& weight) {
   return weight.defined() ? map<fn::Mul>({values, weight}) : values;
 }
 
+bool is_plain(const Array& values) { return values.is_contiguous() && values.is_aligned(); }
+
 /// The job as a fused kernel takes it, if the arrays are laid out for one.
 std::optional<BatchNormalize> fused_job(const Array& in, const Array& weight, const Normalized& forward, double eps) {
   const bool channels_last = !in.is_contiguous();
-  if (in.numel() == 0 || !has_format(in, channels_last) || !weight.defined() || !weight.is_contiguous()) return {};
+  if (in.numel() == 0 || !has_format(in, channels_last) || !in.is_aligned() || !weight.defined() || !is_plain(weight))
+    return {};
   return BatchNormalize{in.dtype(),
                         in.size(0),
                         in.size(1),
@@ -51,7 +54,7 @@ std::optional<BatchNormalize> fused_job(const Array& in, const Array& weight, co
 std::optional<Normalized> fused_batch_norm(const Array& in, const Array& weight, const Array& bias,
                                            const BatchNorm& norm) {
   if (!in.device().is_cuda() || !bias.defined()) return {};
-  if (!bias.is_contiguous() || !norm.running_mean.is_contiguous() || !norm.running_var.is_contiguous()) return {};
+  if (!is_plain(bias) || !is_plain(norm.running_mean) || !is_plain(norm.running_var)) return {};
   const auto statistic = [&] { return Array(in.size(1), in.dtype(), in.device()); };
   const Normalized result{empty_like(in), norm.training ? statistic() : norm.running_mean,
                           norm.training ? statistic() : Array()};
@@ -71,7 +74,7 @@ std::optional<NormGradients> fused_batch_norm_backward(const Array& grad, const 
   if (!job) return {};
   const NormGradients result{empty_like(in), empty_like(weight), empty_like(weight)};
   const bool done = backend_of(in.device())
-                        .batch_norm_backward(*job, contiguous(grad, job->channels_last).data(), result.in.data(),
+                        .batch_norm_backward(*job, aligned(grad, job->channels_last).data(), result.in.data(),
                                              result.weight.data(), result.bias.data());
   return done ? std::optional(result) : std::nullopt;
 }

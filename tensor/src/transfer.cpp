@@ -25,12 +25,12 @@ bool lend(const Array& host, const Stream& stream) {
 
 void upload(const Array& out, const Array& in, bool non_blocking) {
   const Stream stream = current_stream(out.device());
-  const bool direct = non_blocking && in.storage().is_pinned();
-  const bool staged = !direct && in.nbytes() <= kLargestStaged;
+  // Pinned memory is never read here, since a queued download may not have filled it yet.
+  const bool staged = !in.storage().is_pinned() && in.nbytes() <= kLargestStaged;
   const Array source = staged ? Array::pinned(in.sizes(), in.strides(), in.dtype()) : in;
   if (staged) std::memcpy(source.data(), in.data(), in.nbytes());
   queue(out, source, stream);
-  if (!(direct || staged) || !lend(source, stream)) stream.synchronize();
+  if (!(non_blocking || staged) || !lend(source, stream)) stream.synchronize();
 }
 
 void download(const Array& out, const Array& in, bool non_blocking) {

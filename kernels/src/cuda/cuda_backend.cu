@@ -22,7 +22,7 @@ class CudaBackend final : public gpu::GpuBackend<CudaLauncher> {
     } else if (job.conv.channels_last) {
       convolve_through_planar(*this, allocator_of(device_), current_streams[device_], job);
     } else {
-      throw_error("cuDNN has no repeatable algorithm for this convolution; try smaller images, padding or dilation");
+      throw_error("cuDNN has no algorithm for this convolution; try smaller images, padding or dilation");
     }
   }
 

@@ -1,4 +1,5 @@
-// cuDNN's heuristics rank the algorithms. The best one whose workspace is at hand runs; if none is, the leanest does,
+// cuDNN's heuristics rank the algorithms. Those that want a huge workspace go to the back, and behind them those whose
+// results do not repeat. The best one whose workspace is at hand runs; if none is, the leanest does,
 // and only then can memory run out.
 #include <algorithm>
 #include <list>
@@ -19,6 +20,7 @@ namespace {
 struct Algorithm {
   int id;
   std::size_t workspace;
+  bool repeats;
 };
 
 /// `ask` lists the algorithms, best first, and `measure` gives one's workspace. Those in `unrepeatable` add with
@@ -43,12 +45,9 @@ std::vector<Algorithm> rank(cudnnStatus_t (*ask)(cudnnHandle_t, First, Second, c
   std::vector<Algorithm> ranked;
   for (auto id = order.begin(); id != order.end(); ++id) {
     std::size_t bytes = 0;
-    const bool skipped =
-        std::find(order.begin(), id, *id) != id || std::count(unrepeatable.begin(), unrepeatable.end(), *id) > 0;
-    if (!skipped &&
-        measure(handle, first, second, sliding, result, static_cast<Id>(*id), &bytes) == CUDNN_STATUS_SUCCESS) {
-      ranked.push_back({*id, bytes});
-    }
+    if (std::find(order.begin(), id, *id) != id) continue;
+    if (measure(handle, first, second, sliding, result, static_cast<Id>(*id), &bytes) != CUDNN_STATUS_SUCCESS) continue;
+    ranked.push_back({*id, bytes, std::count(unrepeatable.begin(), unrepeatable.end(), *id) == 0});
   }
   return ranked;
 }
@@ -72,6 +71,14 @@ class Plan {
                          handle, image, features, sliding, weight, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_COUNT,
                          {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3});
     }
+    const std::size_t operands = conv_.batch * element_size(conv_.dtype) *
+                                 (conv_.in_channels * conv_.rows.input * conv_.columns.input +
+                                  conv_.out_channels * conv_.rows.output * conv_.columns.output);
+    const auto demerit = [&](const Algorithm& one) {
+      return std::pair(!one.repeats, one.workspace > 64_MiB + 2 * operands);
+    };
+    std::stable_sort(algorithms_.begin(), algorithms_.end(),
+                     [&](const auto& a, const auto& b) { return demerit(a) < demerit(b); });
   }
 
   bool serves(const Convolve& job) const {

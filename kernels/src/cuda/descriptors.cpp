@@ -31,9 +31,9 @@ Descriptor<cudnnTensorStruct> describe(const Plan& plan, std::int64_t channels, 
   return describe(plan.dtype, plan.channels_last, plan.batch, channels, plan.rows.*side, plan.columns.*side);
 }
 
-/// Whether the window is a plain one, and its count of outputs was not rounded up.
+/// Whether the window is a plain one of a usual size, and its count of outputs was not rounded up.
 bool is_plain(const Window& window) {
-  return window.kernel > 0 &&
+  return window.kernel > 0 && window.kernel <= 16 &&
          window.output == (window.input + 2 * window.padding - window.kernel) / window.stride + 1 &&
          window.kernel <= window.input + 2 * window.padding;
 }

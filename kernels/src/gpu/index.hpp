@@ -26,7 +26,8 @@ struct Pairing {
     const std::int64_t chosen = index.read(i);
     if (chosen >= 0 && chosen < limit) return indexed.offset(i) + chosen * stride;
 #ifdef __CUDA_ARCH__
-    if (atomicCAS(&fault->claimed, 0, 1) != 0) return kNowhere;
+    // Over PCIe the swap is not atomic with the host's reset, so it is tried only on a record that looks free.
+    if (*static_cast<volatile int*>(&fault->claimed) != 0 || atomicCAS(&fault->claimed, 0, 1) != 0) return kNowhere;
 #else
     if (fault->claimed++ != 0) return kNowhere;
 #endif

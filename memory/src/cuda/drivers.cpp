@@ -9,7 +9,7 @@ namespace {
 
 class CudaDriver : public Driver {
  public:
-  CudaDriver(int device, std::size_t capacity) : Driver(capacity), device_(device) {}
+  using Driver::Driver;
 
   Event record(int stream) noexcept final {
     cudaEvent_t event = nullptr;
@@ -19,7 +19,9 @@ class CudaDriver : public Driver {
       check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
       check(cudaEventRecord(event, native_stream(device, id)), "cudaEventRecord");
     } catch (const Error&) {
-      // The program is ending, or the context is lost. Either way nothing will use the block.
+      // With no event to wait for later, wait now. If that fails too, the program is ending or the context is lost.
+      event = nullptr;
+      synchronize_if_possible(stream);
     }
     return reinterpret_cast<Event>(event);
   }
@@ -47,6 +49,15 @@ class CudaDriver : public Driver {
   /// The device and the stream that the allocator's number stands for.
   virtual std::pair<int, int> locate(int stream) const = 0;
 
+  bool synchronize_if_possible(int stream) noexcept {
+    try {
+      synchronize(stream);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
   /// A refusal is left behind as CUDA's last error, which the next kernel launch would take for its own.
   static std::optional<void*> unless_refused(cudaError_t status, void* segment, const char* call) {
     if (status != cudaErrorMemoryAllocation) check(status, call);
@@ -54,13 +65,11 @@ class CudaDriver : public Driver {
     cudaGetLastError();
     return std::nullopt;
   }
-
-  int device_;
 };
 
 class DeviceDriver final : public CudaDriver {
  public:
-  explicit DeviceDriver(int device) : CudaDriver(device, gpu_of({kCUDA, device}).memory_info().total) {}
+  explicit DeviceDriver(int device) : CudaDriver(gpu_of({kCUDA, device}).memory_info().total), device_(device) {}
 
  private:
   std::optional<void*> obtain(std::size_t bytes) override {
@@ -84,21 +93,27 @@ class DeviceDriver final : public CudaDriver {
   }
 
   std::pair<int, int> locate(int stream) const override { return {device_, stream}; }
+
+  int device_;
 };
 
 class PinnedDriver final : public CudaDriver {
  public:
-  explicit PinnedDriver(int device) : CudaDriver(device, Allocator::kMaxBytes) {}
+  PinnedDriver() : CudaDriver(Allocator::kMaxBytes) {}
 
  private:
   std::optional<void*> obtain(std::size_t bytes) override {
-    const DeviceScope scope(device_);
+    const DeviceScope scope(device_in_use());
     void* segment = nullptr;
     const cudaError_t status = cudaHostAlloc(&segment, bytes, cudaHostAllocPortable);
     return unless_refused(status, segment, "cudaHostAlloc");
   }
 
-  void give_back(void* segment, std::size_t /*bytes*/) override { check(cudaFreeHost(segment), "cudaFreeHost"); }
+  void give_back(void* segment, std::size_t /*bytes*/) override {
+    const DeviceScope scope(device_in_use());
+    check(cudaFreeHost(segment), "cudaFreeHost");
+  }
+
   std::string describe_shortage() const override { return "the host can pin no more memory"; }
 
   std::pair<int, int> locate(int number) const override {
@@ -110,6 +125,6 @@ class PinnedDriver final : public CudaDriver {
 }  // namespace
 
 std::unique_ptr<Driver> make_device_driver(int device) { return std::make_unique<DeviceDriver>(device); }
-std::unique_ptr<Driver> make_host_driver(int device) { return std::make_unique<PinnedDriver>(device); }
+std::unique_ptr<Driver> make_host_driver() { return std::make_unique<PinnedDriver>(); }
 
 }  // namespace tare::detail

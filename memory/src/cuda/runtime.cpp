@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <mutex>
 
 #include <tare/memory/cuda.hpp>
@@ -14,6 +15,10 @@
 namespace tare {
 namespace detail {
 namespace {
+
+constinit std::atomic<std::uint64_t> devices_in_use{0};
+
+void raise_fault_of(int device);
 
 struct Census {
   int count = 0;
@@ -33,7 +38,7 @@ const Census& census() {
 
 class CudaMarker final : public Marker {
  public:
-  CudaMarker(int device, int stream) {
+  CudaMarker(int device, int stream) : device_(device) {
     const DeviceScope scope(device);
     cudaEvent_t event = nullptr;
     check(cudaEventCreateWithFlags(&event, cudaEventDefault), "cudaEventCreateWithFlags");
@@ -48,7 +53,10 @@ class CudaMarker final : public Marker {
     return status == cudaSuccess;
   }
 
-  void synchronize() override { check(cudaEventSynchronize(event_.get()), "cudaEventSynchronize"); }
+  void synchronize() override {
+    check(cudaEventSynchronize(event_.get()), "cudaEventSynchronize");
+    raise_fault_of(device_);
+  }
 
   void hold_back(const Stream& stream) override {
     if (!stream.device().is_cuda()) return synchronize();
@@ -65,6 +73,7 @@ class CudaMarker final : public Marker {
   }
 
  private:
+  int device_;
   // CUDA keeps a destroyed event for as long as a stream still waits on it.
   std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> event_{nullptr, cudaEventDestroy};
 };
@@ -81,7 +90,7 @@ class CudaGpu final : public Gpu {
   }
 
   std::unique_ptr<Driver> make_driver() override { return make_device_driver(device_); }
-  std::unique_ptr<Driver> make_pinned_driver() override { return make_host_driver(device_); }
+  std::unique_ptr<Driver> make_pinned_driver() override { return make_host_driver(); }
   std::unique_ptr<Marker> mark(int stream) override { return std::make_unique<CudaMarker>(device_, stream); }
 
   memory::MemoryInfo memory_info() override {
@@ -124,17 +133,6 @@ class CudaGpu final : public Gpu {
     });
   }
 
- private:
-  template <class T, class Make>
-  T* make_once(std::atomic<T*>& slot, const Make& make) {
-    if (T* existing = slot.load(std::memory_order_acquire)) return existing;
-    const std::lock_guard lock(mutex_);
-    const DeviceScope scope(device_);
-    T* made = slot;
-    if (made == nullptr) make(&made);
-    return slot = made;
-  }
-
   void raise_fault() {
     IndexFault* fault = fault_;
     if (fault == nullptr || std::atomic_ref(fault->ready).exchange(0) == 0) return;
@@ -147,11 +145,24 @@ class CudaGpu final : public Gpu {
         seen.index, seen.limit, seen.limit, device_);
   }
 
+ private:
+  template <class T, class Make>
+  T* make_once(std::atomic<T*>& slot, const Make& make) {
+    if (T* existing = slot.load(std::memory_order_acquire)) return existing;
+    const std::lock_guard lock(mutex_);
+    const DeviceScope scope(device_);
+    T* made = slot;
+    if (made == nullptr) make(&made);
+    return slot = made;
+  }
+
   int device_ = 0;
   std::mutex mutex_;
   std::array<std::atomic<cudaStream_t>, kMaxStreams> streams_{};
   std::atomic<IndexFault*> fault_{nullptr};
 };
+
+void raise_fault_of(int device) { CudaGpu::at(device).raise_fault(); }
 
 }  // namespace
 
@@ -167,13 +178,22 @@ void check(cudaError_t status, const char* call) {
 }
 
 DeviceScope::DeviceScope(int device) : device_(device) {
+  // A new thread says that it is on device 0, but has no context until it is set. cuBLAS and cuDNN need one.
+  thread_local bool has_context = false;
   check(cudaGetDevice(&previous_), "cudaGetDevice");
-  if (previous_ != device_) check(cudaSetDevice(device_), "cudaSetDevice");
+  if (previous_ == device_ && has_context) return;
+  check(cudaSetDevice(device_), "cudaSetDevice");
+  has_context = true;
+  devices_in_use |= std::uint64_t{1} << device_;
 }
 
+// Setting a device makes a context on it, of hundreds of MiB. So one that tare has not used is not set again.
 DeviceScope::~DeviceScope() {
-  if (previous_ != device_) cudaSetDevice(previous_);
+  if (previous_ != device_ && previous_ < Device::kMaxPerType && (devices_in_use >> previous_ & 1) != 0)
+    cudaSetDevice(previous_);
 }
+
+int device_in_use() { return devices_in_use == 0 ? 0 : std::countr_zero(devices_in_use.load()); }
 
 cudaStream_t native_stream(int device, int stream) { return CudaGpu::at(device).stream_at(stream); }
 IndexFault* index_fault_of(int device) { return CudaGpu::at(device).fault(); }

@@ -24,6 +24,9 @@ class DeviceScope {
   int previous_ = 0;
 };
 
+/// A device that has a context already, if any has.
+int device_in_use();
+
 /// Stream 0 is CUDA's default stream. The others are made on first use, and do not wait for it.
 cudaStream_t native_stream(int device, int stream);
 
@@ -32,6 +35,6 @@ IndexFault* index_fault_of(int device);
 
 /// Drivers for the caching allocator: over cudaMalloc, and over cudaHostAlloc.
 std::unique_ptr<Driver> make_device_driver(int device);
-std::unique_ptr<Driver> make_host_driver(int device);
+std::unique_ptr<Driver> make_host_driver();
 
 }  // namespace tare::detail
