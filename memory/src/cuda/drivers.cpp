@@ -29,12 +29,7 @@ class CudaDriver : public Driver {
   bool finished(int /*stream*/, Event recorded) final {
     auto* event = reinterpret_cast<cudaEvent_t>(recorded);  // NOLINT(performance-no-int-to-ptr)
     if (event == nullptr) return true;
-    const cudaError_t status = cudaEventQuery(event);
-    if (status == cudaErrorNotReady) {
-      cudaGetLastError();
-      return false;
-    }
-    check(status, "cudaEventQuery");
+    if (!has_happened(event)) return false;
     cudaEventDestroy(event);
     return true;
   }

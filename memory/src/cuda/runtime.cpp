@@ -46,12 +46,7 @@ class CudaMarker final : public Marker {
     check(cudaEventRecord(event, native_stream(device, stream)), "cudaEventRecord");
   }
 
-  bool reached() override {
-    const cudaError_t status = cudaEventQuery(event_.get());
-    if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
-    if (status == cudaErrorNotReady) cudaGetLastError();
-    return status == cudaSuccess;
-  }
+  bool reached() override { return has_happened(event_.get()); }
 
   void synchronize() override {
     check(cudaEventSynchronize(event_.get()), "cudaEventSynchronize");
@@ -175,6 +170,16 @@ void check(cudaError_t status, const char* call) {
                            ? "call tare::memory::empty_cache(), or end other processes on the GPU"
                            : "if an earlier kernel is the cause, CUDA_LAUNCH_BLOCKING=1 will name it";
   fail("{} failed: {}; {}", call, cudaGetErrorString(status), remedy);
+}
+
+bool has_happened(cudaEvent_t event) {
+  const cudaError_t status = cudaEventQuery(event);
+  if (status == cudaErrorNotReady) {
+    cudaGetLastError();
+    return false;
+  }
+  check(status, "cudaEventQuery");
+  return true;
 }
 
 DeviceScope::DeviceScope(int device) : device_(device) {

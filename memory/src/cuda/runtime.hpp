@@ -11,6 +11,9 @@ namespace tare::detail {
 /// Throws an Error unless `status` is success. It clears CUDA's last error, so that no later call trips over it.
 void check(cudaError_t status, const char* call);
 
+/// Whether the work before the event is done. A no leaves no error behind.
+bool has_happened(cudaEvent_t event);
+
 /// Makes a device this thread's current one, until the end of the scope.
 class DeviceScope {
  public:
