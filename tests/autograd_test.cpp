@@ -215,3 +215,11 @@ TEST_CASE("a user's function that saves and returns a view has the right second 
   tare::autograd::grad({FlatExp::apply(x) * x}, {x}, {}, true, true)[0].backward();
   CHECK(x.grad().item<double>() == Approx(3 * 2.718281828));
 }
+
+TEST_CASE("a step counts as a write to a parameter that was made with data()") {
+  const Tensor weight = tare::ones(1).data().requires_grad_();
+  const Tensor loss = weight * weight;
+  loss.backward({}, true);
+  tare::optim::SGD({weight}, 0.1).step();
+  CHECK_THROWS_WITH(loss.backward(), says("overwritten by step at " + line_at(-1)));
+}

@@ -105,11 +105,15 @@ void check_recordable_write(const Tensor& target) {
   }
 }
 
-void note_write(const Tensor& target) {
-  TensorImpl& impl = impl_of(target);
-  impl.origin = current_origin;
+void count_write(const Tensor& target) {
+  const TensorImpl& impl = impl_of(target);
   if (impl.own_version) ++*impl.own_version;
   impl.array.storage().note_write(/*counted=*/!impl.own_version);
+}
+
+void note_write(const Tensor& target) {
+  impl_of(target).origin = current_origin;
+  count_write(target);
 }
 
 void pass_history_to_base(const Tensor& target) {

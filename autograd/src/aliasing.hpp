@@ -18,7 +18,9 @@ void refresh_view(const Tensor& view);
 /// Call before a write that will be recorded. Throws where PyTorch refuses one.
 void check_recordable_write(const Tensor& target);
 
-/// Call after every write.
+/// Tells the graphs that saved `target` that it changed.
+void count_write(const Tensor& target);
+/// Call after every op that writes. It counts the write, and makes that op the origin.
 void note_write(const Tensor& target);
 
 /// Call after note_write and after attaching the write's node to `target`.

@@ -9,7 +9,7 @@
 #include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/optimizers.hpp>
 
-#include "autograd/src/tensor_impl.hpp"
+#include "autograd/src/aliasing.hpp"
 #include "memory/src/fail.hpp"
 #include "nn/src/module_state.hpp"
 #include "tensor/src/copy.hpp"
@@ -100,9 +100,10 @@ Tensor laid_out_like(const Array& model, const Tensor& tensor, const char* role)
 class Job {
  public:
   Job(const Tensor& parameter, const OptimizerOptions& options, Slot& slot)
-      : parameter_(&array_of(parameter)), slot_(&slot), rule_(rule_for(options, slot)), buffers_(slot.buffers) {
-    compute::require_writable(*parameter_);
-    dense_ = parameter_->is_dense() ? parameter : wrap(compute::clone(*parameter_));
+      : parameter_(&parameter), slot_(&slot), rule_(rule_for(options, slot)), buffers_(slot.buffers) {
+    const Array& array = array_of(parameter);
+    compute::require_writable(array);
+    dense_ = array.is_dense() ? parameter : wrap(compute::clone(array));
     const Array& model = array_of(dense_);
     grad_ = laid_out_like(model, parameter.grad(), "gradient");
     for (std::size_t i = 0; i < rule_.buffers; ++i) {
@@ -119,13 +120,13 @@ class Job {
     if (values.numel() > 0) {
       std::visit([&](const auto& update) { backend_of(values.device()).update(update, buffers); }, rule_.update);
     }
-    if (&values != parameter_) compute::copy_into(*parameter_, values);
-    parameter_->storage().note_write();
+    if (!dense_.is_same(*parameter_)) compute::copy_into(array_of(*parameter_), values);
+    count_write(*parameter_);
     *slot_ = {slot_->steps + 1, std::move(buffers_)};
   }
 
  private:
-  const Array* parameter_;
+  const Tensor* parameter_;
   Slot* slot_;
   Rule rule_;
   std::array<Tensor, 3> buffers_;
