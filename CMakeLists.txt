@@ -29,10 +29,10 @@ target_compile_options(tare PRIVATE -fno-semantic-interposition)
 target_include_directories(tare
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tare PRIVATE fmt::fmt OpenMP::OpenMP_CXX ZLIB::ZLIB)
+target_link_libraries(tare PRIVATE fmt::fmt OpenMP::OpenMP_CXX ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # A module includes only those before it. Its public headers are in include/, all else in src/.
-set(TARE_MODULES memory kernels tensor autograd nn)
+set(TARE_MODULES memory kernels tensor autograd nn inspect)
 foreach(module IN LISTS TARE_MODULES)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${module}/src/*.cpp)
   list(FILTER sources EXCLUDE REGEX /src/cuda/[^/]*$)

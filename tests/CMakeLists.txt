@@ -15,7 +15,9 @@ endif()
 add_library(test_objects OBJECT main.cpp emulation/emulated_gpu.cpp ${test_sources})
 set_source_files_properties(emulation/emulated_gpu.cpp PROPERTIES COMPILE_OPTIONS "-O1;-fwrapv")
 target_link_libraries(test_objects PUBLIC peer_cases tare_commands Catch2::Catch2 ZLIB::ZLIB)
-target_compile_definitions(test_objects PRIVATE TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(test_objects PRIVATE TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TARE_COMMAND="$<TARGET_FILE:tare_cli>"
+  TARE_LESSON_PROGRAM="$<TARGET_FILE:lesson_inference>")
+add_dependencies(test_objects tare_cli lesson_inference)
 add_executable(tare_tests)
 target_link_libraries(tare_tests PRIVATE test_objects)
 foreach(source IN LISTS test_sources)
@@ -61,7 +63,7 @@ set(FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The data set tha
 add_test(NAME cross_validation COMMAND cross_validation --device sim --samples 3000 --data ${FASHION_MNIST})
 set(flat_fold "  fold [^\n]*allocated 0 B[^\n]*\n")
 set_tests_properties(cross_validation PROPERTIES PASS_REGULAR_EXPRESSION
-  "fold [34]/5 [.]* OutOfMemoryError.*${flat_fold}${flat_fold}${flat_fold}${flat_fold}${flat_fold}  mean accuracy 0.[789]")
+  "fold [34]/5 [.]* OutOfMemoryError.*most likely a leak.*keep their graphs alive.*${flat_fold}${flat_fold}${flat_fold}${flat_fold}${flat_fold}  mean accuracy 0.[789]")
 
 # A project of its own must build against the installed package.
 set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)

@@ -3,7 +3,7 @@
 #include "support.hpp"
 
 TEST_CASE("a module includes only those before it, and a public header only public and standard ones") {
-  const std::vector<std::string> modules = {"memory", "kernels", "tensor", "autograd", "nn", "cli"};
+  const std::vector<std::string> modules = {"memory", "kernels", "tensor", "autograd", "nn", "inspect", "cli"};
   for (auto module = modules.begin(); module != modules.end(); ++module) {
     for (const auto& entry : std::filesystem::recursive_directory_iterator(source_path(*module))) {
       if (!entry.is_regular_file()) continue;

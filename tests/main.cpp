@@ -12,6 +12,7 @@
 #include <tare/memory/cuda.hpp>
 
 #include "emulation/emulated_gpu.hpp"
+#include "support.hpp"
 
 namespace {
 
@@ -25,6 +26,12 @@ std::vector<tare::Device> test_devices(bool with_cpu) {
   if (with_cpu) devices.emplace_back(tare::kCPU);
   if (tare::cuda::is_available()) devices.emplace_back(tare::kCUDA);
   return devices;
+}
+
+Output run_command(const std::string& command) {
+  const TemporaryFile output;
+  const int status = std::system(("(" + command + ") >" + output.path + " 2>&1").c_str());
+  return {status, read_file(output.path)};
 }
 
 int main(int argc, char** argv) {

@@ -6,7 +6,7 @@ namespace {
 
 std::string replay_file(const std::string& path) {
   std::ostringstream out;
-  tare::detail::replay(path, tare::detail::ReplayOutput::Csv, out);
+  tare::detail::replay(tare::detail::read_trace(path), tare::detail::ReplayOutput::Csv, out);
   return out.str();
 }
 

@@ -69,6 +69,17 @@ struct FreshSim {
   tare::Device device{kSim, 1};
 };
 
+/// The error that `work` must end in.
+template <class Work>
+tare::OutOfMemoryError failure_of(const Work& work) {
+  try {
+    work();
+  } catch (const tare::OutOfMemoryError& error) {
+    return error;
+  }
+  throw std::logic_error("memory never ran out");
+}
+
 inline std::filesystem::path source_path(const std::string& relative) {
   return std::filesystem::path(TARE_SOURCE_DIR) / relative;
 }
@@ -79,8 +90,18 @@ inline std::string read_file(const std::filesystem::path& path) {
   return text.str();
 }
 
+/// What a shell command printed, on both streams.
+struct Output {
+  int status;
+  std::string text;
+};
+Output run_command(const std::string& command);
+
 struct TemporaryFile {
-  explicit TemporaryFile(const std::string& content) { std::ofstream(path, std::ios::binary) << content; }
+  explicit TemporaryFile(const std::string& content = "", const std::string& ending = "") {
+    path += ending;
+    std::ofstream(path, std::ios::binary) << content;
+  }
   ~TemporaryFile() { std::filesystem::remove(path); }
 
   std::string path = std::filesystem::temp_directory_path() / ("tare-" + std::to_string(std::random_device()()));

@@ -70,11 +70,12 @@ void accumulate_into_leaf(TensorImpl& leaf, Tensor grad) {
     }
   } else if (!grad_enabled && is_exclusive(grad) && array_of(grad).has_layout_of(leaf.array)) {
     const TensorImpl& given = impl_of(grad);
-    leaf.grad = given.base.defined() || given.requires_grad() ? wrap(given.array) : std::move(grad);
+    leaf.grad = given.base.defined() || given.requires_grad() ? wrap_unchecked(given.array) : std::move(grad);
   } else {
     // A gradient is laid out like its leaf, so that an optimizer can walk them together.
-    leaf.grad = wrap(compute::empty_like(leaf.array)).copy_(grad);
+    leaf.grad = wrap_unchecked(compute::empty_like(leaf.array)).copy_(grad);
   }
+  array_of(leaf.grad).storage().note_use(memory::Use::Gradient);
 }
 
 }  // namespace tare::detail

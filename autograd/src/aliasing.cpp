@@ -28,7 +28,7 @@ class Placement {
   }
 
   Tensor empty_base(const Tensor& like) const {
-    return wrap(Array(base_sizes_, base_strides_, like.dtype(), like.device()));
+    return wrap_unchecked(Array(base_sizes_, base_strides_, like.dtype(), like.device()));
   }
 
   Tensor window_in(const Tensor& base) const {
@@ -64,7 +64,7 @@ void rebuild_history(const Tensor& view) {
 
 Tensor make_view(const Tensor& source, Array window, ViewKind kind) {
   const TensorImpl& parent = impl_of(source);
-  Tensor view = wrap(std::move(window));
+  Tensor view = wrap_unchecked(std::move(window));
   TensorImpl& impl = impl_of(view);
   // A view that was made a leaf is where its own views' gradients must end.
   const bool inherits = parent.is_view() && !parent.wants_grad;
@@ -112,7 +112,7 @@ void count_write(const Tensor& target) {
 }
 
 void note_write(const Tensor& target) {
-  impl_of(target).origin = current_origin;
+  replace_tracked(impl_of(target).origin, current_origin);
   count_write(target);
 }
 
@@ -128,7 +128,7 @@ void pass_history_to_base(const Tensor& target) {
     window.zero_();
     return {outside, inside};
   });
-  impl_of(impl.base).origin = current_origin;
+  replace_tracked(impl_of(impl.base).origin, current_origin);
   rebuild_history(target);
 }
 
@@ -142,9 +142,11 @@ void overwrite(const char* name, const Tensor& target, const Tensor& source, con
   }
   write();
   note_write(target);
-  if (!node) return;
-  node->attach(target);
-  pass_history_to_base(target);
+  if (node) {
+    node->attach(target);
+    pass_history_to_base(target);
+  }
+  check_result(array_of(target));
 }
 
 }  // namespace tare::detail

@@ -31,7 +31,7 @@ struct Task {
   }
 
   /// Leaves go first, so that their gradients' memory is freed soonest.
-  std::uint64_t priority() const { return node != nullptr ? node->sequence : UINT64_MAX; }
+  std::uint64_t priority() const { return node != nullptr ? node->birth() : UINT64_MAX; }
 };
 
 namespace {
@@ -39,11 +39,11 @@ namespace {
 void run_hooks(const Hooks* hooks, Tensor& grad) {
   // By index and by copy, because a hook may add or remove hooks.
   for (std::size_t i = 0; hooks != nullptr && i < hooks->size(); ++i) {
-    const auto hook = (*hooks)[i];
+    const auto hook = (*hooks)[i].function;
     if (!hook) continue;
     Tensor changed = [&] {
       const OriginScope user_code;
-      return hook(grad);
+      return (*hook)(grad);
     }();
     if (!changed.defined()) continue;
     if (changed.sizes() != grad.sizes() || changed.dtype() != grad.dtype() || changed.device() != grad.device()) {
@@ -67,9 +67,24 @@ void run_watchers(Task& task) {
   }
 }
 
+class RunningNodeScope {
+ public:
+  explicit RunningNodeScope(const Node& node) : outer_(std::exchange(running_node, &running_)) {
+    for (const Node::Saved& one : node.saved)
+      running_.owners.push_back(one.tensor.defined() ? impl_of(one.tensor).owners() : 0);
+    running_.node = &node;
+  }
+  ~RunningNodeScope() { running_node = outer_; }
+
+ private:
+  RunningNode running_{};
+  const RunningNode* outer_;
+};
+
 /// A derivative runs on the stream that its op ran on. If that is not the current one, each waits for the other.
 Gradients apply_on_own_stream(Task& task) {
   Node& node = *task.node;
+  const RunningNodeScope running(node);
   const Backward pass(node, {task.grads.data(), task.grads.size()}, {task.destinations.data(), node.inputs.size()});
   const Node::Output& output = node.outputs[0];
   if (output.stream == current_streams[output.device]) return node.apply(pass);
@@ -237,11 +252,13 @@ class Engine {
     }
     task.grads.resize(0);
     if (!task.runs) return;
+    node.passed.store(true, std::memory_order_relaxed);
     if (!retain_graph) node.release_saved();
     gradients.resize(node.inputs.size());
     // Unwanted gradients go first: one may be a second handle on a wanted one, which could then not be reused.
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (task.destinations[i] == nullptr) gradients[i].reset();
+      if (checks_for_nan && gradients[i].defined()) refuse_nan(array_of(gradients[i]), "the gradient of its input");
     }
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (task.destinations[i] != nullptr) deliver(*task.destinations[i], node.inputs[i], std::move(gradients[i]));

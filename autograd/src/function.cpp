@@ -19,7 +19,10 @@ bool contains(const Tensors& list, const Tensor& tensor) {
 class CustomNode final : public Node {
  public:
   CustomNode(const CustomCall& call, const TensorRefs& operands)
-      : Node("Function", operands), backward_(call.backward), positions_(call.positions), arguments_(call.arguments) {
+      : Node("Function", operands, sizeof(CustomNode)),
+        backward_(call.backward),
+        positions_(call.positions),
+        arguments_(call.arguments) {
     context.node_ = this;
   }
 
@@ -43,7 +46,7 @@ class CustomNode final : public Node {
         }
       }
       if (constant) {
-        outputs.push_back({result.sizes(), result.dtype(), result.device()});
+        add_output(array_of(result));
       } else {
         attach(result);
       }

@@ -9,7 +9,12 @@
 namespace tare {
 
 bool GradMode::is_enabled() { return detail::grad_enabled; }
-void GradMode::set_enabled(bool enabled) { detail::grad_enabled = enabled; }
+
+void GradMode::set_enabled(bool enabled) {
+  // The library's own guards are all inside ops.
+  if (detail::running_call == 0 && enabled != detail::grad_enabled) detail::guarded_threads += enabled ? -1 : 1;
+  detail::grad_enabled = enabled;
+}
 
 const detail::Node& GradFn::node() const {
   if (!node_) detail::fail("this tensor is a leaf, so its grad_fn() is null; test it before use");
@@ -31,15 +36,14 @@ Edge edge_of(const Tensor& tensor) {
   return {{}, impl.wants_grad ? tensor : Tensor(), 0, impl.reshapes};
 }
 
-TensorRef save_if(bool needed, const Tensor& tensor) {
-  static constinit const Tensor nothing;
-  return needed ? tensor : nothing;
+Node::Node(const char* op, const TensorRefs& operands, std::size_t size) : Tracked(Type::Node), name(op), size_(size) {
+  for (const TensorRef& operand : operands) inputs.push_back(edge_of(*operand.tensor));
+  enlist();
 }
 
-Node::Node(const char* op, const TensorRefs& operands) : name(op) {
-  for (const TensorRef& operand : operands) inputs.push_back(edge_of(*operand.tensor));
-  static constinit std::atomic<std::uint64_t> next_sequence{0};
-  sequence = next_sequence.fetch_add(1, std::memory_order_relaxed);
+std::size_t Node::host_bytes() const {
+  return size_ + inputs.heap_bytes() + saved.heap_bytes() + outputs.heap_bytes() +
+         watchers.capacity() * sizeof(Watcher);
 }
 
 // Deleting a node releases those before it, to any depth. So they queue up here and are deleted by one loop.
@@ -52,26 +56,41 @@ void Node::destroy() noexcept {
   draining = false;
 }
 
+void Node::add_output(const Array& array) {
+  const CensusLock lock;
+  outputs.push_back({array.sizes(), array.dtype(), array.device()});
+}
+
 void Node::attach(const Tensor& result) {
   TensorImpl& impl = impl_of(result);
   const auto output = static_cast<std::uint32_t>(outputs.size());
-  outputs.push_back({impl.array.sizes(), impl.array.dtype(), impl.array.device()});
+  add_output(impl.array);
   if (!is_floating_point(impl.array.dtype())) return;
   // After an in-place op, hooks stay with the old value, and a retained gradient follows the new one.
-  impl.hooks.reset();
+  if (impl.hooks) replace_tracked(impl.hooks, nullptr);
   if (impl.retained_grad) {
-    impl.retained_grad = std::make_shared<Tensor>(*impl.retained_grad);
-    watchers.push_back({output, nullptr, impl.retained_grad});
+    replace_tracked(impl.retained_grad, std::make_shared<Tensor>(*impl.retained_grad));
+    watch({output, nullptr, impl.retained_grad});
   }
   impl.grad_fn = Ref<Node>::share(this);
   impl.output = output;
 }
 
 void Node::save(const Tensor& tensor) {
-  if (!tensor.defined()) return saved.push_back({});
-  const TensorImpl& impl = impl_of(tensor);
-  if (impl.grad_fn.get() != this) return saved.push_back({tensor, impl.version()});
-  saved.push_back({alias_of(impl), impl.version(), static_cast<std::int32_t>(impl.output)});
+  Saved one;
+  if (tensor.defined()) {
+    const TensorImpl& impl = impl_of(tensor);
+    impl.array.storage().note_use(memory::Use::Activation);
+    one = impl.grad_fn.get() != this ? Saved{tensor, impl.version()}
+                                     : Saved{alias_of(impl), impl.version(), static_cast<std::int32_t>(impl.output)};
+  }
+  const CensusLock lock;
+  saved.push_back(std::move(one));
+}
+
+void Node::watch(Watcher watcher) {
+  const CensusLock lock;
+  watchers.push_back(std::move(watcher));
 }
 
 Tensor Node::unpack(std::size_t slot) {

@@ -9,6 +9,10 @@
 namespace tare::detail {
 
 inline constinit thread_local bool grad_enabled = true;
+/// How many threads the user has turned gradients off for.
+inline constinit std::atomic<int> guarded_threads{0};
+
+inline constinit const Tensor kNoTensor;
 
 /// A borrowed tensor, for lists that need not count their owners. It may be undefined.
 struct TensorRef {
@@ -41,7 +45,7 @@ struct Gradients : SmallVector<Tensor, 3> {
 
 class Backward;
 
-class Node : public Counted {
+class Node : public Tracked {
  public:
   struct Saved {
     Tensor tensor;
@@ -64,7 +68,9 @@ class Node : public Counted {
     std::weak_ptr<Tensor> retained_grad;
   };
 
-  Node(const char* op, const TensorRefs& operands);
+  /// `size` is that of the derived class.
+  Node(const char* op, const TensorRefs& operands, std::size_t size);
+  ~Node() override { delist(); }
 
   virtual Gradients apply(const Backward& pass) = 0;
 
@@ -72,26 +78,43 @@ class Node : public Counted {
   void attach(const Tensor& result);
   /// Takes the next slot, even for an undefined tensor. Attach an output before saving it.
   void save(const Tensor& tensor);
+  void watch(Watcher watcher);
   Tensor unpack(std::size_t slot);
   /// Throws if a saved tensor was freed or overwritten.
   void check_saved() const;
   void release_saved();
+  /// Its own memory, without that of the tensors that it saved.
+  std::size_t host_bytes() const;
 
   const char* name;
   Origin origin = current_origin;
-  /// Greater than that of every node before it.
-  std::uint64_t sequence;
   SmallVector<Edge, 3> inputs;
   SmallVector<Saved, 4> saved;
   SmallVector<Output, 1> outputs;
   std::vector<Watcher> watchers;
+  /// Whether a backward() has passed it.
+  std::atomic<bool> passed{false};
+  /// Whether another thread had gradients off when it was recorded, which the user may have meant for this one.
+  const bool guarded_elsewhere = guarded_threads.load(std::memory_order_relaxed) > 0 && !origin.backward;
+
+ protected:
+  void add_output(const Array& array);
 
  private:
   void destroy() noexcept override;
 
   bool released_ = false;
+  std::uint32_t size_;
   Node* next_to_destroy_ = nullptr;
 };
+
+/// The node whose derivative this thread is running. A census tells the derivative's handles on the saved tensors
+/// from the user's by how many owners they had before.
+struct RunningNode {
+  const Node* node;
+  SmallVector<std::uint32_t, 8> owners;
+};
+inline constinit thread_local const RunningNode* running_node = nullptr;
 
 struct Task;
 
@@ -124,14 +147,14 @@ bool is_recorded(const Inputs&... inputs) {
 }
 
 /// For record()'s list: the tensor if `needed`, and otherwise an empty slot.
-TensorRef save_if(bool needed, const Tensor& tensor);
+inline TensorRef save_if(bool needed, const Tensor& tensor) { return needed ? tensor : kNoTensor; }
 
 /// A derivative captures no tensor: backward() must be able to free all that a node holds.
 template <class Derivative>
 Ref<Node> make_node(const char* name, const TensorRefs& inputs, Derivative derivative) {
   struct Recorded final : Node {
     Recorded(const char* op, const TensorRefs& operands, Derivative&& formula)
-        : Node(op, operands), differentiate(std::move(formula)) {}
+        : Node(op, operands, sizeof(Recorded)), differentiate(std::move(formula)) {}
     Gradients apply(const Backward& pass) override { return differentiate(pass); }
     Derivative differentiate;
   };

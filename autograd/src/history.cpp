@@ -1,4 +1,6 @@
 // What a Tensor says about its history, and the ways to cut or watch it.
+#include <algorithm>
+
 #include <tare/autograd/grad.hpp>
 
 #include "autograd/src/graph.hpp"
@@ -25,7 +27,8 @@ Tensor& Tensor::requires_grad_(bool wanted, CallSite site) const {
   const OpScope scope("requires_grad_", site);
   if (wanted) require_floating(array_of(*this), "tensor that is to have a gradient");
   if (is_leaf()) {
-    impl_of(*this).wants_grad = wanted;
+    if (wanted) array_of(*this).storage().note_use(memory::Use::Parameter);
+    replace_tracked(impl_of(*this).wants_grad, wanted);
   } else if (!wanted) {
     fail("the tensor was made by {}, and only a leaf can stop requiring a gradient; use detach()", origin());
   }
@@ -44,27 +47,33 @@ void Tensor::retain_grad(CallSite site) const {
   const Edge edge = watched_edge(*this);
   TensorImpl& impl = impl_of(*this);
   if (!edge.node || impl.retained_grad) return;
-  impl.retained_grad = std::make_shared<Tensor>(std::move(impl.grad));
-  edge.node->watchers.push_back({edge.output, nullptr, impl.retained_grad});
+  replace_tracked(impl.retained_grad, std::make_shared<Tensor>(impl.grad));
+  impl.grad.reset();
+  edge.node->watch({edge.output, nullptr, impl.retained_grad});
 }
 
-unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook, CallSite site) const {
+unsigned Tensor::add_hook(const std::function<Tensor(const Tensor&)>& hook, CallSite site) const {
   const OpScope scope("register_hook", site);
   const Edge edge = watched_edge(*this);
-  std::shared_ptr<Hooks>& hooks = impl_of(*this).hooks;
-  if (!hooks) {
-    hooks = std::make_shared<Hooks>();
-    if (edge.node) edge.node->watchers.push_back({edge.output, hooks, {}});
+  TensorImpl& impl = impl_of(*this);
+  if (!impl.hooks) {
+    replace_tracked(impl.hooks, std::make_shared<Hooks>());
+    if (edge.node) edge.node->watch({edge.output, impl.hooks, {}});
   }
-  hooks->push_back(std::move(hook));
-  return static_cast<unsigned>(hooks->size() - 1);
+  // Nothing can look into a closure, but copying it shows whether it holds this tensor.
+  const std::uint32_t owners = impl.owners();
+  Hook added{std::make_shared<std::function<Tensor(const Tensor&)>>(hook), current_origin, 0, &impl};
+  added.captures = std::max(impl.owners(), owners) - owners;
+  const CensusLock lock;
+  impl.hooks->push_back(std::move(added));
+  return static_cast<unsigned>(impl.hooks->size() - 1);
 }
 
 void Tensor::remove_hook(unsigned number, CallSite site) const {
   const OpScope scope("remove_hook", site);
   const std::shared_ptr<Hooks> hooks = impl_of(*this).hooks;
   if (!hooks || number >= hooks->size()) fail("the tensor has no hook {}; pass what register_hook returned", number);
-  (*hooks)[number] = nullptr;
+  replace_tracked((*hooks)[number], {});
 }
 
 void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph, bool create_graph,
@@ -81,9 +90,10 @@ Tensor& Tensor::detach_(CallSite site) const {
   const OpScope scope("detach_", site);
   if (is_view()) fail("a view cannot be detached in place; write x = x.detach()");
   TensorImpl& impl = impl_of(*this);
-  if (impl.retained_grad) impl.grad = *std::exchange(impl.retained_grad, nullptr);
-  if (impl.grad_fn) impl.hooks.reset();
-  impl.wants_grad = false;
+  if (impl.retained_grad) impl.grad = *impl.retained_grad;
+  replace_tracked(impl.retained_grad, nullptr);
+  if (impl.grad_fn) replace_tracked(impl.hooks, nullptr);
+  replace_tracked(impl.wants_grad, false);
   impl.grad_fn = {};
   return unconst(*this);
 }
@@ -110,7 +120,8 @@ void Tensor::set_data(const Tensor& other, CallSite site) const {
   }
   impl.own_version.reset();
   impl.version_offset = version - data.storage().version();
-  impl.array = std::move(data);
+  data.storage().note_use(impl.array.storage().use());
+  replace_tracked(impl.array, std::move(data));
   impl.base.reset();
 }
 

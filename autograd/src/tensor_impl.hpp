@@ -3,23 +3,50 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include <tare/autograd/tensor.hpp>
 
+#include "autograd/src/nan_check.hpp"
 #include "tensor/src/array.hpp"
 
 namespace tare::detail {
 
+struct Hook {
+  std::shared_ptr<std::function<Tensor(const Tensor&)>> function;
+  Origin origin;
+  /// The handles that it captured on the very tensor that it watches. Each closes a cycle.
+  std::uint32_t captures = 0;
+  TensorImpl* watched = nullptr;
+};
 /// A removed hook leaves an empty place, so that the others keep their numbers.
-using Hooks = std::vector<std::function<Tensor(const Tensor&)>>;
+using Hooks = std::vector<Hook>;
+
+/// What explanations call a tensor.
+struct Label {
+  enum class Role : std::uint8_t { None, Parameter, Buffer };
+
+  std::string name;
+  Role role = Role::None;  ///< In a module.
+  Origin model{};          ///< What made the first tensor of the outermost module.
+};
+/// That of the innermost NameScope.
+inline constinit thread_local const std::shared_ptr<const Label>* scope_label = nullptr;
 
 /// PyTorch refuses to record in-place writes through the last two kinds.
 enum class ViewKind : std::uint8_t { Plain, MadeWithoutGrad, OneOfSeveral };
 
 /// What a Tensor is a handle on. It owns its storage, its history, its gradient and, if it is a view, its base.
-struct TensorImpl final : Counted {
-  explicit TensorImpl(Array&& data) : array(std::move(data)) {}
+struct TensorImpl final : Tracked {
+  explicit TensorImpl(Array&& data) : Tracked(Type::Tensor), array(std::move(data)) {
+    if (scope_label != nullptr) label = *scope_label;
+    enlist();
+  }
+  ~TensorImpl() override { delist(); }
+
+  /// For a census. Null if the tensor is undefined.
+  static TensorImpl* peek(const Tensor& tensor) { return tensor.impl_.peek(); }
 
   /// Throws if the tensor is undefined.
   static TensorImpl& of(const Tensor& tensor) {
@@ -53,6 +80,7 @@ struct TensorImpl final : Counted {
   std::uint32_t output = 0;  ///< Which of that node's outputs it is.
   bool wants_grad = false;   ///< Set on leaves alone.
   ViewKind view_kind = ViewKind::Plain;
+  std::uint8_t regrowths = 0;  ///< Times in a row that one line's cat() has taken in its own result, up to 255.
   /// For a view: the version when grad_fn was set. After a write, the history must be rebuilt.
   std::atomic<std::uint32_t> view_version{0};
   std::uint32_t version_offset = 0;  ///< Lets the version go on unbroken when set_data swaps the storage.
@@ -62,6 +90,7 @@ struct TensorImpl final : Counted {
   Tensor grad;
   std::shared_ptr<Tensor> retained_grad;  ///< In place of `grad` after retain_grad(). The node refers to it weakly.
   std::shared_ptr<Hooks> hooks;           ///< Shared with the node, since they outlive the tensor.
+  std::shared_ptr<const Label> label;
 };
 
 inline TensorImpl& impl_of(const Tensor& tensor) { return TensorImpl::of(tensor); }
@@ -70,15 +99,21 @@ inline const Array& array_of(const Tensor& tensor) { return impl_of(tensor).arra
 /// For an optional argument: an undefined tensor gives an undefined array.
 const Array& optional_array(const Tensor& tensor);
 
-/// A new tensor with no history. An undefined array gives an undefined tensor.
+/// A new tensor with no history, over values that are old or not yet set.
+inline Tensor wrap_unchecked(Array array) {
+  return TensorImpl::handle(Ref<TensorImpl>::adopt(new TensorImpl(std::move(array))));
+}
+
+/// The same for an op's result. An undefined array gives an undefined tensor.
 inline Tensor wrap(Array array) {
   if (!array.defined()) return {};
-  return TensorImpl::handle(Ref<TensorImpl>::adopt(new TensorImpl(std::move(array))));
+  check_result(array);
+  return wrap_unchecked(std::move(array));
 }
 
 /// The same data and version, with no history.
 inline Tensor alias_of(const TensorImpl& impl) {
-  Tensor alias = wrap(impl.array);
+  Tensor alias = wrap_unchecked(impl.array);
   impl_of(alias).share_version(impl);
   return alias;
 }

@@ -3,7 +3,7 @@
 #include <ostream>
 #include <unordered_map>
 
-#include "cli/src/trace.hpp"
+#include "inspect/src/history.hpp"
 #include "memory/src/caching_allocator.hpp"
 #include "memory/src/fail.hpp"
 #include "memory/src/simulated_driver.hpp"
@@ -12,13 +12,17 @@
 namespace tare::detail {
 namespace {
 
+using Op = MemoryEvent::Op;
+
 class Replayer {
  public:
-  explicit Replayer(const TraceHeader& header)
-      : allocator_(kSim, std::make_unique<SimulatedDriver>(0, SimulatedDriver::Backing::None)) {
-    allocator_.set_capacity(header.capacity);
-    allocator_.set_settings(AllocatorSettings::parse(header.settings));
-    allocator_.set_memory_fraction(header.memory_fraction);
+  explicit Replayer(const Trace& trace, Listener* listener = nullptr)
+      : trace_(trace),
+        allocator_(kSim, std::make_unique<SimulatedDriver>(0, SimulatedDriver::Backing::None), listener) {
+    const Timeline& timeline = trace.timeline;
+    allocator_.set_capacity(timeline.capacity);
+    allocator_.set_settings(AllocatorSettings::parse(timeline.settings));
+    allocator_.set_memory_fraction(timeline.memory_fraction);
   }
 
   ~Replayer() {
@@ -26,30 +30,39 @@ class Replayer {
   }
 
   /// Whether the event was an alloc that ran out of memory.
-  bool runs_out_at(const TraceEvent& event) {
+  bool runs_out_at(std::size_t number) try {
+    const MemoryEvent& event = trace_.timeline.events[number];
     switch (event.op) {
-      case TraceEvent::Op::Alloc: return !allocate(event);
-      case TraceEvent::Op::Free: free(event.id); break;
-      case TraceEvent::Op::RecordStream: allocator_.record_stream(find(event.id), event.stream); break;
-      case TraceEvent::Op::EmptyCache: allocator_.empty_cache(); break;
-      case TraceEvent::Op::Synchronize:
-        for (int stream = 0; stream < kMaxStreams; ++stream) allocator_.synchronize(stream);
+      case Op::Alloc: return !allocate(event);
+      case Op::Free: free(event.id); break;
+      case Op::RecordStream: allocator_.record_stream(find(event.id), event.stream); break;
+      case Op::EmptyCache: allocator_.empty_cache(); break;
+      case Op::Synchronize:
+        for (int stream = 0; stream < kMaxStreams; ++stream) {
+          if (event.stream == stream || event.stream == MemoryEvent::kAllStreams) allocator_.synchronize(stream);
+        }
+        break;
+      default: break;
     }
     return false;
+  } catch (const Error& error) {
+    fail("{}: {}", trace_.where(number), error.what());
   }
 
   const Allocator& allocator() const { return allocator_; }
 
  private:
-  bool allocate(const TraceEvent& event) {
+  bool allocate(const MemoryEvent& event) {
     Allocation& allocation = allocations_[event.id];
     if (allocation.block != nullptr) fail("id {} is allocated twice; give each alloc its own id", event.id);
     try {
       allocation = allocator_.allocate(event.bytes, event.stream);
-      return true;
     } catch (const OutOfMemoryError&) {
       return false;
     }
+    // What failed in the recorded run has no free.
+    if (event.failed) free(event.id);
+    return true;
   }
 
   void free(std::uint64_t id) {
@@ -64,6 +77,7 @@ class Replayer {
     return found->second;
   }
 
+  const Trace& trace_;
   CachingAllocator allocator_;
   /// A failed or empty alloc stays here as an empty Allocation, on which later events do nothing.
   std::unordered_map<std::uint64_t, Allocation> allocations_;
@@ -76,37 +90,52 @@ std::string csv_row(std::size_t event, bool ran_out, const memory::Stats& stats)
                      stats.alloc_retries);
 }
 
-void replay(TraceReader& trace, ReplayOutput output, std::ostream& out) {
-  Replayer replayer(trace.header());
+}  // namespace
+
+void replay(const Trace& trace, ReplayOutput output, std::ostream& out) {
+  Replayer replayer(trace);
   const Allocator& allocator = replayer.allocator();
   if (output == ReplayOutput::Csv) {
     out << "event,oom,allocated,reserved,requested,active,inactive_split,segments,device_allocs,device_frees,"
            "alloc_retries\n";
   }
-  std::size_t events = 0;
+  const std::vector<MemoryEvent>& events = trace.timeline.events;
   std::string first_failure;
-  for (; const auto event = trace.next(); ++events) {
-    const bool ran_out = replayer.runs_out_at(*event);
-    if (output == ReplayOutput::Csv) out << csv_row(events, ran_out, allocator.stats());
+  for (std::size_t i = 0; i < events.size(); ++i) {
+    const bool ran_out = replayer.runs_out_at(i);
+    if (output == ReplayOutput::Csv) out << csv_row(i, ran_out, allocator.stats());
     if (ran_out && first_failure.empty()) {
-      first_failure = fmt::format("first out of memory: event {} ({}) asked for {}\n", events, trace.where(),
-                                  memory::format_bytes(event->bytes));
+      first_failure = fmt::format("first out of memory: event {} ({}) asked for {}\n", i, trace.where(i),
+                                  memory::format_bytes(events[i].bytes));
     }
   }
   if (output == ReplayOutput::Summary) {
-    out << format_summary(fmt::format("{} events", events), allocator.stats(), allocator.capacity()) << first_failure;
+    out << format_summary(fmt::format("{} events", events.size()), allocator.stats(), allocator.capacity())
+        << first_failure;
   }
 }
 
-}  // namespace
-
-void replay(const std::string& path, ReplayOutput output, std::ostream& out) {
-  TraceReader trace(path);
-  try {
-    replay(trace, output, out);
-  } catch (const Error& error) {
-    fail("{}: {}", trace.where(), error.what());
+Timeline placed_timeline(Trace trace) {
+  if (trace.timeline.is_placed) return std::move(trace.timeline);
+  struct Recorder final : Listener {
+    Recorder() { wants_events_ = true; }
+    void on_event(Device /*device*/, const MemoryEvent& event) noexcept override {
+      MemoryEvent plain = event;
+      plain.use = memory::Use::Tensor;
+      history.add({plain, {}});
+    }
+    History history{SIZE_MAX};
+  } recorder;
+  Replayer replayer(trace, &recorder);
+  for (std::size_t i = 0; i < trace.timeline.events.size(); ++i) {
+    replayer.runs_out_at(i);
+    const MemoryEvent& event = trace.timeline.events[i];
+    if (event.op == Op::Mark) recorder.history.add_mark(trace.timeline.texts[event.text]);
   }
+  Timeline placed = recorder.history.timeline({});
+  placed.capacity = trace.timeline.capacity;
+  placed.settings = trace.timeline.settings;
+  return placed;
 }
 
 }  // namespace tare::detail

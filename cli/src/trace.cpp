@@ -1,121 +1,175 @@
 #include "cli/src/trace.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <cmath>
 #include <cstring>
 
-#include <nlohmann/json.hpp>
+#include <fmt/format.h>
 
+#include "cli/src/json_line.hpp"
 #include "memory/src/driver.hpp"
 #include "memory/src/fail.hpp"
+#include "memory/src/file.hpp"
+#include "memory/src/settings.hpp"
 #include "memory/src/text.hpp"
 
 namespace tare::detail {
 namespace {
 
-using Json = nlohmann::json;
+using Op = MemoryEvent::Op;
 
-constexpr std::array kOpNames = {"alloc", "free", "record_stream", "empty_cache", "synchronize"};
-
-/// The line's object, with its keys in lower case.
-Json parse_object(std::string_view line) {
-  const auto limit_nesting = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > TraceReader::kMaxNesting) fail("the line nests deeper than {} levels", TraceReader::kMaxNesting);
-    return true;
-  };
-  const Json parsed = Json::parse(line, limit_nesting, /*allow_exceptions=*/false, /*ignore_comments=*/true);
-  if (!parsed.is_object()) fail("the line is not a JSON object; a trace is UTF-8 text with one whole object a line");
-  Json object = Json::object();
-  for (const auto& item : parsed.items()) {
-    if (!item.value().is_null()) object[lower_case_without_spaces(item.key())] = item.value();
-  }
-  return object;
-}
-
-const Json& field(const Json& object, const char* key) {
-  if (!object.contains(key)) fail("the field \"{}\" is missing", key);
-  return object[key];
-}
-
-std::uint64_t whole_number(const Json& object, const char* key) {
-  const Json& value = field(object, key);
-  if (value.is_number_unsigned()) return value.get<std::uint64_t>();
-  const double number = value.is_number() ? value.get<double>() : -1;
-  if (number < 0 || number > 0x1p53 || number != std::floor(number)) {
-    fail("\"{}\" is {:.40}, but must be a whole number, 0 or more", key, value.dump());
-  }
-  return static_cast<std::uint64_t>(number);
-}
-
-std::string text(const Json& object, const char* key) {
-  const Json& value = field(object, key);
-  if (!value.is_string()) fail("\"{}\" is {:.40}, but must be a string", key, value.dump());
-  return value.get<std::string>();
-}
-
-int stream_of(const Json& object) {
-  const std::uint64_t stream = whole_number(object, "stream");
+std::uint8_t stream_of(const JsonLine& line) {
+  const std::uint64_t stream = line.whole_number("stream");
   if (stream >= kMaxStreams) fail("the stream is {}, but must be from 0 to {}", stream, kMaxStreams - 1);
-  return static_cast<int>(stream);
+  return static_cast<std::uint8_t>(stream);
 }
+
+std::size_t size_of(const JsonLine& line, const char* key) {
+  const std::uint64_t size = line.whole_number(key);
+  if (size >= kLargestRecorded) fail("\"{}\" is {}, but must be below 2^50", key, size);
+  return size;
+}
+
+memory::Use use_of(const JsonLine& line) {
+  const std::string name = line.has("use") ? lower_case_without_spaces(line.text("use")) : "";
+  for (std::size_t use = 0; use < memory::kUses; ++use) {
+    if (name == lower_case_without_spaces(to_string(static_cast<memory::Use>(use))))
+      return static_cast<memory::Use>(use);
+  }
+  return memory::Use::Tensor;
+}
+
+class Reader {
+ public:
+  explicit Reader(const std::string& path)
+      : file_(open_file(path)), buffer_(Trace::kMaxLineBytes + 1), trace_{path, {}} {}
+
+  Trace read(const std::string& device) {
+    std::optional<JsonLine> line = next();
+    if (!line) fail("the trace is empty; it must start with a header that has \"capacity\"");
+    if (!line->has("capacity")) fail("the first line must be a header that has \"capacity\", in bytes");
+    std::vector<std::string> others;
+    for (read_header(*line); !device.empty() && Device(device).str() != timeline().device; read_header(*line)) {
+      others.push_back(timeline().device);
+      while ((line = next()) && !is_header(*line)) {
+      }
+      if (!line) fail("the trace has no {}; it has {}", Device(device), fmt::join(others, " and "));
+    }
+    while ((line = next()) && !is_header(*line)) read_event(*line);
+    return std::move(trace_);
+  }
+
+  std::size_t line_number() const { return line_number_; }
+
+ private:
+  Timeline& timeline() { return trace_.timeline; }
+  bool is_header(const JsonLine& line) { return timeline().is_placed && line.has("version") && !line.has("op"); }
+
+  std::optional<JsonLine> next() {
+    while (true) {
+      file_.getline(buffer_.data(), static_cast<std::streamsize>(buffer_.size()));
+      if (file_.bad()) fail("cannot read it: {}", std::strerror(errno));
+      if (file_.gcount() == 0) return std::nullopt;
+      ++line_number_;
+      if (file_.fail())
+        fail("the line is longer than {} bytes; a trace has one short JSON object a line", Trace::kMaxLineBytes);
+      const std::string_view line(buffer_.data(), file_.gcount() - (file_.eof() ? 0 : 1));
+      if (line.find_first_not_of(" \t\r") != std::string_view::npos) return JsonLine(line);
+    }
+  }
+
+  void read_header(const JsonLine& line) {
+    Timeline& header = timeline() = {};
+    header.capacity = line.whole_number("capacity");
+    if (line.has("conf")) header.settings = line.text("conf");
+    if (line.has("memory_fraction")) header.memory_fraction = line.number("memory_fraction");
+    if (!(header.memory_fraction >= 0 && header.memory_fraction <= 1))
+      fail("the memory fraction is {}, but must be from 0 to 1", header.memory_fraction);
+    AllocatorSettings::parse(header.settings);
+    header.is_placed = line.has("version") && line.has("device");
+    if (!header.is_placed) return;
+    if (const auto version = line.whole_number("version"); version > Timeline::kVersion) {
+      fail("the trace has version {}, but this tare reads up to {}; use a newer one", version, Timeline::kVersion);
+    }
+    header.device = Device(line.text("device")).str();
+    if (line.has("dropped")) header.dropped = line.whole_number("dropped");
+  }
+
+  void read_event(const JsonLine& line) {
+    const std::string name = lower_case_without_spaces(line.text("op"));
+    const bool is_placed = timeline().is_placed;
+    if (is_placed && name == "holders") return read_holders(line);
+    if (is_placed && name == "start") return void(timeline().start = timeline().events.size());
+    const auto* known = std::find(kOpNames.begin(), kOpNames.end(), name);
+    MemoryEvent event{.op = static_cast<Op>(known - kOpNames.begin())};
+    if (known == kOpNames.end() || (!is_placed && (event.op == Op::Reserve || event.op == Op::Release))) {
+      fail("the op \"{:.40}\" is unknown; use alloc, free, record_stream, empty_cache, synchronize or mark", name);
+    }
+    if (event.op == Op::Synchronize) event.stream = MemoryEvent::kAllStreams;
+    const bool may_have_stream = event.op == Op::Alloc || (is_placed && event.op != Op::Free);
+    if (event.op == Op::RecordStream || (may_have_stream && line.has("stream"))) event.stream = stream_of(line);
+    if (event.op <= Op::RecordStream) event.id = line.whole_number("id");
+    if (event.op == Op::Alloc) event.bytes = line.whole_number("bytes");
+    if (event.op == Op::Mark && line.has("name")) event.text = timeline().number_of(line.text("name"));
+    if (is_placed) read_place(line, event);
+    timeline().events.push_back(event);
+    trace_.lines.push_back(line_number_);
+  }
+
+  void read_place(const JsonLine& line, MemoryEvent& event) {
+    if (event.op == Op::Alloc) {
+      event.failed = line.has("failed") && line.boolean("failed");
+      event.use = use_of(line);
+      if (line.has("origin")) event.text = timeline().number_of(line.text("origin"));
+      if (!event.failed && !live_.emplace(event.id, timeline().allocations).second)
+        fail("id {} is allocated twice; give each alloc its own id", event.id);
+      event.id = timeline().allocations++;
+    } else if (event.op <= Op::RecordStream) {
+      const auto found = live_.find(event.id);
+      if (found == live_.end()) fail("id {} was never allocated, or was freed already", event.id);
+      event.id = found->second;
+      if (event.op == Op::Free) live_.erase(found);
+    }
+    if ((event.op == Op::Alloc && !event.failed) || event.op == Op::Reserve || event.op == Op::Release) {
+      event.size = size_of(line, "size");
+      event.offset = size_of(line, "offset");
+      event.segment = size_of(line, "segment");
+    }
+  }
+
+  void read_holders(const JsonLine& line) {
+    HolderList list{timeline().events.size(), line.whole_number("allocated"), line.text("summary"), {}};
+    for (const nlohmann::json& item : line.list("holders")) {
+      const JsonLine holder(item);
+      list.rows.push_back({holder.whole_number("bytes"), holder.text("summary"), {}});
+      for (const nlohmann::json& detail : holder.list("details")) {
+        if (!detail.is_string()) fail("a holder's details have {:.40}, but must be strings", detail.dump());
+        list.rows.back().details.push_back(detail);
+      }
+    }
+    (lower_case_without_spaces(line.text("at")) == "failure" ? timeline().failure : timeline().peak) = std::move(list);
+  }
+
+  std::ifstream file_;
+  std::vector<char> buffer_;
+  std::size_t line_number_ = 0;
+  Trace trace_;
+  std::unordered_map<std::uint64_t, std::uint64_t> live_;  ///< From the file's ids to the timeline's.
+};
 
 }  // namespace
 
-TraceReader::TraceReader(const std::string& path)
-    : path_(path), file_(path, std::ios::binary), line_(kMaxLineBytes + 1) {
-  if (!file_) fail("{}: cannot open it: {}", path, std::strerror(errno));
+std::string Trace::where(std::size_t event) const {
+  return lines.empty() ? path : fmt::format("{}:{}", path, lines[event]);
 }
 
-std::string TraceReader::where() const { return line_number_ == 0 ? path_ : fmt::format("{}:{}", path_, line_number_); }
-
-std::optional<std::string_view> TraceReader::next_line() {
-  while (true) {
-    file_.getline(line_.data(), static_cast<std::streamsize>(line_.size()));
-    if (file_.bad()) fail("cannot read it: {}", std::strerror(errno));
-    if (file_.gcount() == 0) return std::nullopt;
-    ++line_number_;
-    if (file_.fail()) fail("the line is longer than {} bytes; a trace has one short JSON object a line", kMaxLineBytes);
-    const std::string_view line(line_.data(), file_.gcount() - (file_.eof() ? 0 : 1));
-    if (line.find_first_not_of(" \t\r") != std::string_view::npos) return line;
+Trace read_trace(const std::string& path, const std::string& device) {
+  Reader reader(path);
+  try {
+    return reader.read(device);
+  } catch (const Error& error) {
+    fail("{}{}: {}", path, reader.line_number() == 0 ? "" : fmt::format(":{}", reader.line_number()), error.what());
   }
-}
-
-TraceHeader TraceReader::header() {
-  const auto line = next_line();
-  if (!line) fail("the trace is empty; it must start with a header that has \"capacity\"");
-  const Json object = parse_object(*line);
-  if (!object.contains("capacity")) fail("the first line must be a header that has \"capacity\", in bytes");
-  TraceHeader header;
-  header.capacity = whole_number(object, "capacity");
-  if (object.contains("conf")) header.settings = text(object, "conf");
-  if (object.contains("memory_fraction")) {
-    const Json& fraction = object["memory_fraction"];
-    if (!fraction.is_number()) fail("\"memory_fraction\" is {:.40}, but must be a number", fraction.dump());
-    header.memory_fraction = fraction.get<double>();
-  }
-  return header;
-}
-
-std::optional<TraceEvent> TraceReader::next() {
-  using Op = TraceEvent::Op;
-  const auto line = next_line();
-  if (!line) return std::nullopt;
-  const Json object = parse_object(*line);
-  const std::string name = lower_case_without_spaces(text(object, "op"));
-  const auto* known = std::find(kOpNames.begin(), kOpNames.end(), name);
-  if (known == kOpNames.end()) {
-    fail("the op \"{:.40}\" is unknown; use alloc, free, record_stream, empty_cache or synchronize", name);
-  }
-  TraceEvent event{.op = static_cast<Op>(known - kOpNames.begin())};
-  if (event.op == Op::EmptyCache || event.op == Op::Synchronize) return event;
-  event.id = whole_number(object, "id");
-  if (event.op == Op::Alloc) event.bytes = whole_number(object, "bytes");
-  if (event.op == Op::RecordStream || (event.op == Op::Alloc && object.contains("stream"))) {
-    event.stream = stream_of(object);
-  }
-  return event;
 }
 
 }  // namespace tare::detail

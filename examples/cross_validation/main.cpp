@@ -98,6 +98,7 @@ double cross_validate(const data::Example& all, const Flags& flags, bool fixed, 
     }
     total += score;
     chart.end_fold();
+    memory::mark_step(fmt::format("fold {}", previews.size()));
     fmt::print(" accuracy {:.4f}   afterwards: allocated {}, reserved {}\n", score,
                memory::format_bytes(memory::allocated(flags.device)),
                memory::format_bytes(memory::reserved(flags.device)));

@@ -6,7 +6,13 @@
 #include <tare/autograd/functional.hpp>
 #include <tare/autograd/grad.hpp>
 #include <tare/autograd/grad_mode.hpp>
+#include <tare/autograd/nan_guard.hpp>
 #include <tare/autograd/tensor.hpp>
+#include <tare/inspect/explain.hpp>
+#include <tare/inspect/graphviz.hpp>
+#include <tare/inspect/leak_watch.hpp>
+#include <tare/inspect/names.hpp>
+#include <tare/inspect/recording.hpp>
 #include <tare/kernels/threads.hpp>
 #include <tare/memory/cuda.hpp>
 #include <tare/memory/memory.hpp>

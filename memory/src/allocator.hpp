@@ -2,11 +2,14 @@
 
 #include <cstddef>
 #include <mutex>
+#include <string>
+#include <vector>
 
 #include <tare/memory/device.hpp>
 #include <tare/memory/error.hpp>
 
 #include "memory/src/ledger.hpp"
+#include "memory/src/listener.hpp"
 
 namespace tare::detail {
 
@@ -15,7 +18,9 @@ struct Block;
 struct Allocation {
   void* data = nullptr;  ///< Null if no bytes were asked for.
   std::size_t bytes = 0;
-  Block* block = nullptr;  ///< The caching allocator's record of it.
+  Block* block = nullptr;                    ///< The caching allocator's record of it.
+  std::size_t size = 0;                      ///< What counts as allocated.
+  memory::Use use = memory::Use::Workspace;  ///< A storage fills it in when it frees the block.
 };
 
 /// The source of one device's memory. Every method is thread-safe.
@@ -24,7 +29,7 @@ class Allocator {
   /// No device has this much, and below it no rounding overflows.
   static constexpr std::size_t kMaxBytes = std::size_t{1} << 62;
 
-  explicit Allocator(Device device) : device_(device) {}
+  Allocator(Device device, Listener* listener) : device_(device), listener_(listener) {}
   virtual ~Allocator() = default;
 
   /// Throws OutOfMemoryError.
@@ -33,6 +38,17 @@ class Allocator {
   virtual void empty_cache() = 0;
   virtual std::size_t capacity() const = 0;
   virtual void set_capacity(std::size_t bytes) = 0;
+
+  /// The event that made a live allocation.
+  virtual MemoryEvent describe(const Allocation& allocation) const = 0;
+  /// The events that reserved what is reserved now.
+  virtual std::vector<MemoryEvent> segments() const { return {}; }
+
+  Device device() const { return device_; }
+  bool is_recorded() const { return listener_ != nullptr && listener_->wants_events(); }
+  void announce_storage() const noexcept {
+    if (is_recorded()) listener_->on_storage(device_);
+  }
 
   memory::Stats stats() const {
     const std::lock_guard lock(mutex_);
@@ -46,14 +62,26 @@ class Allocator {
 
  protected:
   /// Counts the failure, gives up the lock and throws. `refusal` is the cause, if the capacity was not.
-  [[noreturn]] void run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, std::size_t capacity,
+  [[noreturn]] void run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, int stream, std::size_t capacity,
                             const std::string& refusal);
+
+  void report(const MemoryEvent& event) const noexcept {
+    if (is_recorded()) listener_->on_event(device_, event);
+  }
+  void report(MemoryEvent::Op op, const Allocation& allocation) const noexcept {
+    if (!is_recorded()) return;
+    MemoryEvent event = describe(allocation);
+    event.op = op;
+    listener_->on_event(device_, event);
+  }
 
   mutable std::mutex mutex_;
   Ledger ledger_;
+  RequestLog requests_;
 
  private:
   Device device_;
+  Listener* listener_;
 };
 
 /// Uninitialised memory for the length of a scope. On a GPU that scope may end once the work is queued, since the

@@ -5,11 +5,13 @@
 #include <utility>
 
 #include "memory/src/fail.hpp"
+#include "memory/src/op_scope.hpp"
 
 namespace tare::detail {
 namespace {
 
 using memory::PoolStats;
+using Op = MemoryEvent::Op;
 
 constexpr std::size_t kLargestSmallRequest = 1_MiB;
 
@@ -19,6 +21,10 @@ std::size_t segment_size_for(const Block& request) {
 }
 
 std::uint64_t bit_of(int stream) { return std::uint64_t{1} << stream; }
+
+MemoryEvent event_on(int stream, Op op, std::uint64_t segment = 0, std::size_t size = 0) {
+  return {.op = op, .stream = static_cast<std::uint8_t>(stream), .size = size, .segment = segment};
+}
 
 /// The first block of the stream with at least `size` bytes, or else whatever follows that stream's blocks.
 FreeBlocks::iterator first_fit(FreeBlocks& blocks, int stream, std::size_t size) {
@@ -35,12 +41,14 @@ bool BlockOrder::operator()(const Block* a, const Block* b) const {
 Allocation CachingAllocator::allocate(std::size_t bytes, int stream) {
   if (bytes == 0) return {};
   std::unique_lock lock(mutex_);
+  RequestHistory* const history = requests_.history_for(current_origin, bytes);
   collect_pending();
 
   const Block request = request_for(bytes, stream);
   Block* block = best_fit(request);
   if (block == nullptr) block = grow(request);
-  if (block == nullptr) run_out(lock, bytes, limit().value_or(driver_->capacity()), driver_->refusal());
+  if (block == nullptr) run_out(lock, bytes, stream, limit().value_or(driver_->capacity()), driver_->refusal());
+  if (history != nullptr) history->add(bytes);
   return take(block, request.size, bytes);
 }
 
@@ -58,6 +66,7 @@ void CachingAllocator::free(const Allocation& allocation) noexcept {
   Block* block = allocation.block;
   if (block == nullptr) return;
   const std::lock_guard lock(mutex_);
+  report(Op::Free, allocation);
   ledger_.take_back(block->small, block->size);
   if (block->oversize) Ledger::remove(ledger_.oversize_allocations, 1);
   if (block->other_streams == 0) return make_free(block);
@@ -70,11 +79,16 @@ void CachingAllocator::free(const Allocation& allocation) noexcept {
 void CachingAllocator::record_stream(const Allocation& allocation, int stream) {
   if (allocation.block == nullptr) return;
   const std::lock_guard lock(mutex_);
-  if (stream != allocation.block->stream) allocation.block->other_streams |= bit_of(stream);
+  if (stream == allocation.block->stream) return;
+  allocation.block->other_streams |= bit_of(stream);
+  MemoryEvent event = event_on(stream, Op::RecordStream);
+  event.id = describe(allocation).id;
+  report(event);
 }
 
 void CachingAllocator::synchronize(int stream) {
   const std::lock_guard lock(mutex_);
+  if (pending_.contains(stream)) report(event_on(stream, Op::Synchronize));
   driver_->synchronize(stream);
 }
 
@@ -90,6 +104,7 @@ bool CachingAllocator::reached(int stream, Driver::Event event) {
 
 void CachingAllocator::empty_cache() {
   const std::lock_guard lock(mutex_);
+  report({.op = Op::EmptyCache});
   release_cache();
 }
 
@@ -101,7 +116,46 @@ std::size_t CachingAllocator::capacity() const {
 void CachingAllocator::set_capacity(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   driver_->set_capacity(std::min(bytes, kMaxBytes - 1));
-  if (ledger_.reserved.current > bytes) release_cache();
+  if (ledger_.reserved.current <= bytes) return;
+  report({.op = Op::EmptyCache});
+  release_cache();
+}
+
+MemoryEvent CachingAllocator::describe(const Allocation& allocation) const {
+  const Block& block = *allocation.block;
+  MemoryEvent event = event_on(block.stream, Op::Alloc, block.segment, block.size);
+  event.use = allocation.use;
+  event.id = reinterpret_cast<std::uintptr_t>(&block);
+  event.bytes = allocation.bytes;
+  event.offset = block.offset;
+  return event;
+}
+
+std::vector<MemoryEvent> CachingAllocator::segments() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<MemoryEvent> events;
+  for (const auto& [number, segment] : segments_)
+    events.push_back(event_on(segment.stream, Op::Reserve, number, segment.size));
+  return events;
+}
+
+std::size_t CachingAllocator::largest_free_block() const {
+  const std::lock_guard lock(mutex_);
+  std::size_t largest = 0;
+  for (const Pool* pool : {&small_pool_, &large_pool_}) {
+    for (const Block* block : pool->blocks) largest = std::max(largest, block->size);
+  }
+  return largest;
+}
+
+double CachingAllocator::memory_fraction() const {
+  const std::lock_guard lock(mutex_);
+  return memory_fraction_;
+}
+
+AllocatorSettings CachingAllocator::settings() const {
+  const std::lock_guard lock(mutex_);
+  return settings_;
 }
 
 void CachingAllocator::set_memory_fraction(double fraction) {
@@ -163,10 +217,10 @@ Block* CachingAllocator::reserve_segment(const Block& request) {
   block->segment = ledger_.device_allocs;
   block->segment_start = *start;
   insert(block);
-  if (size >= settings_.max_split_size) {
-    oversize_segments_.insert(block->segment);
-    Ledger::add(ledger_.oversize_segments, 1);
-  }
+  const bool oversize = size >= settings_.max_split_size;
+  segments_[block->segment] = {size, block->stream, oversize};
+  if (oversize) Ledger::add(ledger_.oversize_segments, 1);
+  report(event_on(block->stream, Op::Reserve, block->segment, size));
   return block;
 }
 
@@ -195,7 +249,9 @@ Allocation CachingAllocator::take(Block* block, std::size_t size, std::size_t by
   ledger_.replace(&PoolStats::inactive_split_blocks, small, split_before > 0 ? 1 : 0, splits ? 1 : 0);
   ledger_.hand_out(small, block->size, bytes);
   auto* start = static_cast<char*>(block->segment_start);
-  return {start == nullptr ? nullptr : start + block->offset, bytes, block};
+  const Allocation allocation{start == nullptr ? nullptr : start + block->offset, bytes, block, block->size};
+  report(Op::Alloc, allocation);
+  return allocation;
 }
 
 // Freeing a block
@@ -244,7 +300,8 @@ void CachingAllocator::release_segment(Block* block) {
   driver_->release(block->segment_start, block->size);
   extract(block);
   ledger_.release(block->small, block->size);
-  Ledger::remove(ledger_.oversize_segments, oversize_segments_.erase(block->segment));
+  if (segments_.extract(block->segment).mapped().oversize) Ledger::remove(ledger_.oversize_segments, 1);
+  report(event_on(block->stream, Op::Release, block->segment, block->size));
   block->next = std::exchange(spare_, block);
 }
 

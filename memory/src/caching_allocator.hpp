@@ -52,7 +52,8 @@ struct Block {
 
 class CachingAllocator final : public Allocator {
  public:
-  CachingAllocator(Device device, std::unique_ptr<Driver> driver) : Allocator(device), driver_(std::move(driver)) {}
+  CachingAllocator(Device device, std::unique_ptr<Driver> driver, Listener* listener = nullptr)
+      : Allocator(device, listener), driver_(std::move(driver)) {}
   /// Every allocation must have been freed.
   ~CachingAllocator() override { release_cache(); }
 
@@ -61,9 +62,14 @@ class CachingAllocator final : public Allocator {
   void empty_cache() override;
   std::size_t capacity() const override;
   void set_capacity(std::size_t bytes) override;
+  MemoryEvent describe(const Allocation& allocation) const override;
+  std::vector<MemoryEvent> segments() const override;
 
+  double memory_fraction() const;
   void set_memory_fraction(double fraction);
+  AllocatorSettings settings() const;
   void set_settings(const AllocatorSettings& settings);
+  std::size_t largest_free_block() const;
   /// Once freed, the block is not reused until `stream` has finished the work queued by then.
   void record_stream(const Allocation& allocation, int stream);
   /// For a workspace that has a leaner alternative: nothing, instead of emptying the cache or running out.
@@ -78,6 +84,11 @@ class CachingAllocator final : public Allocator {
   struct Pool {
     FreeBlocks blocks;
     std::uint64_t searches = 0;
+  };
+  struct Segment {
+    std::size_t size;
+    int stream;
+    bool oversize;
   };
   struct Pending {
     Driver::Event event;
@@ -111,7 +122,7 @@ class CachingAllocator final : public Allocator {
   Pool small_pool_;
   Pool large_pool_;
   std::map<int, std::deque<Pending>> pending_;  ///< By stream, oldest first.
-  std::set<std::uint64_t> oversize_segments_;
+  std::map<std::uint64_t, Segment> segments_;
   std::deque<Block> records_;  ///< Owns every Block. The unused ones are chained from `spare_`.
   Block* spare_ = nullptr;
 };

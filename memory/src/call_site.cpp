@@ -1,3 +1,4 @@
+#include <atomic>
 #include <string_view>
 
 #include <tare/memory/call_site.hpp>
@@ -18,6 +19,11 @@ std::string to_string(const Origin& origin) {
                                  origin.op != nullptr ? origin.op : "a call", to_string(origin.site));
   if (origin.module != nullptr) text += fmt::format(" (in {})", origin.module);
   return text;
+}
+
+std::uint64_t detail::first_call() {
+  static constinit std::atomic<std::uint64_t> threads{0};
+  return ++threads << 40;
 }
 
 void detail::throw_error(const std::string& message) {

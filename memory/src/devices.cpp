@@ -29,7 +29,7 @@ CachingAllocator& start(Device device) {
   const std::lock_guard lock(mutex);
   std::atomic<CachingAllocator*>& slot = allocators[CurrentStreams::slot_of(device)];
   if (slot == nullptr) {
-    auto allocator = std::make_unique<CachingAllocator>(device, make_driver(device));
+    auto allocator = std::make_unique<CachingAllocator>(device, make_driver(device), &device_listener());
     if (const char* settings = std::getenv("TARE_ALLOC_CONF")) {
       try {
         allocator->set_settings(AllocatorSettings::parse(settings));
@@ -46,7 +46,7 @@ CachingAllocator& start(Device device) {
 
 Allocator& allocator_of(Device device) {
   if (!device.is_cpu()) return caching_allocator_of(device);
-  static auto* const host = new HostAllocator;
+  static auto* const host = new HostAllocator(&device_listener());
   return *host;
 }
 
@@ -61,13 +61,18 @@ Allocator& scratch_allocator() {
   return *scratch;
 }
 
+std::vector<Device> started_devices() {
+  std::vector<Device> devices = {kCPU};
+  for (const auto& slot : allocators) {
+    if (const CachingAllocator* allocator = slot) devices.push_back(allocator->device());
+  }
+  return devices;
+}
+
 void empty_all_caches() {
-  allocator_of(kCPU).empty_cache();
   scratch_allocator().empty_cache();
   empty_pinned_cache();
-  for (const auto& slot : allocators) {
-    if (CachingAllocator* allocator = slot) allocator->empty_cache();
-  }
+  for (const Device device : started_devices()) allocator_of(device).empty_cache();
 }
 
 }  // namespace tare::detail

@@ -14,6 +14,8 @@ CachingAllocator& caching_allocator_of(Device device);
 /// Kernels' working space: host memory that counts on no device.
 Allocator& scratch_allocator();
 
+/// Those whose allocator exists.
+std::vector<Device> started_devices();
 void empty_all_caches();
 
 }  // namespace tare::detail

@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "memory/src/op_scope.hpp"
 #include "memory/src/settings.hpp"
 #include "memory/src/system.hpp"
 
@@ -32,6 +33,7 @@ Allocation HostAllocator::allocate(std::size_t bytes, int /*stream*/) {
   if (bytes == 0) return {};
   const std::size_t size = block_size(bytes);
   std::unique_lock lock(mutex_);
+  RequestHistory* const history = requests_.history_for(current_origin, bytes);
   void* data = nullptr;
   if (size <= kLargestCached && cache_[class_of(size)] != nullptr) {
     Cached*& top = cache_[class_of(size)];
@@ -45,16 +47,20 @@ Allocation HostAllocator::allocate(std::size_t bytes, int /*stream*/) {
   }
   if (data == nullptr) {
     const bool within_capacity = capacity_ == kMaxBytes || ledger_.reserved.current + size <= capacity_;
-    run_out(lock, bytes, capacity_, within_capacity ? kHostIsFull : "");
+    run_out(lock, bytes, 0, capacity_, within_capacity ? kHostIsFull : "");
   }
+  if (history != nullptr) history->add(bytes);
   ledger_.hand_out(is_small(size), size, bytes);
-  return {data, bytes};
+  const Allocation allocation{data, bytes, nullptr, size};
+  report(MemoryEvent::Op::Alloc, allocation);
+  return allocation;
 }
 
 void HostAllocator::free(const Allocation& allocation) noexcept {
   if (allocation.data == nullptr) return;
-  const std::size_t size = block_size(allocation.bytes);
+  const std::size_t size = allocation.size;
   const std::lock_guard lock(mutex_);
+  report(MemoryEvent::Op::Free, allocation);
   const bool cached = size <= kLargestCached && ledger_.reserved.current <= capacity_;
   if (cached) shrink_cache(kCacheLimit - size);
   ledger_.take_back(is_small(size), size);
@@ -78,6 +84,14 @@ void HostAllocator::set_capacity(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   capacity_ = std::min(bytes, kMaxBytes);
   if (ledger_.reserved.current > capacity_) shrink_cache(0);
+}
+
+MemoryEvent HostAllocator::describe(const Allocation& allocation) const {
+  return {.op = MemoryEvent::Op::Alloc,
+          .use = allocation.use,
+          .id = reinterpret_cast<std::uintptr_t>(allocation.data),
+          .bytes = allocation.bytes,
+          .size = allocation.size};
 }
 
 void* HostAllocator::obtain(std::size_t size) {

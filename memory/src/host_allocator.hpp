@@ -15,7 +15,7 @@ class HostAllocator final : public Allocator {
   static constexpr std::size_t kLargestCached = 32_MiB;
   static constexpr std::size_t kCacheLimit = 64_MiB;
 
-  HostAllocator() : Allocator(kCPU) {}
+  explicit HostAllocator(Listener* listener = nullptr) : Allocator(kCPU, listener) {}
   ~HostAllocator() override { shrink_cache(0); }
 
   Allocation allocate(std::size_t bytes, int stream) override;
@@ -23,6 +23,7 @@ class HostAllocator final : public Allocator {
   void empty_cache() override;
   std::size_t capacity() const override;
   void set_capacity(std::size_t bytes) override;
+  MemoryEvent describe(const Allocation& allocation) const override;
 
  private:
   /// Written into a block while it is cached.

@@ -77,8 +77,8 @@ Divisions parse_divisions(std::string_view text) {
 
 AllocatorSettings AllocatorSettings::parse(const std::string& text) {
   AllocatorSettings settings;
-  const std::string compact = lower_case_without_spaces(text);
-  for (const Pair& pair : split_pairs(compact)) {
+  settings.text = lower_case_without_spaces(text);
+  for (const Pair& pair : split_pairs(settings.text)) {
     if (pair.key == "max_split_size_mb") {
       settings.max_split_size = parse_mebibytes(pair);
     } else if (pair.key == "max_non_split_rounding_mb") {

@@ -17,6 +17,7 @@ struct AllocatorSettings {
   /// The block size that serves a request.
   std::size_t round(std::size_t bytes) const;
 
+  std::string text;  ///< What they were parsed from.
   std::size_t max_split_size = std::numeric_limits<std::size_t>::max();
   std::size_t max_non_split_rounding = 20_MiB;
   double garbage_collection_threshold = 0;

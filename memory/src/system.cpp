@@ -1,6 +1,8 @@
 #include "memory/src/system.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 namespace tare::detail {
 
@@ -15,5 +17,13 @@ void* map_pages(std::size_t bytes) noexcept {
 }
 
 void unmap_pages(void* pages, std::size_t bytes) noexcept { munmap(pages, bytes); }
+
+bool flush_to_disk(const char* path) noexcept {
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool flushed = fsync(file) == 0;
+  close(file);
+  return flushed;
+}
 
 }  // namespace tare::detail

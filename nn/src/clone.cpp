@@ -17,6 +17,10 @@ struct CloneScope::Copies {
     if (!copy.defined()) {
       copy = tensor.detach().clone().requires_grad_(tensor.is_leaf() && tensor.requires_grad());
       tensors[&impl_of(copy)] = copy;
+      if (const auto& label = impl_of(tensor).label) {
+        array_of(copy).storage().note_use(memory::Use::Parameter);
+        replace_tracked(impl_of(copy).label, std::make_shared<Label>(Label{label->name, label->role, current_origin}));
+      }
     }
     return copy;
   }

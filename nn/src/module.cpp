@@ -76,6 +76,14 @@ void check_name(const ModuleState& state, const std::string& name) {
   }
 }
 
+/// Tells explanations that the tensor now belongs to this module, under this name.
+void adopt(ModuleState& state, const std::string& name, const Tensor& tensor, Label::Role role) {
+  TensorImpl& impl = impl_of(tensor);
+  if (state.origin.op == nullptr) state.origin = impl.origin;
+  impl.array.storage().note_use(memory::Use::Parameter);
+  replace_tracked(impl.label, std::make_shared<Label>(Label{name, role, state.origin}));
+}
+
 bool contains(const ModuleState& outer, const ModuleState& inner) {
   return &outer == &inner || std::any_of(outer.children.begin(), outer.children.end(), [&](const auto& member) {
     return contains(ModuleState::of(*member.child.module), inner);
@@ -195,13 +203,16 @@ StoreThisInAnNnParameter Module::add_parameter(const std::string& name, const Te
   if (!tensor.defined()) return {};
   if (!tensor.is_leaf()) fail("'{}' has a history, from {}; detach() it first", name, tensor.origin());
   state_->parameters.emplace_back(name, tensor.requires_grad_(requires_grad));
+  adopt(*state_, name, tensor, Label::Role::Parameter);
   return {tensor};
 }
 
 StoreThisInAnNnParameter Module::add_buffer(const std::string& name, const Tensor& tensor, CallSite site) {
   const OpScope scope("add_buffer", site);
   check_name(*state_, name);
-  if (tensor.defined()) state_->buffers.emplace_back(name, tensor);
+  if (!tensor.defined()) return {};
+  state_->buffers.emplace_back(name, tensor);
+  adopt(*state_, name, tensor, Label::Role::Buffer);
   return {tensor};
 }
 
@@ -209,6 +220,7 @@ void Module::add_child(const std::string& name, Child child, bool is_member) {
   check_name(*state_, name);
   check_child(name, child);
   state_->children.push_back({name, std::move(child), is_member});
+  state_->adopt_tensors_of(state_->children.back());
 }
 
 void Module::check_child(const std::string& name, const Child& child) const {
@@ -216,4 +228,13 @@ void Module::check_child(const std::string& name, const Child& child) const {
 }
 
 }  // namespace nn
+
+void ModuleState::adopt_tensors_of(const Member& member) {
+  const nn::Module& layer = *member.child.module;
+  for (const auto& [name, tensor] : layer.named_parameters())
+    nn::adopt(*this, member.name + "." + name, tensor, Label::Role::Parameter);
+  for (const auto& [name, tensor] : layer.named_buffers())
+    nn::adopt(*this, member.name + "." + name, tensor, Label::Role::Buffer);
+}
+
 }  // namespace tare

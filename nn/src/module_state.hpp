@@ -16,7 +16,11 @@ struct ModuleState {
   /// Throws if the struct's handle was replaced, since the two would now differ.
   static nn::Module& checked(const Member& member);
 
+  /// Names them, for explanations, as this module does.
+  void adopt_tensors_of(const Member& member);
+
   const char* layer_type = nullptr;  ///< Null for a module of the user's.
+  Origin origin;                     ///< What made its first tensor.
   bool training = true;
   nn::NamedTensors parameters;
   nn::NamedTensors buffers;

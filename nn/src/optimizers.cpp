@@ -10,6 +10,7 @@
 #include <tare/nn/optimizers.hpp>
 
 #include "autograd/src/aliasing.hpp"
+#include "autograd/src/keeper.hpp"
 #include "memory/src/fail.hpp"
 #include "nn/src/module_state.hpp"
 #include "tensor/src/copy.hpp"
@@ -26,10 +27,11 @@ struct detail::OptimizerState {
     std::array<Tensor, 3> buffers;
   };
 
-  const char* name;
+  const char* name = nullptr;
   std::unique_ptr<OptimizerOptions> defaults;
   ParamGroups groups{};
   std::unordered_map<const TensorImpl*, Slot> slots{};
+  Keeper keeper;
 };
 
 namespace {
@@ -108,10 +110,14 @@ class Job {
     grad_ = laid_out_like(model, parameter.grad(), "gradient");
     for (std::size_t i = 0; i < rule_.buffers; ++i) {
       const bool is_new = !buffers_[i].defined();
-      buffers_[i] = is_new ? wrap(compute::empty_like(model)) : laid_out_like(model, buffers_[i], "optimizer state");
+      buffers_[i] =
+          is_new ? wrap_unchecked(compute::empty_like(model)) : laid_out_like(model, buffers_[i], "optimizer state");
       if (is_new) compute::fill(array_of(buffers_[i]), 0);
+      array_of(buffers_[i]).storage().note_use(memory::Use::OptimizerState);
     }
   }
+
+  const Array& values() const { return array_of(*parameter_); }
 
   void run() {
     const Array& values = array_of(dense_);
@@ -141,9 +147,11 @@ OptimizerOptions& OptimizerParamGroup::options() const {
   return *options_;
 }
 
-Optimizer::Optimizer(const char* name, const ParamGroups& groups, const OptimizerOptions& defaults, CallSite site)
-    : state_(std::make_shared<OptimizerState>(OptimizerState{name, defaults.clone()})) {
+Optimizer::Optimizer(const char* name, const ParamGroups& groups, const OptimizerOptions& defaults, CallSite site) {
   const OpScope scope(name, site);
+  state_ = std::make_shared<OptimizerState>();
+  state_->name = name;
+  state_->defaults = defaults.clone();
   for (const OptimizerParamGroup& group : groups) add_param_group(group);
   if (state_->slots.empty()) fail("the list of parameters is empty; register a module's layers with add()");
 }
@@ -165,7 +173,13 @@ void Optimizer::add_param_group(const OptimizerParamGroup& group, CallSite site)
     }
   }
   state_->groups.emplace_back(group.params(), options);
+  std::vector<const Tensor*> handles;
+  for (const Tensor& parameter : state_->groups.back().params()) {
+    handles.push_back(&parameter);
+    for (const Tensor& buffer : added[&impl_of(parameter)].buffers) handles.push_back(&buffer);
+  }
   state_->slots.merge(added);
+  state_->keeper.declare(handles);
 }
 
 const ParamGroups& Optimizer::param_groups() const { return state_->groups; }
@@ -182,6 +196,8 @@ void Optimizer::step(CallSite site) {
     }
   }
   for (Job& job : jobs) job.run();
+  for (std::size_t i = 0; checks_for_nan && i < jobs.size(); ++i)
+    refuse_nan(jobs[i].values(), "a parameter that it updated");
 }
 
 Tensor Optimizer::step(const std::function<Tensor()>& closure, CallSite site) {

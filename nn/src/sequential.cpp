@@ -18,6 +18,7 @@ void Sequential::replace_child(std::size_t index, Child child) {
   (*this)[index];
   check_child(state_->children[index].name, child);
   state_->children[index].child = std::move(child);
+  state_->adopt_tensors_of(state_->children[index]);
 }
 
 Sequential Sequential::slice(std::size_t begin, std::size_t end) const {

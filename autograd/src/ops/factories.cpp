@@ -28,6 +28,7 @@ Tensor filled_like(const char* name, const Tensor& like, const Scalar& value, co
   const OpScope scope(name, site);
   Tensor result = empty_like(like, options);
   compute::fill(array_of(result), value);
+  check_result(array_of(result));
   return result;
 }
 
@@ -50,7 +51,7 @@ void flatten_literal(const Literal& literal, const Shape& sizes, std::size_t dep
 
 Tensor empty(const Shape& sizes, const TensorOptions& options, CallSite site) {
   const OpScope scope("empty", site);
-  return fresh(Array(sizes, options.dtype(), options.device()), options);
+  return blank(Array(sizes, options.dtype(), options.device()), options);
 }
 
 Tensor zeros(const Shape& sizes, const TensorOptions& options, CallSite site) {
@@ -68,7 +69,7 @@ Tensor full(const Shape& sizes, const Scalar& value, const TensorOptions& option
 Tensor empty_like(const Tensor& like, const TensorOptions& options, CallSite site) {
   const OpScope scope("empty_like", site);
   const Array& model = array_of(like);
-  return fresh(compute::empty_like(model, options.dtype_or(model.dtype()), options.device_or(model.device())), options);
+  return blank(compute::empty_like(model, options.dtype_or(model.dtype()), options.device_or(model.device())), options);
 }
 
 Tensor zeros_like(const Tensor& like, const TensorOptions& options, CallSite site) {
@@ -138,7 +139,7 @@ Tensor from_blob(void* data, const Shape& sizes, const Shape& strides, const Ten
   if (strides.size() != sizes.size() || std::any_of(strides.begin(), strides.end(), invalid)) {
     fail("the strides {} do not fit the shape {}; give one for each dim, from 0 to 2^48", strides, sizes);
   }
-  return fresh(Array(data, sizes, strides, options.dtype()), options);
+  return blank(Array(data, sizes, strides, options.dtype()), options);
 }
 
 Tensor detail::copy_of_values(const void* values, std::size_t count, Dtype stored, Dtype fallback,

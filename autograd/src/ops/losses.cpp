@@ -101,7 +101,7 @@ Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction, Call
     // PyTorch leaves the one number in a storage as large as the input, so a kept loss holds that much even detached.
     const Array first = array_of(errors).view({}, {}, 0);
     compute::copy_into(first, array_of(loss));
-    impl_of(loss).array = first;
+    replace_tracked(impl_of(loss).array, first);
   }
   return loss;
 }

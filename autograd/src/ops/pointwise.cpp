@@ -37,7 +37,8 @@ class Forward {
 /// Its slots are the operands, then the result.
 class PointwiseNode final : public Node {
  public:
-  PointwiseNode(const Pointwise& op, Operands operands) : Node(op.name, tensors_among(op, operands)), op_(op) {
+  PointwiseNode(const Pointwise& op, Operands operands)
+      : Node(op.name, tensors_among(op, operands), sizeof(PointwiseNode)), op_(op) {
     for (std::size_t i = 0; i < std::min(operands.size(), kMostOperands); ++i) {
       numbers_[i] = operands.begin()[i].number();
       if (inputs[i].defined()) reads_ |= op.partials[i].reads;
@@ -70,11 +71,10 @@ class PointwiseNode final : public Node {
 
  private:
   static TensorRefs tensors_among(const Pointwise& op, Operands operands) {
-    static constinit const Tensor none;
     TensorRefs tensors;
     for (const Operand& operand : operands) {
       const bool differentiable = operand.tensor() != nullptr && op.partials[tensors.size()].formula != nullptr;
-      tensors.push_back(differentiable ? *operand.tensor() : none);
+      tensors.push_back(differentiable ? *operand.tensor() : kNoTensor);
     }
     return tensors;
   }
@@ -129,6 +129,7 @@ Tensor& apply_in_place(const char* name, const Pointwise& op, Operands operands,
     node->finish(target);
     pass_history_to_base(target);
   }
+  check_result(array_of(target));
   return unconst(target);
 }
 

@@ -361,7 +361,7 @@ class Tensor {
   Scalar item_within(long double least, long double most, CallSite site) const;
   void read_into(void* values, Dtype dtype, CallSite site) const;
   void* checked_data(Dtype dtype, CallSite site) const;
-  unsigned add_hook(std::function<Tensor(const Tensor&)> hook, CallSite site) const;
+  unsigned add_hook(const std::function<Tensor(const Tensor&)>& hook, CallSite site) const;
 
   detail::Ref<detail::TensorImpl> impl_;
 };

@@ -38,6 +38,7 @@ class SmallVector {
 
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
+  std::size_t heap_bytes() const { return on_heap() ? capacity_ * sizeof(T) : 0; }
   T* data() { return data_; }
   const T* data() const { return data_; }
   T* begin() { return data_; }

@@ -1,12 +1,18 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include <tare/memory/device.hpp>
 
 namespace tare {
+
+namespace memory {
+struct Explanation;
+}
 
 /// What tare throws for bad input. The message names the op or file, the offending values and the remedy.
 class Error : public std::runtime_error {
@@ -25,15 +31,20 @@ class OutOfMemoryError : public Error {
     std::size_t reserved = 0;
   };
 
-  OutOfMemoryError(const std::string& message, Device device, const Figures& figures)
-      : Error(message), device_(device), figures_(figures) {}
+  OutOfMemoryError(const std::string& message, Device device, const Figures& figures,
+                   std::shared_ptr<const memory::Explanation> explanation = nullptr)
+      : Error(message), device_(device), figures_(figures), explanation_(std::move(explanation)) {}
 
   Device device() const { return device_; }
   const Figures& figures() const { return figures_; }
+  /// Who held the memory at that moment, as what() tells it. It is empty if a kernel's scratch space or pinned memory
+  /// ran out, since they count on no device.
+  const memory::Explanation& explanation() const;
 
  private:
   Device device_;
   Figures figures_;
+  std::shared_ptr<const memory::Explanation> explanation_;
 };
 
 }  // namespace tare

@@ -41,7 +41,9 @@ class Ref {
     if (object_ != nullptr) object_->release();
   }
   Ref& operator=(Ref other) noexcept {
-    std::swap(object_, other.object_);
+    Counted* const old = object_;
+    std::atomic_ref(object_).store(other.object_, std::memory_order_relaxed);
+    other.object_ = old;
     return *this;
   }
 
@@ -58,6 +60,10 @@ class Ref {
   }
 
   T* get() const { return static_cast<T*>(object_); }
+  /// As get(), while another thread may be assigning.
+  T* peek() const {
+    return static_cast<T*>(std::atomic_ref(const_cast<Counted*&>(object_)).load(std::memory_order_relaxed));
+  }
   T* operator->() const { return get(); }
   T& operator*() const { return *get(); }
   explicit operator bool() const { return object_ != nullptr; }

@@ -1,0 +1,26 @@
+#include "autograd/src/nan_check.hpp"
+
+#include <tare/autograd/nan_guard.hpp>
+
+#include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
+#include "tensor/src/pointwise.hpp"
+#include "tensor/src/reduce.hpp"
+
+namespace tare {
+
+NanGuard::NanGuard() : previous_(std::exchange(detail::checks_for_nan, true)) {}
+NanGuard::~NanGuard() { detail::checks_for_nan = previous_; }
+
+void detail::refuse_nan(const Array& values, const char* role) {
+  if (!is_floating_point(values.dtype()) || values.numel() == 0) return;
+  // The maximum is NaN if any element is, and takes next to no memory.
+  const auto largest = compute::first_element(compute::reduce(Reducer::Max, values, compute::Dims::all())).to<double>();
+  if (largest == largest) return;
+  fail(
+      "the first NaN under the NanGuard is in {}, {} {}; look there for 0 / 0, 0 * inf, inf - inf, the log or root of "
+      "a number that is not positive, or an input from before the guard",
+      role, values.sizes(), values.dtype());
+}
+
+}  // namespace tare

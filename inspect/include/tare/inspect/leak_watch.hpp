@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+
+#include <tare/inspect/explain.hpp>
+
+namespace tare::memory {
+
+/// A holder that has kept growing.
+struct Leak {
+  Holder holder;
+  std::size_t steps = 0;  ///< In how many it grew.
+  /// On average, in each of those.
+  std::size_t bytes_per_step = 0;
+  std::size_t host_bytes_per_step = 0;
+};
+
+std::string to_string(const Leak& leak);
+std::ostream& operator<<(std::ostream& out, const Leak& leak);
+
+struct LeakWatchOptions {
+  /// A holder is reported once it has grown this often without shrinking. If you sum k losses before one backward(),
+  /// make it more than k, or call step() once for the k.
+  std::size_t patience = 3;
+  bool print = true;  ///< To std::cerr.
+};
+
+/// Call step() at the same place in each step or fold. It costs one explain().
+class LeakWatch {
+ public:
+  explicit LeakWatch(Device device, const LeakWatchOptions& options = {});
+  LeakWatch(LeakWatch&&) noexcept;
+  LeakWatch& operator=(LeakWatch&&) noexcept;
+  ~LeakWatch();
+
+  /// The largest leak that it has not reported yet, if there is one.
+  std::optional<Leak> step();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tare::memory

@@ -1,0 +1,85 @@
+// Says why a request most likely failed.
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "inspect/src/advice.hpp"
+
+namespace tare::detail {
+namespace {
+
+using memory::Explanation;
+using memory::format_bytes;
+using memory::Holder;
+using Cause = Explanation::Cause;
+
+std::string fragmentation(const Explanation& state, const Failure& failure) {
+  std::string text = fmt::format("most likely fragmentation: {} are cached and free, but the largest piece has {}",
+                                 format_bytes(state.reserved - state.allocated), format_bytes(state.largest_free));
+  if (failure.earlier.keeps_growing()) {
+    text += fmt::format(
+        "\nthis line's requests have grown from {} to {}, so that no cached block fits the next; run the longest batch "
+        "first, pad batches to a few lengths, or set roundup_power2_divisions",
+        format_bytes(failure.earlier.first()), format_bytes(failure.earlier.largest()));
+  }
+  return text +
+         "\nlive blocks pin the segments that they were split from; make long-lived tensors first, or set "
+         "max_split_size_mb in TARE_ALLOC_CONF to keep large blocks whole";
+}
+
+std::string too_large(const Explanation& state, const Failure& failure) {
+  const RequestHistory& earlier = failure.earlier;
+  std::string text = "most likely the job is too large: ";
+  if (earlier.has_jumped()) {
+    text += fmt::format(
+        "this batch is unusually long, for an op that had asked for at most {} now asked for {}; cap the length, or "
+        "split such batches",
+        format_bytes(earlier.usual()), format_bytes(earlier.largest()));
+  } else if (earlier.keeps_growing()) {
+    text += fmt::format("this line's requests have grown from {}; if batches get ever longer, cap their length",
+                        format_bytes(earlier.first()));
+  } else if (failure.figures.requested > failure.figures.capacity) {
+    text += "this one request exceeds the device; check the shapes, and what they broadcast to";
+  } else {
+    text += "one step needs more than the device has; use a smaller batch, and accumulate gradients";
+  }
+  if (state.foreign > state.reserved / 2)
+    text += "\nmuch of the device is not tare's; look for other processes with nvidia-smi";
+  return text;
+}
+
+}  // namespace
+
+void diagnose(Explanation& state, const Failure& failure) {
+  std::size_t leaked = 0;
+  for (const Holder& holder : state.holders) leaked += holder.looks_like_leak ? holder.bytes : 0;
+  const auto [requested, capacity, allocated, reserved] = failure.figures;
+  const std::size_t cached = reserved - allocated;
+  const std::size_t unused = cached + (failure.refusal.empty() ? capacity - std::min(capacity, reserved) : 0);
+
+  const bool pieces_explain = unused >= requested && cached > reserved / 10;
+  const auto largest = std::find_if(state.holders.begin(), state.holders.end(),
+                                    [](const Holder& holder) { return holder.looks_like_leak; });
+  bool is_leak = false;
+  if (leaked > 0 && leaked >= allocated / 10) {
+    // A line that keeps growing its own result, as with cat(), is also what cut up the cache.
+    const bool regrows =
+        largest->count < 3 && largest->origin.op == failure.origin.op && largest->bytes >= requested / 2;
+    const bool dominates = leaked >= allocated / 2 && leaked >= requested / 2;
+    is_leak = pieces_explain ? regrows || leaked >= 2 * cached
+                             : dominates || (leaked + unused >= requested && !failure.earlier.has_jumped());
+  }
+  const std::string pile = leaked == 0 ? ""
+                                       : fmt::format("{} have piled up, most of it behind {}", format_bytes(leaked),
+                                                     to_string(largest->origin.site));
+  if (is_leak) {
+    state.cause = Cause::Leak;
+    state.diagnosis = "most likely a leak: " + pile;
+  } else {
+    state.cause = pieces_explain ? Cause::Fragmentation : Cause::TooLarge;
+    state.diagnosis = pieces_explain ? fragmentation(state, failure) : too_large(state, failure);
+    if (leaked > 0 && leaked >= allocated / 10) state.diagnosis += "\nbesides, " + pile;
+  }
+}
+
+}  // namespace tare::detail
