@@ -25,7 +25,8 @@ add_library(tare STATIC)
 add_library(tare::tare ALIAS tare)
 set_target_properties(tare PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(tare PUBLIC cxx_std_20)
-target_compile_options(tare PRIVATE -fno-semantic-interposition)
+# Position-independent code would otherwise pay for a call at each use of a thread's variable.
+target_compile_options(tare PRIVATE -fno-semantic-interposition -ftls-model=initial-exec)
 target_include_directories(tare
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${PROJECT_SOURCE_DIR})
@@ -39,6 +40,13 @@ foreach(module IN LISTS TARE_MODULES)
   target_sources(tare PRIVATE ${sources})
   target_include_directories(tare PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${module}/include>)
 endforeach()
+# Parsing the standard headers would take half of the build, and -O3 gains nothing outside the kernels.
+target_precompile_headers(tare PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp>")
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # With a precompiled header it reports these inside std::string, which asks it not to.
+  target_compile_options(tare PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wno-array-bounds;-Wno-stringop-overread;-Wno-restrict>")
+endif()
 include(cmake/cpu_kernels.cmake)
 if(TARE_HAS_CUDA)
   include(cmake/cuda_kernels.cmake)

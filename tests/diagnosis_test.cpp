@@ -177,7 +177,7 @@ TEST_CASE("cycles are found, with their cause") {
     Tensor weight = sim.matrix().requires_grad_();
     Tensor& grad = weight.mutable_grad();
     weight.tanh().sum().backward({}, true, /*create_graph=*/true);
-    CHECK_THAT(to_string(memory::explain(sim.device)), says("keeps a graph in its gradient"));
+    CHECK_THAT(to_string(memory::explain(sim.device)), says("gradient made at " + line_at(-1)));
     weight.reset();
     const Holder top = memory::explain(sim.device).holders.at(0);
     CHECK(top.kind == Kind::Cycle);
@@ -210,7 +210,7 @@ TEST_CASE("the leak watch reports a growing holder once, after a few steps") {
   }
   INFO(kind);
   REQUIRE(reports.size() == 1);
-  CHECK(reports[0] <= 3 * every + 1);
+  CHECK(reports[0] <= 4 * every);
 }
 
 TEST_CASE("the leak watch is silent on warm-up, accumulated gradients, batches of any length and kept numbers") {
@@ -233,4 +233,57 @@ TEST_CASE("the leak watch is silent on warm-up, accumulated gradients, batches o
     }
     if (step <= 20) CHECK_FALSE(watch.step());
   }
+}
+
+TEST_CASE("the leak watch follows a sum that two lines write, and lets layers begin to learn one by one") {
+  const FreshSim sim;
+  std::vector<Tensor> weights(6);
+  for (Tensor& weight : weights) weight = sim.matrix().requires_grad_();
+  tare::optim::Adam optimizer(weights);
+  memory::LeakWatch watch(sim.device, {.print = false});
+  for (const Tensor& weight : weights) {
+    weight.sum().backward();
+    optimizer.step();
+    CHECK_FALSE(watch.step());
+  }
+  Tensor total = tare::zeros({}, sim.device);
+  int reports = 0;
+  for (int step = 0; step < 6; ++step) {
+    total += weights[0].tanh().sum().cpu();
+    if (step % 2 == 0) total *= 0.5;
+    reports += watch.step() ? 1 : 0;
+  }
+  CHECK(reports == 1);
+}
+
+TEST_CASE("what piles up is a leak, whatever it is made of") {
+  const FreshSim sim(48_MiB);
+  Tensor weight = sim.matrix().requires_grad_();
+  Tensor all = sim.matrix();
+  std::vector<Tensor> kept;
+  const auto leaks = [&](const std::string& advice, const std::function<void(int)>& step) {
+    check(failure_of_loop(step), Cause::Leak, "", advice);
+    kept.clear();
+    all = sim.matrix();
+    memory::empty_cache();
+  };
+  leaks("second copy", [&](int) { kept.push_back(weight.detach().clone()); });
+  leaks("a leaf owns its grad()", [&](int) {
+    kept.emplace_back(tare::ones({512, 512}, sim.device).requires_grad_()).sum().backward();
+  });
+  leaks("cat once", [&](int) { all = tare::cat({all, sim.matrix()}).detach(); });
+  leaks("detach()",
+        [&](int) { weight = weight - tare::autograd::grad({weight.tanh().sum()}, {weight}, {}, true, true)[0]; });
+}
+
+TEST_CASE("a model that is too large is not told to shrink its batch, and the standard library is never blamed") {
+  const FreshSim sim(8_MiB);
+  const auto model = std::make_shared<nn::Linear>(256, 1024);
+  model->to(sim.device);
+  const auto optimizer = std::make_unique<tare::optim::Adam>(model->parameters());
+  (*model)(tare::ones({1, 256}, sim.device)).sum().backward();
+  optimizer->step();
+  const auto error = failure_of([&] { sim.bytes(5_MiB); });
+  check(error, Cause::TooLarge, "", "whatever the batch");
+  for (const Holder& holder : error.explanation().holders) CHECK(std::string(holder.origin.site.file) == __FILE__);
 }

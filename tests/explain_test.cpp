@@ -255,6 +255,7 @@ TEST_CASE("under a NanGuard the first NaN names its line, forward or backward") 
     CHECK_THROWS_WITH(x.detach().clone().div_(0), says("div_ at " + line_at(0)));
     const Tensor root = x.sqrt();
     CHECK_THROWS_WITH((root * 0).sum().backward(), says("the backward of sqrt at " + line_at(-1)));
+    CHECK_THROWS_WITH((x.sqrt() - x.sqrt()).sum().backward(), says("the backward of sqrt at " + line_at(0)));
     x.mutable_grad() = tare::full_like(x, INFINITY);
     CHECK_THROWS_WITH(tare::optim::Adam({x}).step(), says("step at " + line_at(0)));
     // Memory that is not yet set may hold the NaNs from above.

@@ -17,9 +17,67 @@ Tensor outcome(const Op& op, const Tensor& x, const Tensor& weight) {
   return tare::cat(parts).to(kCPU, tare::kFloat64);
 }
 
+/// By its definition: each tap's slice of the padded image, times that tap's weights.
+Tensor convolve_by_taps(const Tensor& x, const Tensor& weight, const Shape& stride, const Shape& padding,
+                        const Shape& dilation, std::int64_t groups) {
+  Tensor padded = x;
+  Shape outputs;
+  for (const int side : {0, 1}) {
+    Shape margin = padded.sizes();
+    margin[2 + side] = padding[side];
+    padded = tare::cat({tare::zeros(margin, x.options()), padded, tare::zeros(margin, x.options())}, 2 + side);
+    outputs.push_back((padded.size(2 + side) - (weight.size(2 + side) - 1) * dilation[side] - 1) / stride[side] + 1);
+  }
+  Tensor sum = tare::zeros({}, x.options());
+  for (std::int64_t i = 0; i < weight.size(2); ++i) {
+    for (std::int64_t j = 0; j < weight.size(3); ++j) {
+      const Tensor seen = padded.slice(2, i * dilation[0], {}, stride[0])
+                              .narrow(2, 0, outputs[0])
+                              .slice(3, j * dilation[1], {}, stride[1])
+                              .narrow(3, 0, outputs[1]);
+      const Tensor taps = weight.select(3, j).select(2, i).reshape({groups, -1, weight.size(1), 1, 1});
+      sum = sum + (seen.reshape({x.size(0), groups, 1, -1, outputs[0], outputs[1]}) * taps).sum(3);
+    }
+  }
+  return sum.flatten(1, 2);
+}
+
 }  // namespace
 
-TEST_CASE("float32 in either format agrees with the plain float64 kernels, which are checked against libtorch") {
+TEST_CASE("convolutions and their gradients are what their definition says, in one band or many") {
+  std::mt19937 random(2);
+  const auto pick = [&](int least, int most) {
+    return least + static_cast<std::int64_t>(random() % (most - least + 1));
+  };
+  const auto pair = [&](int least, int most) { return Shape{pick(least, most), pick(least, most)}; };
+  for (int round = 0; round < 300; ++round) {
+    const bool deep = round % 30 == 0;
+    const std::int64_t groups = deep ? 1 : pick(1, 3);
+    const std::int64_t channels = deep ? 90 : pick(1, 4);
+    const Shape kernel = deep ? Shape{3, 3} : pair(1, 5);
+    const Shape stride = pair(1, round % 2 == 0 ? 1 : 4);
+    const Shape padding = pair(0, round % 3 == 0 ? 6 : 2);
+    const Shape dilation = pair(1, round % 5 == 0 ? 4 : 1);
+    const int spare = round % 7 == 1 ? 70 : 6;
+    const auto side = [&](int i) {
+      return std::max<std::int64_t>(1, (kernel[i] - 1) * dilation[i] + 1 - 2 * padding[i]) + pick(0, spare);
+    };
+    const Tensor x = tare::randn({pick(1, spare > 6 ? 2 : 9), groups * channels, side(0), side(1)}, tare::kFloat64);
+    const Tensor weight = tare::randn(
+        {groups * (deep ? 90 : pick(1, round % 4 == 0 ? 35 : 4)), channels, kernel[0], kernel[1]}, tare::kFloat64);
+    INFO(x.sizes() << weight.sizes() << stride << padding << dilation);
+    const Op fast = [&](const Tensor& a, const Tensor& b) {
+      return tare::conv2d(a, b, {}, stride, padding, dilation, groups);
+    };
+    const Tensor expected = outcome(
+        [&](const Tensor& a, const Tensor& b) { return convolve_by_taps(a, b, stride, padding, dilation, groups); }, x,
+        weight);
+    CHECK(outcome(fast, x, weight).allclose(expected, 1e-9, 1e-9));
+    CHECK(outcome(fast, x.to(tare::kFloat32), weight.to(tare::kFloat32)).allclose(expected, 1e-3, 3e-3));
+  }
+}
+
+TEST_CASE("float32 in either format agrees with float64 in the plain format") {
   const tare::Device device = EACH_DEVICE();
   std::mt19937 random(1);
   tare::manual_seed(1);

@@ -3,6 +3,7 @@
 // calls may nest, and may run on several threads.
 #include <algorithm>
 #include <deque>
+#include <memory_resource>
 #include <queue>
 #include <unordered_map>
 
@@ -84,6 +85,7 @@ class RunningNodeScope {
 /// A derivative runs on the stream that its op ran on. If that is not the current one, each waits for the other.
 Gradients apply_on_own_stream(Task& task) {
   Node& node = *task.node;
+  node.check_saved();
   const RunningNodeScope running(node);
   const Backward pass(node, {task.grads.data(), task.grads.size()}, {task.destinations.data(), node.inputs.size()});
   const Node::Output& output = node.outputs[0];
@@ -177,7 +179,9 @@ class Engine {
 
   Task* task_for(const Edge& edge) {
     const auto make = [&] {
-      Task& task = tasks_.emplace_back(Task{edge.node.get(), edge.node ? nullptr : &impl_of(edge.leaf)});
+      Task& task = tasks_.emplace_back();
+      task.node = edge.node.get();
+      if (!edge.node) task.leaf = &impl_of(edge.leaf);
       task.grads.resize(edge.node ? edge.node->outputs.size() : 1);
       return &task;
     };
@@ -220,7 +224,11 @@ class Engine {
   }
 
   void deliver(Task& task, const Edge& edge, Tensor grad) {
-    if (grad.defined()) add_gradient(task.grads[edge.output], fit_gradient(std::move(grad), edge));
+    if (grad.defined()) {
+      Tensor& total = task.grads[edge.output];
+      add_gradient(total, fit_gradient(std::move(grad), edge));
+      if (checks_for_nan) refuse_nan(array_of(total), "the gradient of its input, or its sum with others");
+    }
     if (--task.waiting == 0) ready_.push(&task);
   }
 
@@ -242,14 +250,11 @@ class Engine {
 
   void run_node(Task& task, bool retain_graph) {
     Node& node = *task.node;
-    const OriginScope scope({node.origin.op, node.origin.site, node.origin.module, /*backward=*/true});
+    const OriginScope scope(node.origin);
+    current_origin.backward = true;
     if (!node.watchers.empty()) run_watchers(task);
     keep_results(task);
-    Gradients gradients;
-    if (task.has_work()) {
-      node.check_saved();
-      gradients = apply_on_own_stream(task);
-    }
+    Gradients gradients = task.has_work() ? apply_on_own_stream(task) : Gradients();
     task.grads.resize(0);
     if (!task.runs) return;
     node.passed.store(true, std::memory_order_relaxed);
@@ -258,7 +263,6 @@ class Engine {
     // Unwanted gradients go first: one may be a second handle on a wanted one, which could then not be reused.
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (task.destinations[i] == nullptr) gradients[i].reset();
-      if (checks_for_nan && gradients[i].defined()) refuse_nan(array_of(gradients[i]), "the gradient of its input");
     }
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (task.destinations[i] != nullptr) deliver(*task.destinations[i], node.inputs[i], std::move(gradients[i]));
@@ -273,8 +277,9 @@ class Engine {
   std::vector<Edge> roots_;  ///< They keep the whole graph alive while it runs.
   std::vector<Edge> targets_;
   std::vector<Task*> root_tasks_;
-  std::deque<Task> tasks_;
-  std::unordered_map<const Counted*, Task*> known_;
+  std::pmr::monotonic_buffer_resource arena_{16384};
+  std::pmr::deque<Task> tasks_{&arena_};
+  std::pmr::unordered_map<const Counted*, Task*> known_{&arena_};
   std::unordered_multimap<const Task*, std::size_t> target_numbers_;
   std::priority_queue<Task*, std::vector<Task*>, RunsLater> ready_;
   Tensors results_;

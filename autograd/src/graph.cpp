@@ -58,7 +58,7 @@ void Node::destroy() noexcept {
 
 void Node::add_output(const Array& array) {
   const CensusLock lock;
-  outputs.push_back({array.sizes(), array.dtype(), array.device()});
+  outputs.emplace_back(array.sizes(), array.dtype(), array.device());
 }
 
 void Node::attach(const Tensor& result) {
@@ -77,15 +77,16 @@ void Node::attach(const Tensor& result) {
 }
 
 void Node::save(const Tensor& tensor) {
-  Saved one;
-  if (tensor.defined()) {
-    const TensorImpl& impl = impl_of(tensor);
-    impl.array.storage().note_use(memory::Use::Activation);
-    one = impl.grad_fn.get() != this ? Saved{tensor, impl.version()}
-                                     : Saved{alias_of(impl), impl.version(), static_cast<std::int32_t>(impl.output)};
+  if (!tensor.defined()) {
+    const CensusLock lock;
+    return saved.emplace_back();
   }
+  const TensorImpl& impl = impl_of(tensor);
+  impl.array.storage().note_use(memory::Use::Activation);
+  const bool is_output = impl.grad_fn.get() == this;
+  Tensor kept = is_output ? alias_of(impl) : tensor;
   const CensusLock lock;
-  saved.push_back(std::move(one));
+  saved.emplace_back(std::move(kept), impl.version(), is_output ? static_cast<std::int32_t>(impl.output) : -1);
 }
 
 void Node::watch(Watcher watcher) {

@@ -20,10 +20,17 @@ class Keeper final : public Tracked {
   }
   const std::vector<const Tensor*>& handles() const { return handles_; }
 
-  const Origin origin = current_origin;
+  /// Takes the line of its first use, if it was made through the standard library.
+  void note_use() {
+    if (!std::exchange(is_used_, true) && is_in_standard_library(origin.site))
+      replace_tracked(origin.site, current_origin.site);
+  }
+
+  Origin origin = current_origin;
 
  private:
   std::vector<const Tensor*> handles_;
+  bool is_used_ = false;
 };
 
 }  // namespace tare::detail

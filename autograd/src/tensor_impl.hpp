@@ -39,7 +39,9 @@ enum class ViewKind : std::uint8_t { Plain, MadeWithoutGrad, OneOfSeveral };
 
 /// What a Tensor is a handle on. It owns its storage, its history, its gradient and, if it is a view, its base.
 struct TensorImpl final : Tracked {
-  explicit TensorImpl(Array&& data) : Tracked(Type::Tensor), array(std::move(data)) {
+  /// `make` returns the array, which is so built in its place.
+  template <std::invocable Make>
+  explicit TensorImpl(const Make& make) : Tracked(Type::Tensor), array(make()) {
     if (scope_label != nullptr) label = *scope_label;
     enlist();
   }
@@ -80,7 +82,6 @@ struct TensorImpl final : Tracked {
   std::uint32_t output = 0;  ///< Which of that node's outputs it is.
   bool wants_grad = false;   ///< Set on leaves alone.
   ViewKind view_kind = ViewKind::Plain;
-  std::uint8_t regrowths = 0;  ///< Times in a row that one line's cat() has taken in its own result, up to 255.
   /// For a view: the version when grad_fn was set. After a write, the history must be rebuilt.
   std::atomic<std::uint32_t> view_version{0};
   std::uint32_t version_offset = 0;  ///< Lets the version go on unbroken when set_data swaps the storage.
@@ -100,8 +101,13 @@ inline const Array& array_of(const Tensor& tensor) { return impl_of(tensor).arra
 const Array& optional_array(const Tensor& tensor);
 
 /// A new tensor with no history, over values that are old or not yet set.
+template <std::invocable Make>
+Tensor wrap_unchecked(const Make& make) {
+  return TensorImpl::handle(Ref<TensorImpl>::adopt(new TensorImpl(make)));
+}
+
 inline Tensor wrap_unchecked(Array array) {
-  return TensorImpl::handle(Ref<TensorImpl>::adopt(new TensorImpl(std::move(array))));
+  return wrap_unchecked([&] { return std::move(array); });
 }
 
 /// The same for an op's result. An undefined array gives an undefined tensor.
@@ -113,7 +119,7 @@ inline Tensor wrap(Array array) {
 
 /// The same data and version, with no history.
 inline Tensor alias_of(const TensorImpl& impl) {
-  Tensor alias = wrap_unchecked(impl.array);
+  Tensor alias = wrap_unchecked([&] { return impl.array; });
   impl_of(alias).share_version(impl);
   return alias;
 }

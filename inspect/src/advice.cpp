@@ -81,7 +81,9 @@ class Advisor {
 
   void hook() {
     const std::string line = to_string(finding_.hook->site);
-    fix(finding_.hook_captures
+    fixes_.insert(
+        fixes_.begin(),
+        finding_.hook_captures
             ? fmt::format("the hook from {} captures the tensor that owns it, a cycle that outlives your handles; "
                           "capture a .detach() of it, or call remove_hook",
                           line)
@@ -104,20 +106,26 @@ class Advisor {
 
   void parameters() {
     if (finding_.gradients_have_history && holder_.nodes > 0) {
-      say(Kind::Graph, true, "parameter", pick("keeps a graph in its gradient", "keep graphs in their gradients"));
+      say(Kind::Graph, true, "gradient", pick("keeps its graph alive", "keep their graphs alive"));
       return fix(kCreateGraph);
+    }
+    if (finding_.copies_of_model == 0 && finding_.generations > 2) {
+      say(Kind::Tensors, true, "tensor", "from many steps require gradients, and keep them");
+      return fix("a leaf owns its grad(); keep .detach().cpu(), or drop it when done");
     }
     const bool is_clone = holder_.origin.op != nullptr && std::string_view(holder_.origin.op) == "clone";
     const std::size_t models = finding_.copies_of_model;
     const bool mostly_gradients = finding_.bytes_of(Use::Gradient) > finding_.bytes_of(Use::Parameter);
-    say(mostly_gradients ? Kind::Gradients : Kind::Parameters, models > 2, "parameter",
-        fmt::format("{}{}", models > 1 ? fmt::format("in {} models", models) : "",
+    say(mostly_gradients ? Kind::Gradients : Kind::Parameters,
+        finding_.generations > 2 || (models > 2 && (is_clone || finding_.hook)), "parameter",
+        fmt::format("{}{}", models > 1 ? fmt::format("in {} modules", models) : "",
                     finding_.bytes_of(Use::Gradient) == 0 ? ""
                     : models > 1                          ? ", with gradients"
                                                           : "with gradients"));
     if (is_clone)
       fix("this is a second copy of a model; keep a checkpoint on the cpu, with .to(tare::kCPU), or in a file");
-    if (models > 1) fix("drop each model before the next is made, or use one again after reset_parameters()");
+    if (models > 1)
+      fix("if each is a model of its own, drop it before the next is made, or use one again after reset_parameters()");
     if (finding_.bytes_of(Use::Gradient) > 0)
       fix("zero_grad() frees the gradients, and requires_grad_(false) spares those of layers that need not learn");
     if (fixes_.empty()) fix("if the model is no longer needed, drop it or move it to the cpu");
@@ -133,6 +141,7 @@ class Advisor {
     const std::size_t most = std::max({graph, model, unseen, rest});
     if (most == graph && holder_.nodes > 0) {
       graphs();
+      if (unseen > holder_.bytes / 10) fix("these are views too, which keep all of their storage; add .clone()");
     } else if (most == model && holder_.nodes > 0) {
       say(Kind::OldModel, true, "tensor",
           pick("keeps an old model alive, through its graph", "keep old models alive, through their graphs"));
@@ -145,7 +154,8 @@ class Advisor {
     } else {
       plain();
     }
-    if (finding_.regrowths > 1) {
+    // A densely connected network also joins to its own result, but passes each weight once.
+    if (finding_.regrowths > 1 && finding_.passes != 1) {
       holder_.looks_like_leak = true;
       fixes_.insert(fixes_.begin(),
                     "each cat() copies all that was gathered so far, and needs it twice over; collect the parts in a "
@@ -178,6 +188,7 @@ class Advisor {
       fix(fmt::format(
           "it is carried from step to step with its history; detach() it between steps{}",
           after_backward ? ", in place of retain_graph" : ", or run under tare::NoGradGuard if no backward() follows"));
+      if (!after_backward) fix("if it is one unusually long sequence, cut that into pieces");
     } else if (spans_steps) {
       fix(after_backward
               ? "backward() has been through these graphs already; keep .item() or .detach()"
@@ -195,13 +206,15 @@ class Advisor {
   void plain() {
     const bool are_gradients = finding_.bytes_of(Use::Gradient) > holder_.bytes / 2;
     const bool are_weights = finding_.mirrored_bytes + finding_.bytes_of(Use::Parameter) > holder_.bytes / 2;
-    const bool several = finding_.calls > 2 && !are_weights;
+    const bool several = finding_.calls > 2 && (!are_weights || holder_.bytes > 2 * finding_.all_parameter_bytes);
     say(are_gradients ? Kind::Gradients : Kind::Tensors, several, are_gradients ? "gradient" : "tensor",
         are_weights ? pick("holds a copy of a model's weights", "hold a copy of a model's weights") : "");
     if (are_weights) {
       fix("this is a second copy of the weights, such as a checkpoint; drop it once it is loaded, or keep it on the "
           "cpu");
     } else {
+      if (several && std::string_view(holder_.origin.op != nullptr ? holder_.origin.op : "") == "DataLoader")
+        fix("if the loader has made them ahead, lower its prefetch");
       fix(fmt::format("drop {} when done, or keep {}{}", pick("it", "them"),
                       finding_.have_history ? ".detach().cpu()" : ".cpu()", finding_.are_scalars ? " or .item()" : ""));
     }

@@ -4,18 +4,15 @@
 
 namespace tare::detail {
 
-Census::Census() : objects_(Tracked::population(lock_)), types_(size()), held_by_(size(), HeldBy::Nobody) {
-  std::vector<std::int64_t> handles(size());
-  Index next = size();
-  for (Tracked* object = Tracked::newest(lock_); object != nullptr; object = object->older()) {
-    object->census_index = --next;
-    objects_[next] = object;
-    types_[next] = object->type();
-    handles[next] = object->owners();
-  }
+Census::Census()
+    : objects_(Tracked::all(lock_)), types_(size(), Tracked::Type::Node), held_by_(size(), HeldBy::Nobody) {
+  Column<std::int32_t> handles(size());
   starts_.reserve(size() + 1);
   edges_.reserve(std::size_t{2} * size());
   for (Index i = 0; i < size(); ++i) {
+    fetch(i + kAhead);
+    types_[i] = object(i).type();
+    handles[i] = static_cast<std::int32_t>(object(i).owners());
     starts_.push_back(edges_.size());
     add_edges(i);
   }
@@ -28,7 +25,7 @@ Census::Census() : objects_(Tracked::population(lock_)), types_(size()), held_by
 
 void Census::add_edges(Index i) {
   const auto add = [&](const Tracked* owned) {
-    if (owned != nullptr) edges_.push_back(owned->census_index);
+    if (owned != nullptr) edges_.push_back(owned->census_index());
   };
   if (const TensorImpl* impl = tensor(i)) {
     add(&impl->array.storage());

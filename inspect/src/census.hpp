@@ -8,6 +8,7 @@
 
 #include "autograd/src/graph.hpp"
 #include "autograd/src/keeper.hpp"
+#include "inspect/src/column.hpp"
 
 namespace tare::detail {
 
@@ -28,6 +29,16 @@ class Census {
     return {edges_.data() + starts_[i], edges_.data() + starts_[i + 1]};
   }
   HeldBy held_by(Index i) const { return held_by_[i]; }
+
+  /// A pass over a million objects is bound by the wait for memory, so it asks for each this far ahead.
+  static constexpr Index kAhead = 16;
+  void fetch(Index i) const {
+    const int lines = i >= size()                           ? 0
+                      : types_[i] == Tracked::Type::Storage ? 3
+                      : types_[i] == Tracked::Type::Tensor  ? 6
+                                                            : 9;
+    for (int line = 0; line < lines; ++line) __builtin_prefetch(reinterpret_cast<const char*>(objects_[i]) + 64 * line);
+  }
 
   // Each is null for an object of another type.
   const Storage* storage(Index i) const { return as<Storage>(i, Tracked::Type::Storage); }
@@ -60,11 +71,11 @@ class Census {
   bool belongs_to_running_op(Index i, std::int64_t handles) const;
 
   CensusLock lock_;
-  std::vector<const Tracked*> objects_;
-  std::vector<Tracked::Type> types_;
-  std::vector<std::size_t> starts_;
-  std::vector<Index> edges_;
-  std::vector<HeldBy> held_by_;
+  std::span<Tracked* const> objects_;
+  Column<Tracked::Type> types_;
+  Column<Index> starts_;
+  Column<Index> edges_;
+  Column<HeldBy> held_by_;
 };
 
 }  // namespace tare::detail

@@ -11,6 +11,7 @@ namespace {
 using memory::Explanation;
 using memory::format_bytes;
 using memory::Holder;
+using memory::Use;
 using Cause = Explanation::Cause;
 
 std::string fragmentation(const Explanation& state, const Failure& failure) {
@@ -40,6 +41,11 @@ std::string too_large(const Explanation& state, const Failure& failure) {
                         format_bytes(earlier.first()));
   } else if (failure.figures.requested > failure.figures.capacity) {
     text += "this one request exceeds the device; check the shapes, and what they broadcast to";
+  } else if (state.bytes_of(Use::Parameter) + state.bytes_of(Use::Gradient) + state.bytes_of(Use::OptimizerState) >
+             state.allocated / 4 * 3) {
+    text +=
+        "the weights, their gradients and the optimizer's state fill the device, whatever the batch; use a smaller "
+        "model, freeze layers, or take an optimizer with less state";
   } else {
     text += "one step needs more than the device has; use a smaller batch, and accumulate gradients";
   }
@@ -57,7 +63,8 @@ void diagnose(Explanation& state, const Failure& failure) {
   const std::size_t cached = reserved - allocated;
   const std::size_t unused = cached + (failure.refusal.empty() ? capacity - std::min(capacity, reserved) : 0);
 
-  const bool pieces_explain = unused >= requested && cached > reserved / 10;
+  const bool pieces_explain = cached > reserved / 10 && !failure.earlier.has_jumped() &&
+                              (cached >= requested || unused >= requested + capacity / 7);
   const auto largest = std::find_if(state.holders.begin(), state.holders.end(),
                                     [](const Holder& holder) { return holder.looks_like_leak; });
   bool is_leak = false;

@@ -58,6 +58,12 @@ std::map<Line, Observation> by_line(const Survey& found) {
   std::map<Line, Observation> lines;
   for (const Finding& finding : found.findings) {
     if (finding.role == Group::Role::RunningOp) continue;
+    // A model's gradients and state come in as its layers first learn.
+    const bool is_model =
+        finding.role == Group::Role::Optimizers
+            ? finding.holder.count == 1
+            : finding.role == Group::Role::Parameters && finding.generations == 1 && finding.copies_of_model < 2;
+    if (is_model && finding.holder.nodes == 0) continue;
     const CallSite& site = finding.holder.origin.site;
     auto& [holding, largest] = lines[{finding.role, site.line, site.file != nullptr ? site.file : ""}];
     if (largest == nullptr) largest = &finding;
@@ -91,7 +97,13 @@ std::optional<Leak> LeakWatch::step() {
   if (!state_) fail("LeakWatch: this one was moved from; call step() on the one that it was moved to");
   const Survey found = survey(state_->device);
   const std::map<Line, Observation> lines = by_line(found);
+  // A sum moves to whichever line wrote it last, and takes its streak along.
+  std::map<std::uint64_t, Streak> by_oldest;
+  for (const auto& [line, streak] : state_->streaks) by_oldest[streak.last.oldest] = streak;
   std::erase_if(state_->streaks, [&](const auto& entry) { return !lines.contains(entry.first); });
+  for (const auto& [line, seen] : lines) {
+    if (by_oldest.contains(seen.holding.oldest)) state_->streaks[line] = by_oldest[seen.holding.oldest];
+  }
 
   std::optional<Leak> leak;
   Streak* worst = nullptr;

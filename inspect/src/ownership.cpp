@@ -29,6 +29,7 @@ Group group_for(const Census& census, Census::Index i) {
 
 Ownership::Ownership(const Census& census)
     : census_(census), set_of_(census.size(), 0), parent_of_(census.size(), Census::kNone) {
+  queue_.reserve(census.size());
   group_users_handles();
   for (Index group = 0; group < groups_.size(); ++group) spread(group, groups_[group].roots, /*only_unowned=*/false);
 
@@ -44,6 +45,8 @@ Ownership::Ownership(const Census& census)
 void Ownership::group_users_handles() {
   std::map<Line, std::size_t> numbers;
   for (Index i = 0; i < census_.size(); ++i) {
+    const Index ahead = i + 4 * Census::kAhead;
+    if (ahead < census_.size() && census_.held_by(ahead) == Census::HeldBy::User) census_.fetch(ahead);
     if (census_.held_by(i) != Census::HeldBy::User) continue;
     Group group = group_for(census_, i);
     const auto [entry, is_new] = numbers.try_emplace(line_of(group.role, group.origin), groups_.size());
@@ -75,7 +78,7 @@ void Ownership::claim_cycles() {
   };
   for (const Index i : unowned) {
     census_.for_each_hook(i, [&](const Hook& hook) {
-      if (hook.captures > 0) claim(hook.watched->census_index, hook.watched->origin);
+      if (hook.captures > 0) claim(hook.watched->census_index(), hook.watched->origin);
     });
   }
   for (const Index i : unowned) {

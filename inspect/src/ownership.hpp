@@ -48,9 +48,9 @@ class Ownership {
   const Census& census_;
   std::vector<Group> groups_;
   std::vector<Set> sets_{{0, Census::kNone, 0}};
-  std::vector<Index> set_of_;
-  std::vector<Index> parent_of_;
-  std::vector<Index> queue_;
+  Column<Index> set_of_;
+  Column<Index> parent_of_;
+  Column<Index> queue_;
 };
 
 }  // namespace tare::detail

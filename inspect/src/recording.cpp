@@ -25,13 +25,12 @@ template <class Visit>
 void for_each_block(const CensusLock& lock, Device device, const Visit& visit) {
   const Allocator& allocator = allocator_of(device);
   std::unordered_map<const Storage*, Origin> origins;
-  // A storage is older than its tensors, unless set_data put it there.
-  for (const Tracked* object = Tracked::newest(lock); object != nullptr; object = object->older()) {
+  for (const Tracked* object : Tracked::all(lock)) {
     if (object->type() != Tracked::Type::Tensor) continue;
     const auto& tensor = static_cast<const TensorImpl&>(*object);
-    origins[&tensor.array.storage()] = tensor.origin;
+    origins.try_emplace(&tensor.array.storage(), tensor.origin);
   }
-  for (const Tracked* object = Tracked::newest(lock); object != nullptr; object = object->older()) {
+  for (const Tracked* object : Tracked::all(lock)) {
     if (object->type() != Tracked::Type::Storage) continue;
     const auto& storage = static_cast<const Storage&>(*object);
     if (!storage.comes_from(allocator)) continue;

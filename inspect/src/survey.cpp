@@ -30,10 +30,17 @@ class Surveyor {
 
   std::vector<Finding> run() {
     for (Index i = census_.size(); i-- > 0;) {
+      if (i >= Census::kAhead && census_.storage(i - Census::kAhead) == nullptr) census_.fetch(i - Census::kAhead);
       if (const TensorImpl* tensor = census_.tensor(i)) note_tensor(i, *tensor);
       if (const Node* node = census_.node(i)) note_node(i, *node);
     }
     for (Index i = 0; i < census_.size(); ++i) {
+      if (i + 2 * Census::kAhead < census_.size() && census_.storage(i + 2 * Census::kAhead) != nullptr) {
+        census_.fetch(i + 2 * Census::kAhead);
+        const BlockFacts& block = blocks_[i + 2 * Census::kAhead];
+        if (block.tensor != Census::kNone) __builtin_prefetch(&census_.tensor(block.tensor)->array.sizes());
+        if (block.saver != Census::kNone) __builtin_prefetch(&census_.node(block.saver)->origin);
+      }
       if (const Storage* storage = census_.storage(i)) note_storage(i, *storage);
     }
     std::vector<Finding> found;
@@ -89,14 +96,18 @@ class Surveyor {
   void note_node(Index i, const Node& node) {
     for (const Node::Saved& one : node.saved) {
       if (const TensorImpl* saved = TensorImpl::peek(one.tensor))
-        blocks_[census_.owned_by(saved->census_index)[0]].saver = i;
+        blocks_[census_.owned_by(saved->census_index())[0]].saver = i;
     }
     Finding& finding = finding_of(i);
     for (const Edge& edge : node.inputs) {
       if (const TensorImpl* leaf = TensorImpl::peek(edge.leaf)) {
         finding.passes =
-            std::max(finding.passes, ++uses_[std::uint64_t{ownership_.set_of(i)} << 32 | leaf->census_index]);
+            std::max(finding.passes, ++uses_[std::uint64_t{ownership_.set_of(i)} << 32 | leaf->census_index()]);
       }
+    }
+    // Under create_graph a chain may use its leaf once, and yet go through many a backward().
+    if (node.origin.backward && std::exchange(finding.last_backward, node.call()) != node.call()) {
+      finding.passes = std::max(finding.passes, ++finding.backwards);
     }
     note_hooks(i);
     if (node.outputs.empty() || node.outputs[0].device != allocator_.device()) return;
@@ -120,9 +131,10 @@ class Surveyor {
     finding.by_use.at(static_cast<std::size_t>(use)) += size;
     if (use == Use::Parameter && block.shown == 0) finding.indirect_model_bytes += size;
     if (use == Use::Tensor && storage.mirrors_model()) finding.mirrored_bytes += size;
-    if (use != Use::Activation && block.shown > 0 && block.shown <= storage.allocation().bytes / 2) {
+    if (block.shown > 0 && block.shown <= storage.allocation().bytes / 2) {
       finding.unseen_bytes += size - block.shown;
     }
+    if (block.shown > 0) finding.regrowths = std::max<std::size_t>(finding.regrowths, storage.regrowths);
     if (block.tensor != Census::kNone) add_to_part(i, use, size);
   }
 
@@ -138,6 +150,7 @@ class Surveyor {
     part.bytes += size;
     if (size < largest_bytes) return;
     largest = i;
+    if (part.all_alike && size == largest_bytes) return;
     largest_bytes = size;
     part.use = use;
     part.origin = origin;
@@ -203,7 +216,11 @@ class Surveyor {
       std::uint64_t last_call = UINT64_MAX;
     };
     std::unordered_map<const void*, Repeats> ops;
-    for (const Index root : group.roots) {
+    std::uint64_t first_gradient = UINT64_MAX;
+    bool is_here = false;
+    for (std::size_t k = 0; k < group.roots.size(); ++k) {
+      const Index root = group.roots[k];
+      if (k + Census::kAhead < group.roots.size()) census_.fetch(group.roots[k + Census::kAhead]);
       const TensorImpl* tensor = census_.tensor(root);
       if (tensor == nullptr) continue;
       Repeats& repeats = ops[tensor->origin.op];
@@ -217,8 +234,15 @@ class Surveyor {
       finding.have_history = finding.have_history || tensor->grad_fn.peek() != nullptr;
       finding.gradients_have_history =
           finding.gradients_have_history || (grad != nullptr && grad->grad_fn.peek() != nullptr);
+      if (grad != nullptr && grad->grad_fn.peek() != nullptr && group.role == Group::Role::Parameters)
+        holder.origin = grad->origin;
+      if (tensor->birth() > first_gradient) {
+        ++finding.generations;
+        first_gradient = UINT64_MAX;
+      }
+      if (grad != nullptr) first_gradient = std::min(first_gradient, grad->birth());
+      is_here = is_here || tensor->array.device() == allocator_.device();
       finding.are_scalars = finding.are_scalars && tensor->array.numel() == 1;
-      finding.regrowths = std::max<std::size_t>(finding.regrowths, tensor->regrowths);
       if (!tensor->label) continue;
       const std::string& name = tensor->label->name;
       if (tensor->label->role != Label::Role::None)
@@ -226,6 +250,7 @@ class Surveyor {
       if (holder.names.size() < kMostNames && std::count(holder.names.begin(), holder.names.end(), name) == 0)
         holder.names.push_back(name);
     }
+    if (is_here && group.role == Group::Role::Parameters) holder.device = allocator_.device();
     finding.elsewhere = holder.device != allocator_.device();
   }
 
@@ -234,7 +259,7 @@ class Surveyor {
   const Allocator& allocator_;
   std::vector<Finding> findings_;  ///< By set.
   std::vector<std::map<PartKey, PartInProgress>> parts_;
-  std::vector<BlockFacts> blocks_;
+  Column<BlockFacts> blocks_;
   std::unordered_map<std::uint64_t, std::size_t> uses_;  ///< By set and leaf.
 };
 
@@ -244,6 +269,9 @@ Survey survey(Device device) {
   const Allocator& allocator = allocator_of(device);
   const Census census;
   Survey result{allocator.stats(), census.births(), Surveyor(census, allocator).run()};
+  std::size_t parameters = 0;
+  for (const Finding& finding : result.findings) parameters += finding.bytes_of(Use::Parameter);
+  for (Finding& finding : result.findings) finding.all_parameter_bytes = parameters;
   const auto weight = [](const Finding& finding) { return finding.holder.bytes + finding.holder.host_bytes; };
   std::stable_sort(result.findings.begin(), result.findings.end(),
                    [&](const Finding& a, const Finding& b) { return weight(a) > weight(b); });

@@ -20,6 +20,7 @@ struct Finding {
   bool are_scalars = true;
   bool gradients_have_history = false;
   std::size_t regrowths = 0;
+  std::size_t generations = 1;      ///< Of leaves, where each was made after the one before had its gradient.
   std::size_t copies_of_model = 0;  ///< How many have the name that most of them have, if they are a module's.
 
   // Of what it holds.
@@ -27,13 +28,17 @@ struct Finding {
   std::size_t indirect_model_bytes = 0;  ///< Parameters on which the user has no handle.
   std::size_t unseen_bytes = 0;          ///< The rest of storages of which the user's tensors show a small part.
   std::size_t mirrored_bytes = 0;
-  std::size_t passes = 0;  ///< The most nodes that use one leaf.
+  std::size_t passes = 0;     ///< The most nodes that use one leaf.
+  std::size_t backwards = 0;  ///< How many calls of backward() recorded its nodes.
+  std::uint64_t last_backward = 0;
   std::size_t passed_nodes = 0;
   bool guarded_elsewhere = false;
   std::optional<Origin> hook;
   bool hook_captures = false;
   std::size_t objects = 0;  ///< Blocks and nodes.
   std::uint64_t oldest = UINT64_MAX;
+
+  std::size_t all_parameter_bytes = 0;  ///< On the device.
 
   std::size_t bytes_of(memory::Use use) const { return by_use.at(static_cast<std::size_t>(use)); }
 };

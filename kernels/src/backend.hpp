@@ -94,6 +94,7 @@ struct Matmul {
   Matrix b;
   void* out;
   bool accumulate;
+  const void* bias = nullptr;  ///< A row to add to each, for floats and a back end that adds_bias().
 };
 
 /// Computes one of three buffers from the other two: the features are the convolution, and the others its gradients.
@@ -157,6 +158,7 @@ class Backend {
   virtual void scatter_add(const Indexing& indexing) = 0;
 
   virtual void matmul(const Matmul& product) = 0;
+  virtual bool adds_bias() const { return false; }
 
   virtual void convolve(const Convolve& job) = 0;
 

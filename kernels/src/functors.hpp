@@ -44,8 +44,8 @@ struct SquaredDifference : Floating { TARE_CALL T call(T a, T b) { return (a - b
 struct Normalize : Floating { TARE_CALL T call(T x, T mean, T scale, T shift) { return (x - mean) * scale + shift; } };
 
 // NaN is the one value that differs from itself, and it wins.
-struct Maximum : Any { TARE_CALL T call(T a, T b) { return a != a ? a : (a > b ? a : b); } };
-struct Minimum : Any { TARE_CALL T call(T a, T b) { return a != a ? a : (a < b ? a : b); } };
+struct Maximum : Any { TARE_CALL T call(T a, T b) { return a != a ? a : Math<T>::larger(a, b); } };
+struct Minimum : Any { TARE_CALL T call(T a, T b) { return a != a ? a : Math<T>::smaller(a, b); } };
 struct Clamp : Numeric { TARE_CALL T call(T x, T low, T high) { return Minimum::call(Maximum::call(x, low), high); } };
 struct Where : Any { TARE_CALL T call(T condition, T a, T b) { return condition != T{} ? a : b; } };
 struct MaskedFill : Any { TARE_CALL T call(T x, T mask, T value) { return Where::call(mask, value, x); } };
@@ -121,14 +121,13 @@ struct SiluBackward : Floating {
 };
 
 struct Gelu : Floating {
-  TARE_CALL T normal_cdf(T x) { return (1 + Math<T>::erf(x * constant<T>(std::numbers::sqrt2 / 2))) / 2; }
-  TARE_CALL T call(T x) { return x * normal_cdf(x); }
+  TARE_CALL T call(T x) { return x * ((1 + Math<T>::erf(x * constant<T>(std::numbers::sqrt2 / 2))) / 2); }
 };
 
 struct GeluBackward : Floating {
-  static constexpr double kPeakDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
   TARE_CALL T call(T grad, T x) {
-    return grad * (Gelu::normal_cdf(x) + x * Math<T>::exp(x * x / -2) * constant<T>(kPeakDensity));
+    const Normal<T> normal = Math<T>::normal(x);
+    return grad * (normal.below + x * normal.density);
   }
 };
 

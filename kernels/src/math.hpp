@@ -2,15 +2,31 @@
 
 #include <cmath>
 #include <concepts>
+#include <numbers>
 
 #include "kernels/src/dispatch.hpp"
 
 namespace tare::detail {
 
+/// The standard normal distribution at a point.
+template <class T>
+struct Normal {
+  T below;
+  T density;
+};
+inline constexpr double kPeakDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+
+template <class T>
+TARE_HD Normal<T> normal_by_erf(T x);
+
 /// The maths that functors may use, on one number. cpu/packet.hpp has the same for a SIMD register of them.
 template <class T>
 struct Math {
   TARE_HD static T constant(double value) { return static_cast<T>(value); }
+  /// Each gives b if either is NaN.
+  TARE_HD static T larger(T a, T b) { return a > b ? a : b; }
+  TARE_HD static T smaller(T a, T b) { return a < b ? a : b; }
+  TARE_HD static Normal<T> normal(T x) { return normal_by_erf(x); }
   TARE_HD static T abs(T x) { return std::abs(x); }
   TARE_HD static T floor(T x) { return std::floor(x); }
   TARE_HD static T ceil(T x) { return std::ceil(x); }
@@ -31,6 +47,8 @@ struct Math {
 template <std::integral T>
 struct Math<T> {
   TARE_HD static T constant(double value) { return static_cast<T>(value); }
+  TARE_HD static T larger(T a, T b) { return a > b ? a : b; }
+  TARE_HD static T smaller(T a, T b) { return a < b ? a : b; }
   TARE_HD static T abs(T x) { return x > 0 ? x : 0 - x; }
   TARE_HD static T floor(T x) { return x; }
   TARE_HD static T ceil(T x) { return x; }
@@ -40,6 +58,12 @@ struct Math<T> {
 template <class T>
 TARE_HD T constant(double value) {
   return Math<T>::constant(value);
+}
+
+template <class T>
+TARE_HD Normal<T> normal_by_erf(T x) {
+  return {(1 + Math<T>::erf(x * constant<T>(std::numbers::sqrt2 / 2))) / 2,
+          Math<T>::exp(x * x / -2) * constant<T>(kPeakDensity)};
 }
 
 }  // namespace tare::detail

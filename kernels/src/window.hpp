@@ -86,7 +86,7 @@ struct Pooling {
 /// A step of max pooling. As in PyTorch, the first of equal maxima wins, and so does the last NaN.
 template <class T, class Index>
 TARE_HD void keep_larger(T& best, Index& best_at, T value, Index at) {
-  const bool larger = (value > best) | (value != value);
+  const auto larger = (value > best) | (value != value);
   best = larger ? value : best;
   best_at = larger ? at : best_at;
 }

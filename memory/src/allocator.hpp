@@ -52,7 +52,7 @@ class Allocator {
 
   memory::Stats stats() const {
     const std::lock_guard lock(mutex_);
-    return ledger_;
+    return ledger_.stats();
   }
 
   void reset_peak() {
@@ -68,8 +68,8 @@ class Allocator {
   void report(const MemoryEvent& event) const noexcept {
     if (is_recorded()) listener_->on_event(device_, event);
   }
+  /// Only if is_recorded().
   void report(MemoryEvent::Op op, const Allocation& allocation) const noexcept {
-    if (!is_recorded()) return;
     MemoryEvent event = describe(allocation);
     event.op = op;
     listener_->on_event(device_, event);

@@ -15,7 +15,7 @@ using Op = MemoryEvent::Op;
 
 constexpr std::size_t kLargestSmallRequest = 1_MiB;
 
-std::size_t segment_size_for(const Block& request) {
+std::size_t segment_size_for(const Request& request) {
   if (request.small) return 2_MiB;
   return request.size < 10_MiB ? 20_MiB : round_up(request.size, 2_MiB);
 }
@@ -28,8 +28,7 @@ MemoryEvent event_on(int stream, Op op, std::uint64_t segment = 0, std::size_t s
 
 /// The first block of the stream with at least `size` bytes, or else whatever follows that stream's blocks.
 FreeBlocks::iterator first_fit(FreeBlocks& blocks, int stream, std::size_t size) {
-  Block key{.stream = stream, .size = size};
-  return blocks.lower_bound(&key);
+  return blocks.lower_bound(Request{stream, size});
 }
 
 }  // namespace
@@ -42,9 +41,9 @@ Allocation CachingAllocator::allocate(std::size_t bytes, int stream) {
   if (bytes == 0) return {};
   std::unique_lock lock(mutex_);
   RequestHistory* const history = requests_.history_for(current_origin, bytes);
-  collect_pending();
+  if (!pending_.empty()) collect_pending();
 
-  const Block request = request_for(bytes, stream);
+  const Request request = request_for(bytes, stream);
   Block* block = best_fit(request);
   if (block == nullptr) block = grow(request);
   if (block == nullptr) run_out(lock, bytes, stream, limit().value_or(driver_->capacity()), driver_->refusal());
@@ -56,7 +55,7 @@ std::optional<Allocation> CachingAllocator::allocate_if_easy(std::size_t bytes, 
   if (bytes == 0) return Allocation();
   const std::lock_guard lock(mutex_);
   collect_pending();
-  const Block request = request_for(bytes, stream);
+  const Request request = request_for(bytes, stream);
   Block* block = best_fit(request);
   if (block == nullptr) block = reserve_segment(request);
   return block != nullptr ? std::optional(take(block, request.size, bytes)) : std::nullopt;
@@ -66,7 +65,7 @@ void CachingAllocator::free(const Allocation& allocation) noexcept {
   Block* block = allocation.block;
   if (block == nullptr) return;
   const std::lock_guard lock(mutex_);
-  report(Op::Free, allocation);
+  if (is_recorded()) report(Op::Free, allocation);
   ledger_.take_back(block->small, block->size);
   if (block->oversize) Ledger::remove(ledger_.oversize_allocations, 1);
   if (block->other_streams == 0) return make_free(block);
@@ -176,12 +175,12 @@ std::optional<std::size_t> CachingAllocator::limit() const {
 
 // Finding a block
 
-Block CachingAllocator::request_for(std::size_t bytes, int stream) const {
+Request CachingAllocator::request_for(std::size_t bytes, int stream) const {
   const std::size_t size = settings_.round(std::min(bytes, kMaxBytes));
   return {.stream = stream, .size = size, .small = size <= kLargestSmallRequest};
 }
 
-Block* CachingAllocator::best_fit(const Block& request) {
+Block* CachingAllocator::best_fit(const Request& request) {
   Pool& pool = pool_of(request);
   ++pool.searches;
   const auto found = first_fit(pool.blocks, request.stream, request.size);
@@ -193,7 +192,7 @@ Block* CachingAllocator::best_fit(const Block& request) {
   return (*found)->size < too_large ? *found : nullptr;
 }
 
-Block* CachingAllocator::grow(const Block& request) {
+Block* CachingAllocator::grow(const Request& request) {
   collect_garbage();
   Block* block = reserve_segment(request);
   if (block == nullptr && release_oversize_blocks(request)) block = reserve_segment(request);
@@ -204,7 +203,7 @@ Block* CachingAllocator::grow(const Block& request) {
   return reserve_segment(request);
 }
 
-Block* CachingAllocator::reserve_segment(const Block& request) {
+Block* CachingAllocator::reserve_segment(const Request& request) {
   const std::size_t size = segment_size_for(request);
   if (const auto most = limit(); most && ledger_.reserved.current + size > *most) return nullptr;
   stock_spare_block();
@@ -212,10 +211,8 @@ Block* CachingAllocator::reserve_segment(const Block& request) {
   if (!start) return nullptr;
 
   ledger_.reserve(request.small, size);
-  Block* block = new_block(request);
+  Block* block = new_block(request, ledger_.device_allocs, *start);
   block->size = size;
-  block->segment = ledger_.device_allocs;
-  block->segment_start = *start;
   insert(block);
   const bool oversize = size >= settings_.max_split_size;
   segments_[block->segment] = {size, block->stream, oversize};
@@ -231,16 +228,17 @@ Allocation CachingAllocator::take(Block* block, std::size_t size, std::size_t by
   const std::size_t split_before = block->is_whole_segment() ? 0 : block->size;
   const std::size_t rest = block->size - size;
   const bool splits = small ? rest >= 512 : rest > kLargestSmallRequest && size < settings_.max_split_size;
-  extract(block);
   if (splits) {
-    Block* remainder = new_block(*block);
-    remainder->size = rest;
-    remainder->offset = block->offset + size;
-    remainder->previous = block;
-    remainder->next = std::exchange(block->next, remainder);
-    if (remainder->next != nullptr) remainder->next->previous = remainder;
+    // The free record stays, as the rest, since it seldom has to move in its pool.
+    Block* const remainder = std::exchange(block, new_block(*block, block->segment, block->segment_start));
     block->size = size;
-    insert(remainder);
+    block->offset = std::exchange(remainder->offset, remainder->offset + size);
+    block->next = remainder;
+    block->previous = std::exchange(remainder->previous, block);
+    if (block->previous != nullptr) block->previous->next = block;
+    resize(remainder, rest);
+  } else {
+    extract(block);
   }
   block->requested = bytes;
   block->oversize = block->size >= settings_.max_split_size;
@@ -249,34 +247,40 @@ Allocation CachingAllocator::take(Block* block, std::size_t size, std::size_t by
   ledger_.replace(&PoolStats::inactive_split_blocks, small, split_before > 0 ? 1 : 0, splits ? 1 : 0);
   ledger_.hand_out(small, block->size, bytes);
   auto* start = static_cast<char*>(block->segment_start);
-  const Allocation allocation{start == nullptr ? nullptr : start + block->offset, bytes, block, block->size};
-  report(Op::Alloc, allocation);
-  return allocation;
+  void* const data = start == nullptr ? nullptr : start + block->offset;
+  if (is_recorded()) report(Op::Alloc, {data, bytes, block, block->size});
+  return {data, bytes, block, block->size};
 }
 
 // Freeing a block
 
 void CachingAllocator::make_free(Block* block) noexcept {
   ledger_.deactivate(block->small, block->size, block->requested);
-  std::size_t merged_bytes = 0;
-  std::size_t merged_blocks = 0;
-  for (Block* neighbour : {block->previous, block->next}) {
-    if (neighbour == nullptr || !neighbour->is_free()) continue;
-    extract(neighbour);
-    if (neighbour == block->previous) {
-      block->offset = neighbour->offset;
-      block->previous = neighbour->previous;
-      if (block->previous != nullptr) block->previous->next = block;
-    } else {
-      block->next = neighbour->next;
-      if (block->next != nullptr) block->next->previous = block;
+  const std::size_t own_size = block->size;
+  const auto is_free = [](const Block* neighbour) { return neighbour != nullptr && neighbour->is_free(); };
+  Block* const first = is_free(block->previous) ? block->previous : block;
+  Block* const last = is_free(block->next) ? block->next : block;
+  const std::size_t merged_blocks = (first != block ? 1 : 0) + (last != block ? 1 : 0);
+  const std::size_t size = last->offset + last->size - first->offset;
+  if (merged_blocks == 0) {
+    insert(block);
+  } else {
+    // A neighbour's record takes in the others.
+    Block* const kept = last != block ? last : first;
+    kept->offset = first->offset;
+    kept->previous = first->previous;
+    kept->next = last->next;
+    if (kept->previous != nullptr) kept->previous->next = kept;
+    if (kept->next != nullptr) kept->next->previous = kept;
+    if (merged_blocks == 2) {
+      extract(first);
+      first->next = std::exchange(spare_, first);
     }
-    merged_bytes += neighbour->size;
-    ++merged_blocks;
-    neighbour->next = std::exchange(spare_, neighbour);
+    block->next = std::exchange(spare_, block);
+    block = kept;
+    resize(block, size);
   }
-  block->size += merged_bytes;
-  insert(block);
+  const std::size_t merged_bytes = size - own_size;
   const bool whole = block->is_whole_segment();
   ledger_.replace(&PoolStats::inactive_split, block->small, merged_bytes, whole ? 0 : block->size);
   ledger_.replace(&PoolStats::inactive_split_blocks, block->small, merged_blocks, whole ? 0 : 1);
@@ -317,7 +321,7 @@ void CachingAllocator::release_cache() {
 }
 
 /// Tries to make room without emptying the whole cache, and says whether it released enough.
-bool CachingAllocator::release_oversize_blocks(const Block& request) {
+bool CachingAllocator::release_oversize_blocks(const Request& request) {
   const std::size_t needed = std::max(request.size, settings_.max_split_size);
   FreeBlocks& blocks = pool_of(request).blocks;
   // An oversize block is a whole segment, unless the setting changed after it was split.
@@ -374,13 +378,14 @@ void CachingAllocator::stock_spare_block() {
   spare_->node.value() = spare_;
 }
 
-Block* CachingAllocator::new_block(const Block& like) noexcept {
+Block* CachingAllocator::new_block(const Request& like, std::uint64_t segment, void* segment_start) noexcept {
   Block* block = std::exchange(spare_, spare_->next);
-  *block = {.stream = like.stream,
-            .segment = like.segment,
-            .segment_start = like.segment_start,
-            .small = like.small,
-            .node = std::move(block->node)};
+  block->stream = like.stream;
+  block->segment = segment;
+  block->segment_start = segment_start;
+  block->small = like.small;
+  block->offset = 0;
+  block->previous = block->next = nullptr;
   return block;
 }
 
@@ -388,6 +393,18 @@ void CachingAllocator::insert(Block* block) noexcept {
   Pool& pool = pool_of(*block);
   block->freed_at = pool.searches;
   block->position = pool.blocks.insert(std::move(block->node)).position;
+}
+
+void CachingAllocator::resize(Block* block, std::size_t size) noexcept {
+  Pool& pool = pool_of(*block);
+  const bool shrinks = size < std::exchange(block->size, size);
+  const bool stays = shrinks
+                         ? block->position == pool.blocks.begin() || BlockOrder()(*std::prev(block->position), block)
+                         : block == *pool.blocks.rbegin() || BlockOrder()(block, *std::next(block->position));
+  block->freed_at = pool.searches;
+  if (stays) return;
+  extract(block);
+  insert(block);
 }
 
 void CachingAllocator::extract(Block* block) noexcept { block->node = pool_of(*block).blocks.extract(block->position); }

@@ -21,20 +21,28 @@
 
 namespace tare::detail {
 
+/// A rounded size, in one pool and on one stream.
+struct Request {
+  int stream = 0;
+  std::size_t size = 0;
+  bool small = false;
+};
+
 /// Best fit first. Ties go to the oldest segment, so that no figure depends on the addresses that a driver chose.
 struct BlockOrder {
+  using is_transparent = void;
   bool operator()(const Block* a, const Block* b) const;
+  bool operator()(const Request* a, const Request& b) const {
+    return std::tie(a->stream, a->size) < std::tie(b.stream, b.size);
+  }
 };
 using FreeBlocks = std::set<Block*, BlockOrder>;
 
 /// A stretch of a segment, linked to its neighbours there.
-struct Block {
-  int stream = 0;
-  std::size_t size = 0;
+struct Block : Request {
   std::uint64_t segment = 0;  ///< Segments are numbered in the order that they were reserved.
   std::size_t offset = 0;
   void* segment_start = nullptr;
-  bool small = false;
   Block* previous = nullptr;
   Block* next = nullptr;
 
@@ -95,25 +103,26 @@ class CachingAllocator final : public Allocator {
     Block* block;
   };
 
-  Pool& pool_of(const Block& block) { return block.small ? small_pool_ : large_pool_; }
+  Pool& pool_of(const Request& request) { return request.small ? small_pool_ : large_pool_; }
   std::optional<std::size_t> limit() const;
 
-  Block request_for(std::size_t bytes, int stream) const;
-  Block* best_fit(const Block& request);
-  Block* grow(const Block& request);
-  Block* reserve_segment(const Block& request);
+  Request request_for(std::size_t bytes, int stream) const;
+  Block* best_fit(const Request& request);
+  Block* grow(const Request& request);
+  Block* reserve_segment(const Request& request);
   Allocation take(Block* block, std::size_t size, std::size_t bytes);
   void make_free(Block* block) noexcept;
   void collect_pending();
 
   void release_segment(Block* block);
   void release_cache();
-  bool release_oversize_blocks(const Block& request);
+  bool release_oversize_blocks(const Request& request);
   void collect_garbage();
 
   void stock_spare_block();
-  Block* new_block(const Block& like) noexcept;
+  Block* new_block(const Request& like, std::uint64_t segment, void* segment_start) noexcept;
   void insert(Block* block) noexcept;
+  void resize(Block* block, std::size_t size) noexcept;
   void extract(Block* block) noexcept;
 
   std::unique_ptr<Driver> driver_;

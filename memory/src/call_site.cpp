@@ -21,6 +21,11 @@ std::string to_string(const Origin& origin) {
   return text;
 }
 
+bool detail::is_in_standard_library(const CallSite& site) {
+  return site.file != nullptr && std::string_view(site.file).find("/c++/") != std::string_view::npos &&
+         std::string_view(site.file).find("/include/") != std::string_view::npos;
+}
+
 std::uint64_t detail::first_call() {
   static constinit std::atomic<std::uint64_t> threads{0};
   return ++threads << 40;

@@ -51,16 +51,15 @@ Allocation HostAllocator::allocate(std::size_t bytes, int /*stream*/) {
   }
   if (history != nullptr) history->add(bytes);
   ledger_.hand_out(is_small(size), size, bytes);
-  const Allocation allocation{data, bytes, nullptr, size};
-  report(MemoryEvent::Op::Alloc, allocation);
-  return allocation;
+  if (is_recorded()) report(MemoryEvent::Op::Alloc, {data, bytes, nullptr, size});
+  return {data, bytes, nullptr, size};
 }
 
 void HostAllocator::free(const Allocation& allocation) noexcept {
   if (allocation.data == nullptr) return;
   const std::size_t size = allocation.size;
   const std::lock_guard lock(mutex_);
-  report(MemoryEvent::Op::Free, allocation);
+  if (is_recorded()) report(MemoryEvent::Op::Free, allocation);
   const bool cached = size <= kLargestCached && ledger_.reserved.current <= capacity_;
   if (cached) shrink_cache(kCacheLimit - size);
   ledger_.take_back(is_small(size), size);

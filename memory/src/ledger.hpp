@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -30,13 +29,10 @@ struct Ledger : memory::Stats {
   static void add(memory::Stat& stat, std::size_t amount) {
     stat.current += amount;
     stat.added += amount;
-    stat.peak = std::max(stat.peak, stat.current);
+    if (stat.current > stat.peak) stat.peak = stat.current;
   }
 
-  static void remove(memory::Stat& stat, std::size_t amount) {
-    stat.current -= amount;
-    stat.removed += amount;
-  }
+  static void remove(memory::Stat& stat, std::size_t amount) { stat.current -= amount; }
 
   PoolStats& pool(bool small) { return small ? small_pool : large_pool; }
 
@@ -87,11 +83,23 @@ struct Ledger : memory::Stats {
     ++device_frees;
   }
 
+  /// With `removed`, which is worked out only here.
+  memory::Stats stats() const {
+    Ledger copy = *this;
+    copy.for_each_stat([](memory::Stat& stat) { stat.removed = stat.added - stat.current; });
+    return copy;
+  }
+
   void reset_peaks() {
+    for_each_stat([](memory::Stat& stat) { stat.peak = stat.current; });
+  }
+
+  void for_each_stat(void (*visit)(memory::Stat&)) {
     for (PoolStats* part : {static_cast<PoolStats*>(this), &small_pool, &large_pool}) {
-      for (const Row& row : kRows) (part->*row.field).peak = (part->*row.field).current;
+      for (const Row& row : kRows) visit(part->*row.field);
     }
-    for (memory::Stat* stat : {&oversize_allocations, &oversize_segments}) stat->peak = stat->current;
+    visit(oversize_allocations);
+    visit(oversize_segments);
   }
 };
 

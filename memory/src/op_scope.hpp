@@ -13,6 +13,9 @@ inline constinit thread_local Origin current_origin;
 inline constinit thread_local std::uint64_t running_call = 0;
 inline constinit thread_local std::uint64_t last_call = 0;
 
+/// make_shared and emplace_back call a constructor from a line of their own, which says nothing to the user.
+bool is_in_standard_library(const CallSite& site);
+
 /// The start of a range of numbers for this thread alone.
 std::uint64_t first_call();
 

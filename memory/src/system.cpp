@@ -1,6 +1,10 @@
 #include "memory/src/system.hpp"
 
+#include <algorithm>
+#include <fstream>
+
 #include <fcntl.h>
+#include <omp.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -17,6 +21,18 @@ void* map_pages(std::size_t bytes) noexcept {
 }
 
 void unmap_pages(void* pages, std::size_t bytes) noexcept { munmap(pages, bytes); }
+
+int available_processors() {
+  // Linux's control groups give a quota of time in each period: version 2 in one file, and version 1 in two.
+  long quota = 0;
+  long period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  const int processors = omp_get_num_procs();
+  return quota > 0 && period > 0 ? static_cast<int>(std::clamp<long>(quota / period, 1, processors)) : processors;
+}
 
 bool flush_to_disk(const char* path) noexcept {
   const int file = open(path, O_RDONLY | O_CLOEXEC);

@@ -11,6 +11,9 @@ inline constexpr const char* kHostIsFull = "the host has no more memory to give"
 void* map_pages(std::size_t bytes) noexcept;
 void unmap_pages(void* pages, std::size_t bytes) noexcept;
 
+/// Those that this process may run on, and no more than its container has time for.
+int available_processors();
+
 /// Waits until the file would survive a loss of power. False, with errno set, if it would not.
 bool flush_to_disk(const char* path) noexcept;
 

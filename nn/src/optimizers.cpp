@@ -186,6 +186,7 @@ const ParamGroups& Optimizer::param_groups() const { return state_->groups; }
 
 void Optimizer::step(CallSite site) {
   const OpScope scope("step", site);
+  state_->keeper.note_use();
   std::vector<Job> jobs;
   jobs.reserve(state_->slots.size());
   for (const OptimizerParamGroup& group : state_->groups) {

@@ -19,6 +19,15 @@ class Array {
   Array(const Shape& sizes, Dtype dtype, Device device);
   /// Uninitialised, and as long as the strides need.
   Array(const Shape& sizes, const Shape& strides, Dtype dtype, Device device);
+  struct SameLayout {};
+  /// Uninitialised, with the sizes, strides and device of a plain array.
+  Array(SameLayout /*tag*/, const Array& like, Dtype dtype)
+      : storage_(Ref<Storage>::adopt(new Storage(like.numel_ * element_size(dtype), like.device_))),
+        numel_(like.numel_),
+        sizes_(like.sizes_),
+        strides_(like.strides_),
+        dtype_(dtype),
+        device_(like.device_) {}
   /// Over host memory that the user owns.
   Array(void* data, const Shape& sizes, const Shape& strides, Dtype dtype);
 
@@ -49,6 +58,14 @@ class Array {
   }
 
   bool is_contiguous() const { return contiguous_; }
+  /// Contiguous, with the usual strides even in dims of size 1.
+  bool is_plain() const {
+    std::int64_t stride = 1;
+    for (std::size_t d = sizes_.size(); d-- > 0; stride *= sizes_[d]) {
+      if (strides_[d] != stride) return false;
+    }
+    return numel_ > 0;
+  }
   bool is_aligned() const { return offset_ * element_size(dtype_) % 16 == 0; }
   /// Contiguous in some order of its dims.
   bool is_dense() const;

@@ -42,23 +42,26 @@ Array matmul(const Array& a, const Array& b, const Array& bias) {
   Shape sizes = a.sizes();
   sizes[last] = b.size(last);
   Array out(sizes, a.dtype(), a.device());
-  if (bias.defined()) copy_into(out, bias);
+  Backend& backend = backend_of(a.device());
+  const bool fuses_bias = bias.dim() == 1 && bias.numel() == sizes[last] && bias.is_contiguous() && a.size(last) > 0 &&
+                          is_floating_point(a.dtype()) && backend.adds_bias();
+  if (bias.defined() && !fuses_bias) copy_into(out, bias);
   if (out.numel() == 0 || a.size(last) == 0) {
     if (!bias.defined()) fill(out, 0);
     return out;
   }
   Array a_copy;
   Array b_copy;
-  backend_of(a.device())
-      .matmul({.dtype = a.dtype(),
-               .batch = a.dim() == 3 ? a.size(0) : 1,
-               .m = a.size(last - 1),
-               .n = b.size(last),
-               .k = a.size(last),
-               .a = matrix_or_copy(a, a_copy),
-               .b = matrix_or_copy(b, b_copy),
-               .out = out.data(),
-               .accumulate = bias.defined()});
+  backend.matmul({.dtype = a.dtype(),
+                  .batch = a.dim() == 3 ? a.size(0) : 1,
+                  .m = a.size(last - 1),
+                  .n = b.size(last),
+                  .k = a.size(last),
+                  .a = matrix_or_copy(a, a_copy),
+                  .b = matrix_or_copy(b, b_copy),
+                  .out = out.data(),
+                  .accumulate = bias.defined() && !fuses_bias,
+                  .bias = fuses_bias ? bias.data() : nullptr});
   return out;
 }
 

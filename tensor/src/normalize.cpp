@@ -53,7 +53,7 @@ std::optional<BatchNormalize> fused_job(const Array& in, const Array& weight, co
 
 std::optional<Normalized> fused_batch_norm(const Array& in, const Array& weight, const Array& bias,
                                            const BatchNorm& norm) {
-  if (!in.device().is_cuda() || !bias.defined()) return {};
+  if (!bias.defined()) return {};
   if (!is_plain(bias) || !is_plain(norm.running_mean) || !is_plain(norm.running_var)) return {};
   const auto statistic = [&] { return Array(in.size(1), in.dtype(), in.device()); };
   const Normalized result{empty_like(in), norm.training ? statistic() : norm.running_mean,
@@ -69,9 +69,10 @@ std::optional<Normalized> fused_batch_norm(const Array& in, const Array& weight,
 }
 
 std::optional<NormGradients> fused_batch_norm_backward(const Array& grad, const Array& in, const Array& weight,
-                                                       const Normalized& forward, double eps) {
-  const std::optional<BatchNormalize> job = in.device().is_cuda() ? fused_job(in, weight, forward, eps) : std::nullopt;
+                                                       const Normalized& forward, double eps, bool training) {
+  std::optional<BatchNormalize> job = fused_job(in, weight, forward, eps);
   if (!job) return {};
+  job->training = training;
   const NormGradients result{empty_like(in), empty_like(weight), empty_like(weight)};
   const bool done = backend_of(in.device())
                         .batch_norm_backward(*job, aligned(grad, job->channels_last).data(), result.in.data(),
@@ -154,10 +155,10 @@ Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, c
 }
 
 NormGradients batch_norm_backward(const Array& grad, const Array& in, const Array& weight, const Normalized& forward,
-                                  double eps, bool for_in) {
+                                  double eps, bool training, bool for_in) {
   require_alike(grad, in);
   require_alike(grad, weight);
-  if (const auto fused = fused_batch_norm_backward(grad, in, weight, forward, eps)) return *fused;
+  if (const auto fused = fused_batch_norm_backward(grad, in, weight, forward, eps, training)) return *fused;
 
   const Dims dims = Dims::all_but(1);
   const Array grad_bias = reduce(Reducer::Sum, grad, dims);
@@ -169,9 +170,13 @@ NormGradients batch_norm_backward(const Array& grad, const Array& in, const Arra
                                             : map<fn::Mul>({reduce(Reducer::Sum, out, dims), inverse});
   if (!for_in) return {{}, grad_weight, grad_bias};
 
+  const Array scale = times_weight(inverse, weight);
+  if (!training) {
+    map_into<fn::Mul>(out, {grad, per_channel(scale, in)});
+    return {out, grad_weight, grad_bias};
+  }
   // scale * (grad - mean(grad) - normalized * mean(grad * normalized))
   const double share = -1 / static_cast<double>(dims.length(in.sizes()));
-  const Array scale = times_weight(inverse, weight);
   const Array slope = map<fn::ScaledProduct>({map<fn::Mul>({grad_weight, inverse}), scale, share});
   const Array shift = map<fn::ScaledProduct>({grad_bias, scale, share});
   map_into<fn::Normalize>(out, {in, center, per_channel(slope, in), per_channel(shift, in)});

@@ -36,6 +36,6 @@ struct BatchNorm {
 Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, const BatchNorm& norm);
 /// In training, the batch's statistics, which depend on `in`.
 NormGradients batch_norm_backward(const Array& grad, const Array& in, const Array& weight, const Normalized& forward,
-                                  double eps, bool for_in);
+                                  double eps, bool training, bool for_in);
 
 }  // namespace tare::detail::compute

@@ -68,6 +68,42 @@ void launch(const Functor& functor, Dtype dtype, const Array& out, Terms terms) 
   backend_of(out.device()).map(job);
 }
 
+/// The usual case, which needs no broadcasting, promotion or choice of layout: plain floating-point arrays, all alike.
+bool are_uniform(const Functor& functor, Terms terms, const Array* model) {
+  if (model == nullptr || !is_floating_point(model->dtype()) || functor.domain == Domain::Integral ||
+      !model->is_plain())
+    return false;
+  for (const Term& term : terms) {
+    const Array* array = term.array;
+    if (array == model) continue;
+    if (array == nullptr || !array->is_contiguous() || array->dtype() != model->dtype() ||
+        array->device() != model->device() || array->sizes() != model->sizes())
+      return false;
+  }
+  return true;
+}
+
+void launch_uniform(const Functor& functor, const Array& out, Terms terms) {
+  const auto describe_whole = [&](Strided& operand, const Array& array) {
+    operand.data = array.data();
+    operand.dtype = array.dtype();
+    operand.axes.push_back({out.numel(), 1});
+  };
+  Map job;
+  job.functor = functor;
+  job.dtype = terms[0].array->dtype();
+  job.count = out.numel();
+  describe_whole(job.out, out);
+  for (std::size_t i = 0; i < terms.size(); ++i) describe_whole(job.in[i], *terms[i].array);
+  backend_of(out.device()).map(job);
+}
+
+Array map_uniform(const Functor& functor, Terms terms) {
+  Array out(Array::SameLayout(), *terms[0].array, functor.predicate ? kBool : terms[0].array->dtype());
+  launch_uniform(functor, out, terms);
+  return out;
+}
+
 }  // namespace
 
 Dtype result_type(Terms terms) {
@@ -86,6 +122,7 @@ Dtype result_type(Terms terms) {
 }
 
 Array map(const Functor& functor, Terms terms) {
+  if (are_uniform(functor, terms, terms[0].array)) return map_uniform(functor, terms);
   const Common common(terms);
   const Dtype dtype = compute_type(functor, terms);
   const Dtype out_dtype = functor.predicate ? kBool : dtype;
@@ -100,6 +137,9 @@ Array map(const Functor& functor, Terms terms) {
 }
 
 void map_into(const Functor& functor, const Array& out, Terms terms) {
+  const auto is_apart = [&](const Term& term) { return term.array == &out || !term.array->shares_storage(out); };
+  if (are_uniform(functor, terms, &out) && std::all_of(terms.begin(), terms.end(), is_apart))
+    return launch_uniform(functor, out, terms);
   const Common common(terms);
   require_same_device(out.device(), common.device.value_or(out.device()));
   if (common.sizes != out.sizes() && broadcast_sizes(out.sizes(), common.sizes) != out.sizes()) {

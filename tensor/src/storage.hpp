@@ -19,7 +19,12 @@ class Storage final : public Tracked {
         allocator_(&allocator),
         allocation_(allocator.allocate(bytes, stream)),
         pinned_(pinned) {
-    enlist();
+    try {
+      enlist();
+    } catch (const std::bad_alloc&) {
+      allocator.free(allocation_);
+      throw;
+    }
     allocator.announce_storage();
   }
 
@@ -41,6 +46,9 @@ class Storage final : public Tracked {
   /// Whether it was copied from a parameter, or into one.
   bool mirrors_model() const { return mirrors_model_.load(std::memory_order_relaxed); }
   void note_mirrors_model() { mirrors_model_.store(true, std::memory_order_relaxed); }
+
+  /// Times in a row that one line's cat() has taken in its own result, up to 255.
+  std::atomic<std::uint8_t> regrowths{0};
 
   /// Counts in-place writes, so that the graph can tell when something that it saved has changed.
   std::uint32_t version() const { return version_.load(std::memory_order_relaxed); }

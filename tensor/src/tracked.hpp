@@ -6,10 +6,12 @@
 
 #include <atomic>
 #include <cstdint>
+#include <span>
 
 #include <tare/tensor/ref.hpp>
 
 #include "memory/src/op_scope.hpp"
+#include "memory/src/recycled.hpp"
 
 namespace tare::detail {
 
@@ -17,7 +19,7 @@ namespace tare::detail {
 class CensusLock {
  public:
   CensusLock() noexcept {
-    if (locked_.exchange(true, std::memory_order_acquire)) wait();
+    if (!is_single_threaded() && locked_.exchange(true, std::memory_order_acquire)) wait();
   }
   CensusLock(const CensusLock&) = delete;
   CensusLock& operator=(const CensusLock&) = delete;
@@ -36,52 +38,57 @@ void replace_tracked(T& member, std::type_identity_t<T> value) {
   std::swap(member, value);
 }
 
-class Tracked : public Counted {
+class Tracked : public Counted, public Recycled {
  public:
   enum class Type : std::uint8_t { Storage, Tensor, Node, Keeper };
 
-  /// The list runs from the newest to the oldest.
-  static Tracked* newest(const CensusLock& /*lock*/) { return newest_; }
+  /// Oldest first.
+  static std::span<Tracked* const> all(const CensusLock& lock);
   static std::uint64_t births(const CensusLock& /*lock*/) { return births_; }
   static std::size_t population(const CensusLock& /*lock*/) { return population_; }
-  Tracked* older() const { return older_; }
 
   Type type() const { return type_; }
   /// How many were born before it.
   std::uint64_t birth() const { return birth_; }
   /// The user's call during which it was born.
   std::uint64_t call() const { return call_; }
-
-  std::uint32_t census_index = 0;
+  /// Its place in all(), while that lock is held.
+  std::uint32_t census_index() const { return index_; }
 
  protected:
   explicit Tracked(Type type) : type_(type) {}
 
   /// Call it last in the constructor.
-  void enlist() noexcept {
+  void enlist() {
     const CensusLock lock;
+    if (used_ == capacity_) make_room();
     birth_ = births_++;
     ++population_;
-    older_ = std::exchange(newest_, this);
-    if (older_ != nullptr) older_->newer_ = this;
+    index_ = static_cast<std::uint32_t>(used_);
+    list_[used_++] = this;
   }
 
   /// Call it first in the destructor.
   void delist() noexcept {
     const CensusLock lock;
     --population_;
-    (newer_ != nullptr ? newer_->older_ : newest_) = older_;
-    if (older_ != nullptr) older_->newer_ = newer_;
+    list_[index_] = nullptr;
+    while (used_ > 0 && list_[used_ - 1] == nullptr) --used_;
   }
 
  private:
-  static constinit inline Tracked* newest_ = nullptr;
+  static void close_gaps() noexcept;
+  static void make_room();
+
+  // Not a vector, since it must outlive static tensors. The dead leave gaps, so that the order stays.
+  static constinit inline Tracked** list_ = nullptr;
+  static constinit inline std::size_t used_ = 0;
+  static constinit inline std::size_t capacity_ = 0;
   static constinit inline std::uint64_t births_ = 0;
   static constinit inline std::size_t population_ = 0;
 
   Type type_;
-  Tracked* older_ = nullptr;
-  Tracked* newer_ = nullptr;
+  std::uint32_t index_ = 0;
   std::uint64_t birth_ = 0;
   std::uint64_t call_ = running_call;
 };

@@ -192,6 +192,7 @@ class EmulatedBackend final : public gpu::GpuBackend<HostLauncher> {
 
   bool batch_norm_backward(const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
                            void* grad_bias) override {
+    if (!norm.training) return false;
     with_floating_type(norm.dtype, [&]<class T>(T) {
       launcher().each(norm.channels, [=](std::int64_t c) {
         Channel<T>{norm, c}.backward(as<T>(grad), as<T>(grad_in), as<T>(grad_weight), as<T>(grad_bias));

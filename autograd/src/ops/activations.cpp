@@ -35,7 +35,7 @@ Tensor silu_curvature(const Tensor& x) {
   return s * (1 - s) * (2 + x * (1 - 2 * s));
 }
 
-Tensor gelu_curvature(const Tensor& x) { return fn::GeluBackward::kPeakDensity * exp(x * x / -2) * (2 - x * x); }
+Tensor gelu_curvature(const Tensor& x) { return kPeakDensity * exp(x * x / -2) * (2 - x * x); }
 
 Tensor gelu_tanh_curvature(const Tensor& x) {
   constexpr double kScale = fn::GeluTanh::kScale;

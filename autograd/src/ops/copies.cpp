@@ -21,11 +21,11 @@ bool is_whole_of_model_tensor(const Array& array) {
 std::uint8_t count_regrowths(const Tensors& parts) {
   int most = 0;
   for (const Tensor& part : parts) {
-    const TensorImpl& impl = impl_of(part);
-    const CallSite& site = impl.origin.site;
-    if (impl.origin.op == current_origin.op && site.file == current_origin.site.file &&
-        site.line == current_origin.site.line) {
-      most = std::max(most, impl.regrowths + 1);
+    const Storage& storage = array_of(part).storage();
+    const Origin maker = storage.last_writer();
+    if (maker.op == current_origin.op && maker.site.file == current_origin.site.file &&
+        maker.site.line == current_origin.site.line) {
+      most = std::max(most, storage.regrowths + 1);
     }
   }
   return std::min(most, 255);
@@ -102,7 +102,8 @@ Tensor cat(const Tensors& tensors, std::int64_t dim, CallSite site) {
   std::vector<const Array*> parts;
   for (const Tensor& tensor : tensors) parts.push_back(&array_of(tensor));
   Tensor result = wrap(compute::concatenate(parts, dim));
-  if (const std::uint8_t regrowths = count_regrowths(tensors)) replace_tracked(impl_of(result).regrowths, regrowths);
+  array_of(result).storage().regrowths = count_regrowths(tensors);
+  array_of(result).storage().note_write(/*counted=*/false);
   if (!grad_enabled || std::none_of(tensors.begin(), tensors.end(), needs_grad)) return result;
 
   TensorRefs inputs;

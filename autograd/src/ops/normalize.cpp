@@ -59,9 +59,14 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
     dims.push_back(d);
     channels.push_back(1);
   }
-  if (training && !grad_enabled) {
+  if (!grad_enabled) {
+    const compute::Normalized statistics =
+        training
+            ? statistics_of(pass)
+            : compute::Normalized{
+                  {}, array_of(pass.saved(kMean).contiguous()), array_of(rsqrt(pass.saved(kRunningVariance) + eps))};
     const compute::NormGradients fused = compute::batch_norm_backward(
-        array_of(grad), array_of(x), optional_array(weight), statistics_of(pass), eps, pass.needs(0));
+        array_of(grad), array_of(x), optional_array(weight), statistics, eps, training, pass.needs(0));
     return {wrap(fused.in), wrap(fused.weight), wrap(fused.bias)};
   }
   const Tensor grad_bias = pass.needs(2) ? grad.sum(dims) : Tensor();

@@ -45,6 +45,8 @@ class PointwiseNode final : public Node {
     }
   }
 
+  bool saves_anything() const { return reads_ != kNothing; }
+
   /// The operand, if it is a tensor that a needed derivative reads.
   const Tensor* to_save(Operands operands, std::size_t i) const {
     return (reads_ >> i & 1) != 0 ? operands.begin()[i].tensor() : nullptr;
@@ -89,11 +91,12 @@ class PointwiseNode final : public Node {
 Tensor apply(const Pointwise& op, Operands operands, CallSite site) {
   const OpScope scope(op.name, site);
   const Forward forward(op, operands);
-  Tensor result = wrap(compute::map(op.functor, forward.terms()));
+  Tensor result = wrap_unchecked([&] { return compute::map(op.functor, forward.terms()); });
+  check_result(array_of(result));
   if (!forward.recorded()) return result;
 
   const auto node = Ref<PointwiseNode>::adopt(new PointwiseNode(op, operands));
-  for (std::size_t i = 0; i < operands.size(); ++i) {
+  for (std::size_t i = 0; node->saves_anything() && i < operands.size(); ++i) {
     const Tensor* tensor = node->to_save(operands, i);
     tensor != nullptr ? node->save(*tensor) : node->save({});
   }

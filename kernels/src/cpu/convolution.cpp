@@ -1,164 +1,268 @@
-// Convolution as a matrix product: the windows under a few output rows are unfolded into columns, and the weights
-// multiply them. It takes what oneDNN does not.
+// Convolution of planar images, and its two gradients, as products over a WindowLayout.
+#include <numeric>
+
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/gemm.hpp"
 #include "kernels/src/cpu/onednn.hpp"
 #include "kernels/src/cpu/parallel.hpp"
+#include "kernels/src/cpu/tile.hpp"
+#include "kernels/src/cpu/transpose.hpp"
+#include "kernels/src/cpu/windows.hpp"
 #include "kernels/src/planar.hpp"
 
 namespace tare::detail {
 namespace {
 
-/// The work is cut into tiles: some output rows of one group of one image.
+using Band = WindowLayout::Band;
+
 template <class T>
-class Unfolding {
+struct Zeros : Scratch<T> {
+  explicit Zeros(std::int64_t count) : Scratch<T>(count) { std::fill_n(this->data(), count, T{}); }
+};
+
+/// Where results go, in elements.
+struct Spacing {
+  std::int64_t plane;
+  std::int64_t row;
+  std::int64_t column;
+};
+
+template <class T>
+void store_row(T* to, std::int64_t step, const T* from, std::int64_t count, T bias) {
+  if (step == 1)
+    return map_row(
+        count, [=](auto sum) { return sum + bias; }, to, from);
+  for (std::int64_t i = 0; i < count; ++i) to[i * step] = from[i] + bias;
+}
+
+/// Filters are the rows of each tile, and outputs its columns.
+template <class T>
+void correlate(const Convolution& conv, const T* in, const T* weight, const T* bias, T* out, const Spacing spacing) {
+  const WindowLayout layout(conv, kTileRows);
+  const std::int64_t filters = conv.out_channels / conv.groups;
+  const std::int64_t taps = std::ssize(layout.tap_offsets());
+  const std::int64_t longest = divide_up(layout.stretch(layout.band(0)), kLanes<T>) * kLanes<T>;
+  const std::int64_t columns = conv.columns.output;
+  // Where bands are too few to share out evenly, threads split their filters.
+  const std::int64_t shares =
+      layout.bands() < 4 * get_num_threads() && filters >= 4 * kTileRows ? get_num_threads() : 1;
+  const std::int64_t cost = longest * filters * divide_up(taps, kProductsPerOperation) / shares;
+
+  parallel_for(layout.bands() * shares, cost, [&](std::int64_t begin, std::int64_t end) {
+    const Zeros<T> windows(layout.size());
+    const Scratch<T> sums(kTileRows * longest);
+    for (std::int64_t item = begin; item < end; ++item) {
+      const Band band = layout.band(item / shares);
+      if (item == begin || item % shares == 0) layout.copy(band, in, windows.data(), 0, conv.in_channels / conv.groups);
+      const auto boundary = [&](std::int64_t share) { return band.group * filters + filters * share / shares; };
+      for_each_tile_of_rows(boundary(item % shares), boundary(item % shares + 1), [&](std::int64_t filter, int rows) {
+        Tiles<T> tiles{taps, layout.tap_offsets().data(), {}, windows.data(), 0, 0, sums.data(), longest, false};
+        for (int i = 0; i < rows; ++i) tiles.a[i] = weight + (filter + i) * taps;
+        multiply_tiles<Lookup::B>(rows, divide_up(layout.stretch(band), kLanes<T>), tiles);
+        for (int i = 0; i < rows; ++i) {
+          const T shift = bias != nullptr ? bias[filter + i] : T{};
+          for (std::int64_t image = 0; image < band.images; ++image) {
+            T* const plane = out + ((band.image + image) * conv.out_channels + filter + i) * spacing.plane;
+            for (std::int64_t row = 0; row < band.rows; ++row) {
+              store_row(plane + (band.row + row) * spacing.row, spacing.column,
+                        sums.data() + i * longest + layout.row_offset(image, row), columns, shift);
+            }
+          }
+        }
+      });
+    }
+  });
+}
+
+/// The inputs at one remainder by the stride get their gradient from a plain convolution, with some of the taps.
+struct Reversed {
+  Reversed(const Window& forward, std::int64_t remainder)
+      : step(forward.stride / std::gcd(forward.stride, forward.dilation)) {
+    const auto distance = [&](std::int64_t tap) { return remainder + forward.padding - tap * forward.dilation; };
+    for (last_tap = forward.kernel - 1; last_tap >= 0 && distance(last_tap) % forward.stride != 0;) --last_tap;
+    window = {.input = forward.output,
+              .output = divide_up(forward.input - remainder, forward.stride),
+              .kernel = last_tap < 0 ? 0 : last_tap / step + 1,
+              .padding = -distance(last_tap) / forward.stride,
+              .dilation = step * forward.dilation / forward.stride};
+  }
+
+  std::int64_t step;  ///< Its taps run backward from the last, this far apart.
+  std::int64_t last_tap;
+  Window window;
+};
+
+template <class T>
+void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* out) {
+  const std::int64_t channels = conv.in_channels / conv.groups;
+  const std::int64_t filters = conv.out_channels / conv.groups;
+  const std::int64_t area = conv.rows.kernel * conv.columns.kernel;
+  const Spacing spacing{conv.rows.input * conv.columns.input, conv.rows.stride * conv.columns.input,
+                        conv.columns.stride};
+  const auto skips_inputs = [](const Window& window) {
+    return window.kernel < window.stride || std::gcd(window.stride, window.dilation) > 1;
+  };
+  if (skips_inputs(conv.rows) || skips_inputs(conv.columns))
+    std::fill_n(out, conv.batch * conv.in_channels * spacing.plane, T{});
+
+  const Scratch<T> flipped(conv.in_channels * filters * area);
+  std::vector<std::int64_t> taps;
+  for (std::int64_t y = 0; y < std::min(conv.rows.stride, conv.rows.input); ++y) {
+    for (std::int64_t x = 0; x < std::min(conv.columns.stride, conv.columns.input); ++x) {
+      const Reversed down(conv.rows, y);
+      const Reversed across(conv.columns, x);
+      taps.clear();
+      for (std::int64_t i = down.last_tap; i >= 0; i -= down.step) {
+        for (std::int64_t j = across.last_tap; j >= 0; j -= across.step) taps.push_back(i * conv.columns.kernel + j);
+      }
+      if (taps.empty()) continue;
+      parallel_for(conv.in_channels, 2 * filters * std::ssize(taps), [&](std::int64_t begin, std::int64_t end) {
+        T* to = flipped.data() + begin * filters * std::ssize(taps);
+        for (std::int64_t channel = begin; channel < end; ++channel) {
+          const T* from = weight + (channel / channels * filters * channels + channel % channels) * area;
+          for (std::int64_t filter = 0; filter < filters; ++filter, from += channels * area) {
+            for (const std::int64_t tap : taps) *to++ = from[tap];
+          }
+        }
+      });
+      correlate<T>(
+          {conv.dtype, conv.batch, conv.out_channels, conv.in_channels, conv.groups, down.window, across.window}, grad,
+          flipped.data(), nullptr, out + y * conv.columns.input + x, spacing);
+    }
+  }
+}
+
+/// Taps are the rows of each tile, filters its columns, and the sum runs over the outputs. So it is made transposed.
+template <class T>
+class WeightGradient {
  public:
-  explicit Unfolding(const Convolution& conv)
+  WeightGradient(const Convolution& conv, const T* grad, const T* in)
       : conv_(conv),
+        grad_(grad),
+        in_(in),
         channels_(conv.in_channels / conv.groups),
         filters_(conv.out_channels / conv.groups),
-        taps_(channels_ * conv.rows.kernel * conv.columns.kernel),
-        in_plane_(conv.rows.input * conv.columns.input),
-        out_plane_(conv.rows.output * conv.columns.output),
-        tile_rows_(std::clamp<std::int64_t>(kTileElements / (taps_ * conv.columns.output), 1, conv.rows.output)),
-        tiles_per_group_(divide_up(conv.rows.output, tile_rows_)),
-        tile_elements_(taps_ * tile_rows_ * conv.columns.output) {}
+        area_(conv.rows.kernel * conv.columns.kernel),
+        leading_(filters_ < 3 ? filters_ : divide_up(filters_, kLanes<T>) * kLanes<T>),
+        layout_(conv, leading_) {}
 
-  void forward(const T* in, const T* weight, const T* bias, T* out) const {
-    parallel_for(tile_count(), tile_elements_, [&](std::int64_t begin, std::int64_t end) {
-      for_each_tile(begin, end, [&](const Tile& tile, T* columns) {
-        unfold(tile, in, columns);
-        for (std::int64_t f = 0; bias != nullptr && f < filters_; ++f) {
-          std::fill_n(out + tile.out + f * out_plane_, tile.pixels, bias[tile.filter + f]);
-        }
-        multiply(Gemm<T>{filters_,
-                         tile.pixels,
-                         taps_,
-                         {weight + tile.filter * taps_, taps_},
-                         {columns, tile.pixels},
-                         out + tile.out,
-                         out_plane_,
-                         bias != nullptr});
-      });
-    });
-  }
-
-  void backward_input(const T* grad, const T* weight, T* out) const {
-    // Neighbouring tiles add into the same rows, so a thread takes whole groups.
-    parallel_for(conv_.batch * conv_.groups, taps_ * out_plane_, [&](std::int64_t begin, std::int64_t end) {
-      std::fill(out + begin * channels_ * in_plane_, out + end * channels_ * in_plane_, T{});
-      for_each_tile(begin * tiles_per_group_, end * tiles_per_group_, [&](const Tile& tile, T* columns) {
-        multiply(Gemm<T>{taps_,
-                         tile.pixels,
-                         filters_,
-                         {weight + tile.filter * taps_, taps_, true},
-                         {grad + tile.out, out_plane_},
-                         columns,
-                         tile.pixels,
-                         false});
-        for_each_stretch(tile, [&](std::int64_t column, std::int64_t pixel, std::int64_t length) {
-          for (std::int64_t i = 0; i < length; ++i) out[pixel + i * conv_.columns.stride] += columns[column + i];
-        });
-      });
-    });
-  }
-
-  void backward_weight(const T* grad, const T* in, T* out) const {
-    const auto add_tiles = [&](std::int64_t begin, std::int64_t end, T* partial) {
-      for_each_tile(begin, end, [&](const Tile& tile, T* columns) {
-        unfold(tile, in, columns);
-        multiply(Gemm<T>{filters_,
-                         taps_,
-                         tile.pixels,
-                         {grad + tile.out, out_plane_},
-                         {columns, tile.pixels, true},
-                         partial + tile.filter * taps_,
-                         taps_,
-                         true});
-      });
-    };
-    parallel_accumulate(tile_count(), tile_elements_, out, conv_.out_channels * taps_, add_tiles);
+  void run(T* out) const {
+    const std::int64_t taps = channels_ * area_;
+    const std::int64_t size = conv_.groups * taps * leading_;
+    const std::int64_t cost = layout_.most_outputs() * area_ * divide_up(leading_, kProductsPerOperation);
+    const Zeros<T> sums(size);
+    // Each thread's own copy of large weights would cost more than preparing every band twice.
+    if (size > 65536 && channels_ >= 16) {
+      parallel_for(channels_, cost * layout_.bands(),
+                   [&](std::int64_t begin, std::int64_t end) { add(0, layout_.bands(), begin, end, sums.data()); });
+    } else {
+      parallel_accumulate(
+          layout_.bands(), cost * channels_, sums.data(), size,
+          [&](std::int64_t begin, std::int64_t end, T* partial) { add(begin, end, 0, channels_, partial); });
+    }
+    for (std::int64_t group = 0; group < conv_.groups; ++group) {
+      transpose(sums.data() + group * taps * leading_, leading_, out + group * filters_ * taps, taps, taps, filters_);
+    }
   }
 
  private:
-  static constexpr std::int64_t kTileElements = 65536;
+  static constexpr std::int64_t kPanel = kTileWidth * kLanes<T>;
 
-  struct Tile {
-    std::int64_t in;      ///< Where the group starts in the input.
-    std::int64_t out;     ///< Where the tile starts in the output.
-    std::int64_t filter;  ///< The group's first.
-    std::int64_t first_row;
-    std::int64_t rows;
-    std::int64_t pixels;
-  };
-
-  std::int64_t tile_count() const { return conv_.batch * conv_.groups * tiles_per_group_; }
-
-  template <class Body>
-  void for_each_tile(std::int64_t begin, std::int64_t end, const Body& body) const {
-    const Scratch<T> columns(tile_elements_);
-    for (std::int64_t i = begin; i < end; ++i) {
-      const std::int64_t group = i / tiles_per_group_;
-      const std::int64_t row = i % tiles_per_group_ * tile_rows_;
-      const std::int64_t rows = std::min(tile_rows_, conv_.rows.output - row);
-      body(Tile{group * channels_ * in_plane_, group * filters_ * out_plane_ + row * conv_.columns.output,
-                group % conv_.groups * filters_, row, rows, rows * conv_.columns.output},
-           columns.data());
-    }
+  const T* grad_of(const Band& band, std::int64_t image) const {
+    return grad_ +
+           (((band.image + image) * conv_.out_channels + band.group * filters_) * conv_.rows.output + band.row) *
+               conv_.columns.output;
   }
 
-  /// Calls `stretch(position in the columns, position in the input, length)` for all that is not padding.
-  template <class Stretch>
-  void for_each_stretch(const Tile& tile, const Stretch& stretch) const {
-    const Window& down = conv_.rows;
-    const Window& across = conv_.columns;
-    for (std::int64_t tap = 0; tap < taps_; ++tap) {
-      const std::int64_t plane = tile.in + tap / (down.kernel * across.kernel) * in_plane_;
-      const std::int64_t top = tap / across.kernel % down.kernel * down.dilation - down.padding;
-      const std::int64_t left = tap % across.kernel * across.dilation - across.padding;
-      const std::int64_t first = divide_up(std::max<std::int64_t>(-left, 0), across.stride);
-      const std::int64_t last = std::min(across.output, divide_up(across.input - left, across.stride));
-      for (std::int64_t row = 0; first < last && row < tile.rows; ++row) {
-        const std::int64_t y = top + (tile.first_row + row) * down.stride;
-        if (y < 0 || y >= down.input) continue;
-        stretch(tap * tile.pixels + row * across.output + first,
-                plane + y * across.input + left + first * across.stride, last - first);
+  void add(std::int64_t first_band, std::int64_t end_band, std::int64_t first_channel, std::int64_t end_channel,
+           T* sums) const {
+    const Zeros<T> windows(layout_.size());
+    const Scratch<T> panels(divide_up(filters_, kPanel) * kPanel * layout_.most_outputs());
+    const Band first = layout_.band(0);
+    std::vector<std::int64_t> outputs;
+    for (std::int64_t row = 0; row < first.images * first.rows; ++row) {
+      for (std::int64_t x = 0; x < conv_.columns.output; ++x)
+        outputs.push_back(layout_.row_offset(row / first.rows, row % first.rows) + x);
+    }
+    for (std::int64_t number = first_band; number < end_band; ++number) {
+      const Band band = layout_.band(number);
+      layout_.copy(band, in_, windows.data(), first_channel, end_channel);
+      T* const group_sums = sums + band.group * channels_ * area_ * leading_;
+      if (filters_ < 3) {
+        add_by_rows(band, windows.data(), first_channel * area_, end_channel * area_, group_sums);
+        continue;
       }
+      const std::int64_t per_image = band.rows * conv_.columns.output;
+      const std::int64_t depth = band.images * per_image;
+      for (std::int64_t image = 0; image < band.images; ++image) {
+        pack_panels<T>({grad_of(band, image), conv_.rows.output * conv_.columns.output, true}, per_image, filters_,
+                       panels.data() + image * per_image * kPanel, depth);
+      }
+      for_each_tile_of_rows(first_channel * area_, end_channel * area_, [&](std::int64_t tap, int rows) {
+        Tiles<T> tiles{
+            depth, outputs.data(), {}, panels.data(), kPanel, depth * kPanel, group_sums + tap * leading_, leading_,
+            true};
+        for (int i = 0; i < rows; ++i) tiles.a[i] = windows.data() + layout_.tap_offsets()[tap + i];
+        multiply_tiles<Lookup::A>(rows, leading_ / kLanes<T>, tiles);
+      });
     }
   }
 
-  void unfold(const Tile& tile, const T* in, T* columns) const {
-    if (conv_.rows.padding > 0 || conv_.columns.padding > 0) std::fill_n(columns, taps_ * tile.pixels, T{});
-    for_each_stretch(tile, [&](std::int64_t column, std::int64_t pixel, std::int64_t length) {
-      for (std::int64_t i = 0; i < length; ++i) columns[column + i] = in[pixel + i * conv_.columns.stride];
-    });
+  /// Too few filters would leave a packet mostly empty, as in a depthwise convolution, so here it runs along a row.
+  void add_by_rows(const Band& band, const T* windows, std::int64_t first_tap, std::int64_t end_tap, T* sums) const {
+    const std::int64_t columns = conv_.columns.output;
+    const std::int64_t whole = columns / kLanes<T> * kLanes<T>;
+    // The last packet of a row overlaps the one before, and those lanes are dropped.
+    const std::int64_t last = columns - kLanes<T>;
+    for (std::int64_t item = first_tap * filters_; item < end_tap * filters_; ++item) {
+      Packet<T> body{};
+      Packet<T> tail{};
+      T total = 0;
+      for (std::int64_t image = 0; image < band.images; ++image) {
+        const T* g = grad_of(band, image) + item % filters_ * conv_.rows.output * columns;
+        const T* const plane = windows + layout_.tap_offsets()[item / filters_];
+        for (std::int64_t row = 0; row < band.rows; ++row, g += columns) {
+          const T* x = plane + layout_.row_offset(image, row);
+          Packet<T> along{};
+          for (std::int64_t i = 0; i < whole; i += kLanes<T>) along += load_packet(g + i) * load_packet(x + i);
+          body += along;
+          if (last >= 0) tail += load_packet(g + last) * load_packet(x + last);
+          for (std::int64_t i = 0; last < 0 && i < columns; ++i) total += g[i] * x[i];
+        }
+      }
+      for (int lane = 0; lane < kLanes<T>; ++lane) total += body[lane] + (last + lane >= whole ? tail[lane] : T{});
+      sums[item] += total;
+    }
   }
 
   const Convolution conv_;
+  const T* grad_;
+  const T* in_;
   const std::int64_t channels_;  ///< Of one group, as are the filters.
   const std::int64_t filters_;
-  const std::int64_t taps_;
-  const std::int64_t in_plane_;
-  const std::int64_t out_plane_;
-  const std::int64_t tile_rows_;
-  const std::int64_t tiles_per_group_;
-  const std::int64_t tile_elements_;
+  const std::int64_t area_;
+  const std::int64_t leading_;
+  const WindowLayout layout_;
 };
 
 }  // namespace
 
 void CpuBackend::convolve(const Convolve& job) {
-  if (onednn::convolve(job)) return;
-  if (job.conv.channels_last) return convolve_through_planar(*this, scratch_allocator(), 0, job);
-  with_floating_type(job.conv.dtype, [&]<class T>(T) {
-    const Unfolding<T> unfolding(job.conv);
+  const Convolution& conv = job.conv;
+  if (conv.channels_last) {
+    if (!onednn::convolve(job)) convolve_through_planar(*this, scratch_allocator(), 0, job);
+    return;
+  }
+  with_floating_type(conv.dtype, [&]<class T>(T) {
     T* image = as<T>(job.image);
     T* weight = as<T>(job.weight);
     T* features = as<T>(job.features);
     switch (job.result) {
-      case Convolve::kFeatures: return unfolding.forward(image, weight, as<T>(job.bias), features);
-      case Convolve::kImage: return unfolding.backward_input(features, weight, image);
-      case Convolve::kWeight: return unfolding.backward_weight(features, image, weight);
+      case Convolve::kFeatures:
+        return correlate(conv, image, weight, as<T>(job.bias), features,
+                         {conv.rows.output * conv.columns.output, conv.columns.output, 1});
+      case Convolve::kImage: return image_gradient(conv, features, weight, image);
+      case Convolve::kWeight: return WeightGradient<T>(conv, features, image).run(weight);
     }
   });
 }

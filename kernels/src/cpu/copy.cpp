@@ -1,6 +1,7 @@
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
+#include "kernels/src/cpu/transpose.hpp"
 
 namespace tare::detail {
 namespace {
@@ -10,7 +11,9 @@ void copy_run(To* to, std::int64_t to_stride, const From* from, std::int64_t fro
   if (to_stride == 1 && from_stride == 1) {
     for (std::int64_t i = 0; i < length; ++i) to[i] = convert<To>(from[i]);
   } else if (to_stride == 1 && from_stride == 0) {
-    std::fill_n(to, length, convert<To>(*from));
+    const To value = convert<To>(*from);
+    for (std::int64_t i = 0; length <= 4 && i < 4; ++i) to[std::min(i, length - 1)] = value;
+    if (length > 4) std::fill_n(to, length, value);
   } else {
     for (std::int64_t i = 0; i < length; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
   }
@@ -19,6 +22,33 @@ void copy_run(To* to, std::int64_t to_stride, const From* from, std::int64_t fro
 template <class Body>
 void with_types(Dtype to, Dtype from, const Body& body) {
   with_type(to, [&](auto to_zero) { with_type(from, [&](auto from_zero) { body(to_zero, from_zero); }); });
+}
+
+/// Whether it is a batch of matrices, each visited across the way that it lies.
+bool is_transposed(const Strided& matrices) {
+  const Axes& axes = matrices.axes;
+  return axes.size() > 1 && axes.back().stride > 1 && axes.back().size >= 8 && axes[axes.size() - 2].stride == 1 &&
+         axes[axes.size() - 2].size >= 8;
+}
+
+template <class T>
+void copy_transposed(std::int64_t count, const Strided& matrices, T* plain, bool to_plain) {
+  constexpr std::int64_t kRows = 32;
+  const Axis across = matrices.axes.back();
+  const std::int64_t rows = matrices.axes[matrices.axes.size() - 2].size;
+  const std::int64_t strips = divide_up(rows, kRows);
+  parallel_for(count / across.size / rows * strips, kRows * across.size, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t strip = begin; strip < end;) {
+      const std::int64_t row = strip % strips * kRows;
+      const std::int64_t taken = std::min({end - strip, strips - strip % strips, std::int64_t{4}});
+      const std::int64_t height = std::min(taken * kRows, rows - row);
+      const std::int64_t position = (strip / strips * rows + row) * across.size;
+      T* const strided = as<T>(matrices.data) + offset_at(matrices.axes, position);
+      to_plain ? transpose(strided, across.stride, plain + position, across.size, across.size, height)
+               : transpose(plain + position, across.size, strided, across.stride, height, across.size);
+      strip += taken;
+    }
+  });
 }
 
 }  // namespace
@@ -44,6 +74,13 @@ void write_elements(const Strided& out, std::int64_t begin, std::int64_t count, 
 }
 
 void CpuBackend::copy(std::int64_t count, const Strided& out, const Strided& in) {
+  const bool to_plain = out.is_contiguous() && is_transposed(in);
+  if ((to_plain || (in.is_contiguous() && is_transposed(out))) && in.dtype == out.dtype &&
+      is_floating_point(in.dtype)) {
+    return with_floating_type(in.dtype, [&]<class T>(T) {
+      copy_transposed(count, to_plain ? in : out, as<T>(to_plain ? out.data : in.data), to_plain);
+    });
+  }
   parallel_for(count, 1, [&](std::int64_t begin, std::int64_t end) {
     if (out.is_contiguous()) {
       return read_elements(in.data, in.dtype, in.axes, begin, end - begin, advance(out.data, out.dtype, begin),

@@ -14,6 +14,7 @@ class CpuBackend final : public Backend {
   void gather(const Indexing& indexing) override;
   void scatter_add(const Indexing& indexing) override;
   void matmul(const Matmul& product) override;
+  bool adds_bias() const override { return true; }
   void convolve(const Convolve& job) override;
   void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) override;
   void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) override;
@@ -23,6 +24,9 @@ class CpuBackend final : public Backend {
   void softmax_backward(const Rows& rows, bool log, const void* grad, const void* result, void* out) override;
   void layer_norm(const LayerNorm& norm, double eps, void* out) override;
   void layer_norm_backward(const LayerNorm& norm, const void* grad, void* grad_in, void* grad_weight) override;
+  bool batch_norm(const BatchNormalize& norm, void* out) override;
+  bool batch_norm_backward(const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
+                           void* grad_bias) override;
   void update(const SgdUpdate& update, const UpdateBuffers& buffers) override;
   void update(const AdamUpdate& update, const UpdateBuffers& buffers) override;
 };

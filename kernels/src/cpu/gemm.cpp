@@ -1,44 +1,195 @@
+// A block of b is packed into panels one tile wide, and stays in the second-level cache while a's rows pass over it.
 #include "kernels/src/cpu/gemm.hpp"
+
+#include <functional>
+#include <utility>
 
 #include <Eigen/Core>
 
-#include "kernels/src/cpu/onednn.hpp"
+#include "kernels/src/cpu/parallel.hpp"
+#include "kernels/src/cpu/tile.hpp"
+#include "kernels/src/cpu/transpose.hpp"
+#include "kernels/src/dispatch.hpp"
 
 namespace tare::detail {
 namespace {
 
-template <class T, int Order>
-using MatrixMap = Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Order>, 0, Eigen::OuterStride<>>;
+constexpr std::int64_t kBlockDepth = 384;
+constexpr std::int64_t kBlockBytes = 256 << 10;
+/// Of a transposed a, this many rows are turned together, so that each of its cache lines is fetched once.
+constexpr std::int64_t kBandRows = 48;
+constexpr std::int64_t kBandLeading = kBlockDepth + 16;
+
+template <class T>
+class BlockProduct {
+ public:
+  static constexpr std::int64_t kPanel = kTileWidth * kLanes<T>;
+
+  explicit BlockProduct(const Gemm<T>& gemm)
+      : gemm_(gemm),
+        depth_(divide_up(gemm.k, divide_up(gemm.k, kBlockDepth))),
+        width_(std::min(divide_up(gemm.n, kPanel), kBlockBytes / (depth_ * kPanel * std::int64_t{sizeof(T)})) * kPanel),
+        copies_a_(gemm.a.transposed && gemm.a.leading > 64),
+        packed_(depth_ * width_ + (copies_a_ ? kBandRows * kBandLeading : 0)) {
+    const std::int64_t step = gemm.a.transposed && !copies_a_ ? gemm.a.leading : 1;
+    for (std::int64_t k = 0; k < depth_; ++k) offsets_[k] = k * step;
+  }
+
+  void run() const {
+    for (std::int64_t column = 0; column < gemm_.n; column += width_) {
+      for (std::int64_t k = 0; k < gemm_.k; k += depth_) {
+        multiply_block(column, std::min(width_, gemm_.n - column), k, std::min(depth_, gemm_.k - k));
+      }
+    }
+  }
+
+ private:
+  void multiply_block(std::int64_t column, std::int64_t columns, std::int64_t k, std::int64_t depth) const {
+    Tiles<T> tiles{depth,
+                   offsets_.data(),
+                   {},
+                   packed_.data(),
+                   kPanel,
+                   depth * kPanel,
+                   nullptr,
+                   gemm_.out_leading,
+                   gemm_.accumulate || k > 0,
+                   k == 0 && gemm_.bias != nullptr ? gemm_.bias + column : nullptr};
+    const GemmOperand<T> b{gemm_.b.at(k, column), gemm_.b.leading, gemm_.b.transposed};
+    // Short rows lie close enough together as they are.
+    if (!b.transposed && columns % kLanes<T> == 0 && b.leading * sizeof(T) <= (gemm_.m <= 2 * kTileRows ? 1000 : 256)) {
+      tiles.b = b.data;
+      tiles.b_leading = b.leading;
+      tiles.b_next = kPanel;
+    } else {
+      pack_panels(b, depth, columns, packed_.data(), depth);
+    }
+    T* const band = packed_.data() + depth_ * width_;
+    for (std::int64_t top = 0; top < gemm_.m; top += kBandRows) {
+      const std::int64_t height = std::min(kBandRows, gemm_.m - top);
+      if (copies_a_) transpose(gemm_.a.at(top, k), gemm_.a.leading, band, kBandLeading, depth, height);
+      for_each_tile_of_rows(0, height, [&](std::int64_t first, int rows) {
+        for (int i = 0; i < rows; ++i)
+          tiles.a[i] = copies_a_ ? band + (first + i) * kBandLeading : gemm_.a.at(top + first + i, k);
+        tiles.out = gemm_.out + (top + first) * gemm_.out_leading + column;
+        multiply_rows(rows, columns, tiles);
+      });
+    }
+  }
+
+  /// A last panel that ends within a packet goes through a buffer.
+  static void multiply_rows(int rows, std::int64_t columns, Tiles<T> tiles) {
+    if (columns % kLanes<T> == 0) return multiply_tiles<Lookup::A>(rows, columns / kLanes<T>, tiles);
+    const std::int64_t whole = columns / kPanel;
+    const std::int64_t rest = columns % kPanel;
+    if (whole > 0) multiply_tiles<Lookup::A>(rows, whole * kTileWidth, tiles);
+    alignas(64) std::array<T, kTileRows * kPanel> buffer;
+    T* const out = std::exchange(tiles.out, buffer.data()) + whole * kPanel;
+    const std::int64_t leading = std::exchange(tiles.out_leading, kPanel);
+    if (const T* bias = std::exchange(tiles.bias, nullptr)) {
+      for (int i = 0; i < rows; ++i) std::copy_n(bias + whole * kPanel, rest, out + i * leading);
+      tiles.accumulate = true;
+    }
+    for (int i = 0; tiles.accumulate && i < rows; ++i) {
+      std::fill_n(&buffer[i * kPanel], kPanel, T{});
+      map_row(rest, std::identity(), &buffer[i * kPanel], out + i * leading);
+    }
+    tiles.b += whole * tiles.b_next;
+    multiply_tiles<Lookup::A>(rows, divide_up(rest, kLanes<T>), tiles);
+    for (int i = 0; i < rows; ++i) map_row(rest, std::identity(), out + i * leading, &buffer[i * kPanel]);
+  }
+
+  const Gemm<T>& gemm_;
+  std::int64_t depth_;
+  std::int64_t width_;
+  bool copies_a_;
+  Scratch<T> packed_;
+  std::array<std::int64_t, kBlockDepth> offsets_;
+};
 
 template <class T, class Body>
 void with_matrix(const GemmOperand<T>& operand, std::int64_t rows, std::int64_t columns, const Body& body) {
-  T* data = const_cast<T*>(operand.data);
-  if (operand.transposed) return body(MatrixMap<T, Eigen::ColMajor>(data, rows, columns, operand.leading));
-  body(MatrixMap<T, Eigen::RowMajor>(data, rows, columns, operand.leading));
+  using Eigen::Dynamic;
+  if (operand.transposed) {
+    return body(Eigen::Map<const Eigen::Matrix<T, Dynamic, Dynamic, Eigen::ColMajor>, 0, Eigen::OuterStride<>>(
+        operand.data, rows, columns, operand.leading));
+  }
+  body(Eigen::Map<const Eigen::Matrix<T, Dynamic, Dynamic, Eigen::RowMajor>, 0, Eigen::OuterStride<>>(
+      operand.data, rows, columns, operand.leading));
+}
+
+/// A matrix times one column, which is bound by memory.
+template <class T>
+void multiply_vector(const Gemm<T>& gemm) {
+  using Vector = Eigen::Matrix<T, Eigen::Dynamic, 1>;
+  const std::int64_t step = gemm.b.transposed ? 1 : gemm.b.leading;
+  const Scratch<T> copy(step == 1 ? 0 : gemm.k);
+  for (std::int64_t k = 0; step != 1 && k < gemm.k; ++k) copy.data()[k] = gemm.b.data[k * step];
+  const Eigen::Map<const Vector> vector(step == 1 ? gemm.b.data : copy.data(), gemm.k);
+  Eigen::Map<Vector> out(gemm.out, gemm.m);
+  if (!gemm.accumulate) out.setZero();
+  if (gemm.m == 1 && (!gemm.a.transposed || gemm.a.leading == 1)) {
+    out[0] += Eigen::Map<const Vector>(gemm.a.data, gemm.k).dot(vector);
+    return;
+  }
+  const bool is_one_column = gemm.k == 1 && gemm.a.leading == 1;
+  with_matrix(is_one_column ? GemmOperand<T>{gemm.a.data, gemm.m, true} : gemm.a, gemm.m, gemm.k,
+              [&](const auto& a) { out.noalias() += a * vector; });
 }
 
 template <class T>
-void multiply_with_eigen(const Gemm<T>& gemm) {
-  MatrixMap<T, Eigen::RowMajor> out(gemm.out, gemm.m, gemm.n, gemm.out_leading);
-  if (!gemm.accumulate) out.setZero();
-  with_matrix(gemm.a, gemm.m, gemm.k, [&](const auto& a) {
-    with_matrix(gemm.b, gemm.k, gemm.n, [&](const auto& b) {
-      if constexpr (std::is_integral_v<T>) {
-        out += a.lazyProduct(b);
-      } else {
-        out.noalias() += a * b;
-      }
-    });
-  });
+GemmOperand<T> flipped(const GemmOperand<T>& operand) {
+  return {operand.data, operand.leading, !operand.transposed};
+}
+
+template <class T>
+void multiply_floats(Gemm<T> gemm) {
+  if (gemm.m > 1 && (gemm.n > 1 || gemm.out_leading > 1)) return BlockProduct<T>(gemm).run();
+  for (std::int64_t i = 0; gemm.bias != nullptr && i < gemm.m; ++i) std::copy_n(gemm.bias, gemm.n, gemm.out + i);
+  gemm.accumulate = gemm.accumulate || gemm.bias != nullptr;
+  if (gemm.n == 1) return multiply_vector(gemm);
+  multiply_vector<T>({gemm.n, 1, gemm.k, flipped(gemm.b), flipped(gemm.a), gemm.out, 1, gemm.accumulate});
 }
 
 }  // namespace
 
-void multiply(const Gemm<float>& gemm) {
-  if (!onednn::multiply(gemm)) multiply_with_eigen(gemm);
+template <class T>
+void pack_panels(const GemmOperand<T>& b, std::int64_t depth, std::int64_t columns, T* panels,
+                 std::int64_t panel_depth) {
+  constexpr std::int64_t kPanel = kTileWidth * kLanes<T>;
+  const std::int64_t whole = columns / kPanel * kPanel;
+  for (std::int64_t k = 0; whole < columns && k < depth; ++k)
+    std::fill_n(panels + whole * panel_depth + k * kPanel, kPanel, T{});
+  for (std::int64_t column = 0; b.transposed && column < columns; column += kPanel) {
+    transpose(b.at(0, column), b.leading, panels + column * panel_depth, kPanel, std::min(kPanel, columns - column),
+              depth);
+  }
+  // A few rows at a time, so that both sides move in long stretches.
+  for (std::int64_t top = 0; !b.transposed && top < depth; top += 8) {
+    for (std::int64_t column = 0; column < columns; column += kPanel) {
+      for (std::int64_t k = top; k < std::min(depth, top + 8); ++k) {
+        T* const to = panels + column * panel_depth + k * kPanel;
+        column < whole ? map_row(kPanel, std::identity(), to, b.at(k, column))
+                       : map_row(columns - whole, std::identity(), to, b.at(k, column));
+      }
+    }
+  }
 }
 
-void multiply(const Gemm<double>& gemm) { multiply_with_eigen(gemm); }
-void multiply(const Gemm<std::int64_t>& gemm) { multiply_with_eigen(gemm); }
+template void pack_panels(const GemmOperand<float>&, std::int64_t, std::int64_t, float*, std::int64_t);
+template void pack_panels(const GemmOperand<double>&, std::int64_t, std::int64_t, double*, std::int64_t);
+
+void multiply(const Gemm<float>& gemm) { multiply_floats(gemm); }
+void multiply(const Gemm<double>& gemm) { multiply_floats(gemm); }
+
+void multiply(const Gemm<std::int64_t>& gemm) {
+  for (std::int64_t i = 0; i < gemm.m; ++i) {
+    std::int64_t* const out = gemm.out + i * gemm.out_leading;
+    if (!gemm.accumulate) std::fill_n(out, gemm.n, 0);
+    for (std::int64_t k = 0; k < gemm.k; ++k) {
+      for (std::int64_t j = 0; j < gemm.n; ++j) out[j] += *gemm.a.at(i, k) * *gemm.b.at(k, j);
+    }
+  }
+}
 
 }  // namespace tare::detail

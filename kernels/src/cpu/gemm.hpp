@@ -27,7 +27,16 @@ struct Gemm {
   T* out;
   std::int64_t out_leading;
   bool accumulate;
+  const T* bias = nullptr;  ///< In place of accumulating: a row to add to each. Not for integers.
 };
+
+/// A core does about this many multiply-adds in the time of one simple operation on memory.
+inline constexpr std::int64_t kProductsPerOperation = 8;
+
+/// Copies [depth, columns] of b into panels that are one tile wide and `panel_depth` long. Zeros fill up the last.
+template <class T>
+void pack_panels(const GemmOperand<T>& b, std::int64_t depth, std::int64_t columns, T* panels,
+                 std::int64_t panel_depth);
 
 /// On the calling thread.
 void multiply(const Gemm<float>& gemm);

@@ -8,13 +8,6 @@
 namespace tare::detail {
 namespace {
 
-void list_offsets(const Axes& axes, std::int64_t first, std::int64_t count, std::int64_t* offsets) {
-  const std::int64_t stride = axes.back().stride;
-  for_each_run(axes, first, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
-    for (std::int64_t i = 0; i < length; ++i) offsets[done + i] = offset + i * stride;
-  });
-}
-
 /// Calls `pair(dense element, indexed element)` for positions [begin, end).
 template <class T, class Pair>
 void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, const Pair& pair) {
@@ -26,19 +19,25 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
   const std::int64_t width = job.width;
   for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
     const auto* index = static_cast<const std::int64_t*>(view_block(job.index, first, count, kInt64, buffer));
+    // The sign bit is set if any is out of range.
+    std::uint64_t faults = 0;
+    for (std::int64_t i = 0; i < count; ++i) faults |= index[i] | (job.limit - 1 - index[i]);
+    for (std::int64_t i = 0; faults >> 63 != 0 && i < count; ++i) {
+      if (index[i] < 0 || index[i] >= job.limit) fail_index(index[i], job.limit);
+    }
+    if (width == 1 && job.dense.is_contiguous()) {
+      return for_each_run(job.indexed.axes, first, count,
+                          [=, step = job.indexed.axes.back().stride, stride = job.stride](
+                              std::int64_t done, std::int64_t offset, std::int64_t length) {
+                            for (std::int64_t i = 0; i < length; ++i)
+                              pair(dense[first + done + i], indexed[offset + i * step + index[done + i] * stride]);
+                          });
+    }
     list_offsets(job.dense.axes, first, count, dense_offsets.data());
     list_offsets(job.indexed.axes, first, count, indexed_offsets.data());
     for (std::int64_t i = 0; i < count; ++i) {
-      if (index[i] < 0 || index[i] >= job.limit) fail_index(index[i], job.limit);
-      indexed_offsets[i] += index[i] * job.stride;
-    }
-    if (width == 1) {
-      for (std::int64_t i = 0; i < count; ++i) pair(dense[dense_offsets[i]], indexed[indexed_offsets[i]]);
-      return;
-    }
-    for (std::int64_t i = 0; i < count; ++i) {
       T* dense_row = dense + dense_offsets[i];
-      T* indexed_row = indexed + indexed_offsets[i];
+      T* indexed_row = indexed + indexed_offsets[i] + index[i] * job.stride;
       for (std::int64_t j = 0; j < width; ++j) pair(dense_row[j], indexed_row[j]);
     }
   });

@@ -9,16 +9,26 @@
 namespace tare::detail {
 namespace {
 
-using Loop = void (*)(std::int64_t count, void* out, const void* const* in);
+/// A stretch of an operand. With a mask of 0 it is one packet, which stands for all.
+struct Input {
+  const void* data;
+  std::int64_t mask;
+};
+using Loop = void (*)(std::int64_t count, void* out, const Input* in);
 
 template <class F, class T, std::size_t... I>
-void loop(std::int64_t count, void* out, const void* const* in) {
+[[gnu::flatten]] void loop(std::int64_t count, void* out, const Input* in) {
+  const std::array operands = {as<T>(in[I].data)...};
   if constexpr (std::is_floating_point_v<T> && !kFunctor<F>.predicate) {
-    const auto call = [](auto... packets) { return F::call(packets...); };
-    map_packets(count, call, static_cast<T*>(out), static_cast<const T*>(in[I])...);
+    const std::array masks = {in[I].mask...};
+    std::int64_t i = 0;
+    for (; i + kLanes<T> <= count; i += kLanes<T>)
+      store_packet(as<T>(out) + i, F::call(load_packet(operands[I] + (i & masks[I]))...));
+    // The tail goes through a packet too, so that a result does not depend on its position.
+    if (i < count)
+      store_lanes(as<T>(out) + i, count - i, F::call(load_lanes(operands[I] + (i & masks[I]), count - i)...));
   } else {
     auto* results = static_cast<std::conditional_t<kFunctor<F>.predicate, bool, T>*>(out);
-    const std::array operands = {static_cast<const T*>(in[I])...};
 #pragma omp simd
     for (std::int64_t i = 0; i < count; ++i) results[i] = F::call(operands[I][i]...);
   }
@@ -43,27 +53,119 @@ constexpr auto loop_table(TypeList<F...> /*functors*/) {
 /// By functor, then by dtype.
 constexpr auto kLoops = loop_table(fn::All{});
 
+/// Finds where the row of a position starts, with no division if it is the row after the last.
+struct RowCursor {
+  std::int64_t offset_of_row(const Axes& axes, std::int64_t position) {
+    if (position < end) return offset;
+    const std::int64_t length = axes.back().size;
+    const Axis rows = axes.size() > 1 ? axes[axes.size() - 2] : Axis{1, 0};
+    if (position == end && rows_left-- > 0) {
+      end += length;
+      return offset += rows.stride;
+    }
+    end = (position / length + 1) * length;
+    rows_left = rows.size - 1 - position / length % rows.size;
+    return offset = offset_at(axes, end - length);
+  }
+
+  std::int64_t end = 0;
+  std::int64_t rows_left = 0;
+  std::int64_t offset = 0;
+};
+
+/// Cuts a map with broadcast operands into blocks that spare it most copying: long rows go one at a time, and short
+/// ones in a whole number, so that a row that repeats is written out only once.
+class BlockedMap {
+ public:
+  BlockedMap(const Map& map, Dtype dtype, Loop loop)
+      : map_(map),
+        dtype_(dtype),
+        loop_(loop),
+        in_packets_(is_floating_point(dtype) && !map.functor.predicate),
+        row_(map.count) {
+    for (int i = 0; i < map.functor.arity; ++i) row_ = std::min(row_, map.in[i].axes.back().size);
+    if (row_ < kLongRow) block_ = kBlock / row_ * row_;
+  }
+
+  std::int64_t unit() const { return row_ < kLongRow ? row_ : 64; }
+
+  void run(std::int64_t begin, std::int64_t end) const {
+    const Dtype result_dtype = map_.functor.predicate ? kBool : dtype_;
+    const bool writes_directly = map_.out.is_contiguous() && map_.out.dtype == result_dtype;
+    std::array<BlockBuffer, kMaxArity + 1> buffers;
+    std::array<Input, kMaxArity> in{};
+    std::array<RowCursor, kMaxArity> cursors{};
+    std::int64_t row_end = row_ < kLongRow ? end : (begin / row_ + 1) * row_;
+    for (std::int64_t first = begin, count = 0; first < end; first += count) {
+      if (first == row_end) row_end += row_;
+      count = std::min({block_, end - first, row_end - first});
+      for (int i = 0; i < map_.functor.arity; ++i) {
+        const Strided& operand = map_.in[i];
+        const Axis inner = operand.axes.back();
+        if (first != begin && repeats(operand)) continue;
+        if (operand.is_contiguous() && operand.dtype == dtype_) {
+          in[i] = {advance(operand.data, dtype_, first), -1};
+        } else if (in_packets_ && inner.stride == 0 && (row_ >= kLongRow || operand.is_constant())) {
+          in[i] = {
+              spread(advance(operand.data, operand.dtype, cursors[i].offset_of_row(operand.axes, first)), operand.dtype, buffers[i]),
+              0};
+        } else {
+          in[i] = {view_block(operand, first, operand.is_constant() ? std::min(block_, end - first) : count, dtype_,
+                              buffers[i]),
+                   -1};
+        }
+      }
+      loop_(count, writes_directly ? advance(map_.out.data, result_dtype, first) : buffers.back().bytes, in.data());
+      if (!writes_directly) write_elements(map_.out, first, count, buffers.back().bytes, result_dtype);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kLongRow = 192;
+
+  /// Whether every block of it is the same.
+  bool repeats(const Strided& operand) const {
+    return operand.is_constant() ||
+           (row_ < kLongRow && operand.axes.size() == 2 && operand.axes[0].stride == 0 && operand.axes[1].size == row_);
+  }
+
+  const void* spread(const void* number, Dtype stored, BlockBuffer& buffer) const {
+    with_floating_type(dtype_, [&]<class T>(T) {
+      if (stored == dtype_) return store_packet(as<T>(buffer.bytes), *as<T>(number) - Packet<T>{});
+      with_type(stored, [&]<class From>(From) {
+        store_packet(as<T>(buffer.bytes), static_cast<T>(*as<From>(number)) - Packet<T>{});
+      });
+    });
+    return buffer.bytes;
+  }
+
+  const Map& map_;
+  Dtype dtype_;
+  Loop loop_;
+  bool in_packets_;
+  std::int64_t row_;  ///< The shortest innermost axis, which divides the others.
+  std::int64_t block_ = kBlock;
+};
+
 }  // namespace
 
 void CpuBackend::map(const Map& map) {
   const Dtype dtype = map.dtype == kBool ? kUInt8 : map.dtype;
-  const Dtype result_dtype = map.functor.predicate ? kBool : dtype;
   const Loop loop = kLoops[map.functor.id][static_cast<std::size_t>(dtype)];
-  const bool writes_directly = map.out.is_contiguous() && map.out.dtype == result_dtype;
-  const std::int64_t cost = map.functor.domain == Domain::Floating ? 4 : 1;
+  bool is_plain =
+      map.count < kBlock && map.out.is_contiguous() && map.out.dtype == (map.functor.predicate ? kBool : dtype);
+  std::array<Input, kMaxArity> in;
+  for (int i = 0; i < map.functor.arity; ++i) {
+    is_plain = is_plain && map.in[i].is_contiguous() && map.in[i].dtype == dtype;
+    in[i] = {map.in[i].data, -1};
+  }
+  if (is_plain) return loop(map.count, map.out.data, in.data());
 
-  parallel_for(map.count, cost, [&](std::int64_t begin, std::int64_t end) {
-    std::array<BlockBuffer, kMaxArity + 1> buffers;
-    std::array<const void*, kMaxArity> in{};
-    for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
-      for (int i = 0; i < map.functor.arity; ++i) {
-        if (first == begin || !map.in[i].is_constant()) in[i] = view_block(map.in[i], first, count, dtype, buffers[i]);
-      }
-      if (writes_directly) return loop(count, advance(map.out.data, result_dtype, first), in.data());
-      loop(count, buffers.back().bytes, in.data());
-      write_elements(map.out, first, count, buffers.back().bytes, result_dtype);
-    });
-  });
+  const BlockedMap blocked(map, dtype, loop);
+  const std::int64_t unit = blocked.unit();
+  parallel_for(
+      divide_up(map.count, unit), unit * (map.functor.domain == Domain::Floating ? 4 : 1),
+      [&](std::int64_t begin, std::int64_t end) { blocked.run(begin * unit, std::min(end * unit, map.count)); });
 }
 
 }  // namespace tare::detail

@@ -5,32 +5,31 @@
 namespace tare::detail {
 namespace {
 
-/// A core does about this many multiply-adds in the time of one simple operation on memory.
-constexpr std::int64_t kProductsPerOperation = 8;
-
 template <class T>
 Gemm<T> gemm_at(const Matmul& job, std::int64_t i) {
   const auto operand = [i](const Matrix& matrix) {
     return GemmOperand<T>{static_cast<const T*>(matrix.data) + i * matrix.batch_stride, matrix.leading,
                           matrix.transposed};
   };
-  return {job.m, job.n,         job.k, operand(job.a), operand(job.b), static_cast<T*>(job.out) + i * job.m * job.n,
-          job.n, job.accumulate};
+  return {job.m,          job.n,          job.k,
+          operand(job.a), operand(job.b), static_cast<T*>(job.out) + i * job.m * job.n,
+          job.n,          job.accumulate, as<T>(job.bias)};
 }
 
 /// Each thread takes a band of the result, across its longer side.
 template <class T>
 void multiply_in_bands(const Gemm<T>& whole) {
   constexpr std::int64_t kUnit = 16;
-  const bool by_rows = whole.m >= whole.n;
+  const bool by_rows = whole.m > whole.n;
   const std::int64_t side = by_rows ? whole.m : whole.n;
-  const std::int64_t cost = kUnit * (by_rows ? whole.n : whole.m) * whole.k / kProductsPerOperation;
+  const std::int64_t cost = kUnit * divide_up(by_rows ? whole.n : whole.m, kProductsPerOperation) * whole.k / 2;
   parallel_for(divide_up(side, kUnit), cost, [&](std::int64_t begin, std::int64_t end) {
     const std::int64_t first = begin * kUnit;
     Gemm<T> band = whole;
     (by_rows ? band.m : band.n) = std::min(end * kUnit, side) - first;
     if (by_rows) band.a.data = whole.a.at(first, 0);
     if (!by_rows) band.b.data = whole.b.at(0, first);
+    if (!by_rows && band.bias != nullptr) band.bias += first;
     band.out += by_rows ? first * whole.out_leading : first;
     multiply(band);
   });

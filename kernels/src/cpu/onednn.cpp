@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <list>
 #include <optional>
 #include <unordered_map>
@@ -11,6 +12,7 @@
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "kernels/src/cpu/gemm.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 
 namespace tare::detail::onednn {
@@ -20,10 +22,10 @@ using Layout = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 
 /// oneDNN takes its thread count from OpenMP's setting, which belongs to the user's program.
-class ThreadCountScope {
+class OneThreadScope {
  public:
-  explicit ThreadCountScope(int count) { omp_set_num_threads(count); }
-  ~ThreadCountScope() { omp_set_num_threads(previous_); }
+  OneThreadScope() { omp_set_num_threads(1); }
+  ~OneThreadScope() { omp_set_num_threads(previous_); }
 
  private:
   int previous_ = omp_get_max_threads();
@@ -74,7 +76,6 @@ struct Plan {
 
   Convolution key;
   Pass kind;
-  int threads = get_num_threads();
   dnnl::stream stream{engine()};
   dnnl::primitive primitive;
   std::vector<Argument> arguments;
@@ -90,32 +91,28 @@ Plan::Plan(const Convolution& conv, Pass pass) : key(conv), kind(pass) {
                    conv.columns.kernel};
   if (conv.groups > 1) weight_dims.insert(weight_dims.begin(), conv.groups);
 
-  const Tag image_tag = conv.channels_last ? Tag::acdb : Tag::abcd;
-  const Tag grouped_tag = conv.channels_last ? Tag::abdec : Tag::abcde;
-  const Layout in = layout(in_dims, image_tag);
-  const Layout out = layout(out_dims, image_tag);
-  const Layout weight = layout(weight_dims, conv.groups > 1 ? grouped_tag : image_tag);
+  const Layout in = layout(in_dims, Tag::acdb);
+  const Layout out = layout(out_dims, Tag::acdb);
+  const Layout weight = layout(weight_dims, conv.groups > 1 ? Tag::abdec : Tag::acdb);
   const Layout bias = pass == Pass::ForwardWithBias ? layout({conv.out_channels}, Tag::x) : Layout();
-  const Layout any_in = layout(in_dims, Tag::any);
-  const Layout any_out = layout(out_dims, Tag::any);
   const Layout any_weight = layout(weight_dims, Tag::any);
   const Dims stride = both(&Window::stride);
   const Dims padding = both(&Window::padding);
   const Dims gaps{conv.rows.dilation - 1, conv.columns.dilation - 1};
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
-  const auto forward = describe<dnnl::convolution_forward>(0, dnnl::prop_kind::forward_training, kDirect, any_in,
-                                                           any_weight, bias, any_out, stride, gaps, padding, padding);
+  const auto forward = describe<dnnl::convolution_forward>(0, dnnl::prop_kind::forward_training, kDirect, in,
+                                                           any_weight, bias, out, stride, gaps, padding, padding);
   if (pass == Pass::BackwardInput) {
-    const auto backward = describe<dnnl::convolution_backward_data>(forward, kDirect, any_in, any_weight, any_out,
-                                                                    stride, gaps, padding, padding);
+    const auto backward = describe<dnnl::convolution_backward_data>(forward, kDirect, in, any_weight, out, stride, gaps,
+                                                                    padding, padding);
     primitive = dnnl::convolution_backward_data(backward);
     arguments = {{DNNL_ARG_DIFF_DST, out, backward.diff_dst_desc(), false},
                  {DNNL_ARG_WEIGHTS, weight, backward.weights_desc(), false},
                  {DNNL_ARG_DIFF_SRC, in, backward.diff_src_desc(), true}};
   } else if (pass == Pass::BackwardWeight) {
-    const auto backward = describe<dnnl::convolution_backward_weights>(forward, kDirect, any_in, any_weight, any_out,
-                                                                       stride, gaps, padding, padding);
+    const auto backward = describe<dnnl::convolution_backward_weights>(forward, kDirect, in, any_weight, out, stride,
+                                                                       gaps, padding, padding);
     primitive = dnnl::convolution_backward_weights(backward);
     arguments = {{DNNL_ARG_DIFF_DST, out, backward.diff_dst_desc(), false},
                  {DNNL_ARG_SRC, in, backward.src_desc(), false},
@@ -150,14 +147,12 @@ void Plan::run(std::initializer_list<const void*> buffers) {
 }
 
 bool run(const Convolution& conv, Pass pass, std::initializer_list<const void*> buffers) {
-  if (conv.dtype != kFloat32) return false;
-  const ThreadCountScope threads(get_num_threads());
+  const OneThreadScope alone;
   // Most recent first. A primitive may only run on the thread that made it.
   constexpr std::size_t kMostPlans = 256;
   thread_local std::list<Plan> plans;
-  const auto found = std::find_if(plans.begin(), plans.end(), [&](const Plan& plan) {
-    return plan.kind == pass && plan.threads == get_num_threads() && plan.key == conv;
-  });
+  const auto found =
+      std::find_if(plans.begin(), plans.end(), [&](const Plan& plan) { return plan.kind == pass && plan.key == conv; });
   if (found != plans.end()) {
     plans.splice(plans.begin(), plans, found);
   } else {
@@ -174,21 +169,38 @@ bool run(const Convolution& conv, Pass pass, std::initializer_list<const void*> 
 
 }  // namespace
 
-bool multiply(const Gemm<float>& gemm) {
-  constexpr std::int64_t kSmallest = 4096;
-  if (gemm.m * gemm.n * gemm.k < kSmallest || gemm.m == 1 || gemm.n == 1) return false;
-  const ThreadCountScope threads(1);
-  return dnnl_sgemm(gemm.a.transposed ? 'T' : 'N', gemm.b.transposed ? 'T' : 'N', gemm.m, gemm.n, gemm.k, 1,
-                    gemm.a.data, gemm.a.leading, gemm.b.data, gemm.b.leading, gemm.accumulate ? 1 : 0, gemm.out,
-                    gemm.out_leading) == dnnl_success;
-}
-
 bool convolve(const Convolve& job) {
-  if (job.result == Convolve::kImage) return run(job.conv, Pass::BackwardInput, {job.features, job.weight, job.image});
-  if (job.result == Convolve::kWeight)
-    return run(job.conv, Pass::BackwardWeight, {job.features, job.image, job.weight});
-  return run(job.conv, job.bias == nullptr ? Pass::Forward : Pass::ForwardWithBias,
-             {job.image, job.weight, job.bias, job.features});
+  const Convolution& conv = job.conv;
+  const std::int64_t image_size = conv.in_channels * conv.rows.input * conv.columns.input;
+  const std::int64_t features_size = conv.out_channels * conv.rows.output * conv.columns.output;
+  const std::int64_t taps = conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
+  // Threads share out the batch. Where it is too small for that, or the windows so deep that rearranging the images
+  // costs little beside them, tare's own kernel is the faster.
+  if (conv.dtype != kFloat32 ||
+      (conv.groups == 1 && (conv.batch < get_num_threads() || (taps > 500 && conv.rows.output > 4))))
+    return false;
+
+  std::atomic<bool> done = true;
+  const auto convolve_share = [&](std::int64_t begin, std::int64_t end, float* weight) {
+    Convolution share = conv;
+    share.batch = end - begin;
+    const float* image = as<float>(job.image) + begin * image_size;
+    const float* features = as<float>(job.features) + begin * features_size;
+    const bool ran = job.result == Convolve::kImage ? run(share, Pass::BackwardInput, {features, weight, image})
+                     : job.result == Convolve::kWeight
+                         ? run(share, Pass::BackwardWeight, {features, image, weight})
+                         : run(share, job.bias == nullptr ? Pass::Forward : Pass::ForwardWithBias,
+                               {image, weight, job.bias, features});
+    if (!ran) done = false;
+  };
+  const std::int64_t cost = features_size * divide_up(taps, kProductsPerOperation);
+  if (job.result == Convolve::kWeight) {
+    parallel_accumulate(conv.batch, cost, as<float>(job.weight), conv.out_channels * taps, convolve_share);
+  } else {
+    parallel_for(conv.batch, cost,
+                 [&](std::int64_t begin, std::int64_t end) { convolve_share(begin, end, as<float>(job.weight)); });
+  }
+  return done;
 }
 
 }  // namespace tare::detail::onednn
@@ -197,7 +209,6 @@ bool convolve(const Convolve& job) {
 
 namespace tare::detail::onednn {
 
-bool multiply(const Gemm<float>& /*gemm*/) { return false; }
 bool convolve(const Convolve& /*job*/) { return false; }
 
 }  // namespace tare::detail::onednn

@@ -1,65 +1,16 @@
-// A SIMD register of floats or doubles, which the functors treat as one number. The compiler gives it arithmetic and
-// ?:, and Eigen its maths.
+// The maths of a SIMD register, from Eigen and the C library.
 #pragma once
 
-#include <cstring>
 #include <limits>
 #include <numbers>
 
 #include <Eigen/Core>
 #include <unsupported/Eigen/SpecialFunctions>
 
+#include "kernels/src/cpu/simd.hpp"
 #include "kernels/src/math.hpp"
 
 namespace tare::detail {
-
-inline constexpr int kPacketBytes = EIGEN_MAX_STATIC_ALIGN_BYTES > 16 ? EIGEN_MAX_STATIC_ALIGN_BYTES : 16;
-
-template <class T>
-struct PacketOf {
-  using Type [[gnu::vector_size(kPacketBytes)]] = T;
-};
-template <class T>
-using Packet = typename PacketOf<T>::Type;
-template <class T>
-inline constexpr int kLanes = kPacketBytes / sizeof(T);
-
-template <class T>
-Packet<T> load_packet(const T* from) {
-  Packet<T> packet;
-  std::memcpy(&packet, from, sizeof packet);
-  return packet;
-}
-
-template <class T>
-void store_packet(T* to, Packet<T> packet) {
-  std::memcpy(to, &packet, sizeof packet);
-}
-
-/// The first `count` lanes, and `padding` in the rest.
-template <class T>
-Packet<T> load_lanes(const T* from, std::int64_t count, T padding = 1) {
-  Packet<T> packet = Packet<T>{} + padding;
-  for (int lane = 0; lane < kLanes<T>; ++lane) {
-    if (lane < count) packet[lane] = from[lane];
-  }
-  return packet;
-}
-
-template <class T>
-void store_lanes(T* to, std::int64_t count, Packet<T> packet) {
-  for (int lane = 0; lane < kLanes<T>; ++lane) {
-    if (lane < count) to[lane] = packet[lane];
-  }
-}
-
-/// out[i] = op(in[i]...). The tail goes through a packet too, so a result does not depend on its position.
-template <class T, class Op, class... Inputs>
-[[gnu::flatten]] void map_packets(std::int64_t count, const Op& op, T* out, const Inputs*... in) {
-  std::int64_t i = 0;
-  for (; i + kLanes<T> <= count; i += kLanes<T>) store_packet(out + i, op(load_packet(in + i)...));
-  if (i < count) store_lanes(out + i, count - i, op(load_lanes(in + i, count - i)...));
-}
 
 /// Lane by lane with the standard library, which the compiler vectorises where there is an instruction.
 template <class T>
@@ -73,6 +24,8 @@ struct LaneMath {
   }
 
   static P constant(double value) { return static_cast<T>(value) - P{}; }
+  static P larger(P a, P b) { return larger_lanes(a, b); }
+  static P smaller(P a, P b) { return smaller_lanes(a, b); }
   static P abs(P x) { return each<Math<T>::abs>(x); }
   static P floor(P x) { return each<Math<T>::floor>(x); }
   static P ceil(P x) { return each<Math<T>::ceil>(x); }
@@ -93,12 +46,52 @@ struct LaneMath {
   }
 };
 
+template <class T>
+struct LibraryMath : LaneMath<T> {};
+
+// glibc has these for whole packets, under names that say for which registers.
+#if defined(__x86_64__) && defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235
+#if defined(__AVX512F__)
+#define TARE_FOR_float "_ZGVeN16"
+#define TARE_FOR_double "_ZGVeN8"
+#elif defined(__AVX2__)
+#define TARE_FOR_float "_ZGVdN8"
+#define TARE_FOR_double "_ZGVdN4"
+#elif defined(__AVX__)
+#define TARE_FOR_float "_ZGVcN8"
+#define TARE_FOR_double "_ZGVcN4"
+#else
+#define TARE_FOR_float "_ZGVbN4"
+#define TARE_FOR_double "_ZGVbN2"
+#endif
+// clang-format off
+#define TARE_LIBRARY_MATH(T, suffix)                                  \
+  template <>                                                         \
+  struct LibraryMath<T> : LaneMath<T> {                               \
+    static P exp(P x) asm(TARE_FOR_##T "v_exp" suffix);               \
+    static P expm1(P x) asm(TARE_FOR_##T "v_expm1" suffix);           \
+    static P log(P x) asm(TARE_FOR_##T "v_log" suffix);               \
+    static P log1p(P x) asm(TARE_FOR_##T "v_log1p" suffix);           \
+    static P sin(P x) asm(TARE_FOR_##T "v_sin" suffix);               \
+    static P cos(P x) asm(TARE_FOR_##T "v_cos" suffix);               \
+    static P tan(P x) asm(TARE_FOR_##T "v_tan" suffix);               \
+    static P tanh(P x) asm(TARE_FOR_##T "v_tanh" suffix);             \
+    static P erf(P x) asm(TARE_FOR_##T "v_erf" suffix);               \
+    static P pow(P x, P y) asm(TARE_FOR_##T "vv_pow" suffix);         \
+  };
+// clang-format on
+TARE_LIBRARY_MATH(float, "f")
+TARE_LIBRARY_MATH(double, "")
+#endif
+
 template <>
-struct Math<Packet<double>> : LaneMath<double> {};
+struct Math<Packet<double>> : LibraryMath<double> {
+  static Normal<P> normal(P x) { return normal_by_erf(x); }
+};
 
 /// Eigen's approximations, mended where they clamp their argument.
 template <>
-struct Math<Packet<float>> : LaneMath<float> {
+struct Math<Packet<float>> : LibraryMath<float> {
   using Lanes = Eigen::Array<float, kLanes<float>, 1>;
 
   template <class Function>
@@ -128,10 +121,18 @@ struct Math<Packet<float>> : LaneMath<float> {
     return x > 3.92F ? constant(1) : (x < -3.92F ? constant(-1) : (x == x ? result : x));
   }
 
+  /// By Abramowitz and Stegun's 7.1.26, within 1.5e-7, which shares its exponential with the density.
+  static Normal<P> normal(P x) {
+    const P bell = eigen(x * x > 160 ? constant(-80) : x * x * -0.5F, [](const Lanes& a) { return a.exp(); });
+    const P height = x * x > 160 ? P{} : bell;
+    const P t = 1 / (1 + abs(x) * constant(0.3275911 / std::numbers::sqrt2));
+    const P tail = ((((1.061405429F * t - 1.453152027F) * t + 1.421413741F) * t - 0.284496736F) * t + 0.254829592F) *
+                   t * 0.5F * height;
+    return {x > 0 ? 1 - tail : tail, height * constant(kPeakDensity)};
+  }
+
   // clang-format off
   static P log1p(P x) { return eigen(x, [](const Lanes& a) { return a.log1p(); }); }
-  static P sin(P x) { return eigen(x, [](const Lanes& a) { return a.sin(); }); }
-  static P cos(P x) { return eigen(x, [](const Lanes& a) { return a.cos(); }); }
   static P tanh(P x) { return eigen(x, [](const Lanes& a) { return a.tanh(); }); }
   // clang-format on
 };

@@ -4,6 +4,7 @@
 
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
+#include "kernels/src/cpu/simd.hpp"
 
 namespace tare::detail {
 namespace {
@@ -72,6 +73,26 @@ void max_pool_any(const Pooling& pool, Depth depth, const T* __restrict in, T* _
   });
 }
 
+/// With the channels last, a packet of them at a time. A pixel's number must fit in a T.
+template <class T>
+void max_pool_deep(const Pooling& pool, const T* in, T* out, std::int64_t* indices) {
+  const std::int64_t depth = pool.depth();
+  for_each_window(pool, kNothing, [=](std::int64_t plane, std::int64_t at, const Span& rows, const Span& columns) {
+    for (std::int64_t next = 0; next < depth; next += kLanes<T>) {
+      const std::int64_t c = std::min(next, depth - kLanes<T>);
+      Packet<T> best = -std::numeric_limits<T>::infinity() - Packet<T>{};
+      Packet<T> best_at = static_cast<T>(rows.begin * pool.columns.input + columns.begin) - Packet<T>{};
+      for_each_pixel(pool, rows, columns, [&](std::int64_t pixel) {
+        keep_larger(best, best_at, load_packet(in + plane + pixel * depth + c), static_cast<T>(pixel) - Packet<T>{});
+      });
+      store_packet(out + at + c, best);
+      for (int lane = 0; lane < kLanes<T>; ++lane) indices[at + c + lane] = static_cast<int>(best_at[lane]);
+    }
+  });
+}
+
+bool covers_all(const Window& window) { return window.kernel == 0 && window.output == 1; }
+
 bool halves(const Window& window) {
   return window.kernel == 2 && window.stride == 2 && window.padding == 0 && window.dilation == 1 &&
          2 * window.output <= window.input;
@@ -108,6 +129,8 @@ void CpuBackend::max_pool(const Pooling& pool, const void* in, void* out, std::i
         pool.in_pixels() <= std::numeric_limits<int>::max()) {
       return max_pool_halving(pool, as<T>(in), as<T>(out), indices);
     }
+    if (depth >= kLanes<T> && pool.in_pixels() < 1 << 22 && pool.rows.dilation * pool.columns.dilation == 1)
+      return max_pool_deep(pool, as<T>(in), as<T>(out), indices);
     max_pool_any(pool, depth, as<T>(in), as<T>(out), indices);
   });
 }
@@ -130,6 +153,21 @@ void CpuBackend::max_pool_backward(const Pooling& pool, const void* grad, const 
 }
 
 void CpuBackend::average_pool(const Pooling& pool, const void* in, void* out) {
+  if (covers_all(pool.rows) && covers_all(pool.columns)) {
+    const std::int64_t outputs = pool.batch * pool.channels;
+    Axes kept = {{pool.planes(), pool.in_pixels() * pool.depth()}};
+    if (pool.depth() > 1) kept.push_back({pool.depth(), 1});
+    return reduce({Reducer::Sum,
+                   pool.dtype,
+                   outputs,
+                   pool.in_pixels(),
+                   {const_cast<void*>(in), pool.dtype, false, kept},
+                   {{pool.in_pixels(), pool.depth()}},
+                   {out, pool.dtype, false, {{outputs, 1}}},
+                   nullptr,
+                   nullptr,
+                   static_cast<double>(pool.in_pixels())});
+  }
   with_type_and_depth(pool, [&]<class T>(T, auto depth) {
     for_each_window(pool, kNothing, [=](std::int64_t plane, std::int64_t at, const Span& rows, const Span& columns) {
       T* __restrict sums = as<T>(out) + at;

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
+#include "kernels/src/cpu/lanes.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
 
@@ -14,7 +15,8 @@ class Reduction {
   explicit Reduction(const Reduce& job) : job_(job) {}
 
   void run() const {
-    if (job_.length < kWays || (job_.outputs_lie_together() && job_.outputs >= 8)) {
+    const bool are_short = job_.length < kWays && !(kInPackets && has_packets(job_.reduced));
+    if (are_short || (job_.outputs_lie_together() && job_.outputs >= 8)) {
       parallel_parts(parts_for(job_.outputs / kWays, kWays * job_.length), job_.outputs,
                      [&](int, std::int64_t begin, std::int64_t end) { reduce_side_by_side(begin, end); });
     } else if (job_.outputs == 1 && job_.length > kWorkPerThread) {
@@ -28,6 +30,7 @@ class Reduction {
   using Total = typename R::Total;
   static constexpr Dtype kDtype = dtype_of<T>();
   static constexpr bool kLocates = !std::is_arithmetic_v<Total>;
+  static constexpr bool kInPackets = std::is_floating_point_v<Total>;
   /// Independent totals, so that the additions overlap and vectorise.
   static constexpr int kWays = 16;
 
@@ -35,10 +38,18 @@ class Reduction {
     return job_.centers == nullptr ? T{} : static_cast<const T*>(job_.centers)[output];
   }
 
+  /// Whether packets can be loaded from along these axes.
+  bool has_packets(const Axes& axes) const {
+    return job_.in.dtype == kDtype && axes.back().stride == 1 && axes.back().size >= kLanes<T>;
+  }
+
   /// Part of one output's elements.
   Total total_of(std::int64_t output, std::int64_t begin, std::int64_t end) const {
     void* data = advance(job_.in.data, job_.in.dtype, offset_at(job_.in.axes, output));
     const T middle = center(output);
+    if constexpr (kInPackets) {
+      if (has_packets(job_.reduced) && begin < end) return total_in_packets(as<T>(data), middle, begin, end);
+    }
     constexpr int kTotals = kLocates ? 1 : kWays;
     std::array<Total, kTotals> totals;
     totals.fill(R::identity());
@@ -61,10 +72,30 @@ class Reduction {
     return totals[0];
   }
 
+  Total total_in_packets(const T* data, T middle, std::int64_t begin, std::int64_t end) const {
+    Total total = R::identity();
+    for_each_run(job_.reduced, begin, end - begin,
+                 [&](std::int64_t /*done*/, std::int64_t offset, std::int64_t length) {
+                   for_each_block(offset, offset + length, [&](std::int64_t first, std::int64_t count) {
+                     if (count >= kLanes<T>) total = R::merge(total, Lanes<R, T>::along(data + first, count, middle));
+                     for (std::int64_t i = 0; count < kLanes<T> && i < count; ++i)
+                       total = R::merge(total, R::lift(data[first + i], middle, 0));
+                   });
+                 });
+    return total;
+  }
+
   void reduce_each(std::int64_t begin, std::int64_t end) const {
     std::array<Total, kBlock> totals;
+    std::array<std::int64_t, kBlock> offsets;
+    const bool are_rows = kInPackets && has_packets(job_.reduced) && job_.reduced.size() == 1 && job_.length <= kBlock;
     for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
-      for (std::int64_t i = 0; i < count; ++i) totals[i] = total_of(first + i, 0, job_.length);
+      if constexpr (kInPackets) {
+        if (are_rows) list_offsets(job_.in.axes, first, count, offsets.data());
+        for (std::int64_t i = 0; are_rows && i < count; ++i)
+          totals[i] = Lanes<R, T>::along(as<T>(job_.in.data) + offsets[i], job_.length, center(first + i));
+      }
+      for (std::int64_t i = 0; !are_rows && i < count; ++i) totals[i] = total_of(first + i, 0, job_.length);
       store(first, count, totals.data());
     });
   }
@@ -87,17 +118,35 @@ class Reduction {
     std::array<Total, kBlock> totals;
     std::array<T, kBlock> centers;
     BlockBuffer buffer;
-    for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
+    const std::int64_t row = has_packets(job_.in.axes) && job_.length > 2 ? job_.in.axes.back().size : job_.outputs;
+    for (std::int64_t first = begin, count = 0; first < end; first += count) {
+      count = std::min({kBlock, end - first, row - first % row});
       std::fill_n(totals.begin(), count, R::identity());
       for (std::int64_t i = 0; i < count; ++i) centers[i] = center(first + i);
-      for (std::int64_t j = 0; j < job_.length; ++j) {
+      const bool in_packets = kInPackets && has_packets(job_.in.axes) && job_.length > 2 && count >= kLanes<T>;
+      if constexpr (kInPackets) {
+        if (in_packets) add_rows(first, count, centers.data(), as<T>(buffer.bytes), totals.data());
+      }
+      for (std::int64_t j = 0; !in_packets && j < job_.length; ++j) {
         void* data = advance(job_.in.data, job_.in.dtype, offset_at(job_.reduced, j));
-        const auto* x =
-            static_cast<const T*>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
+        const auto* x = as<T>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
         for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], R::lift(x[i], centers[i], j));
       }
       store(first, count, totals.data());
-    });
+    }
+  }
+
+  void add_rows(std::int64_t first, std::int64_t count, const T* centers, T* partial, Total* totals) const {
+    // Of long rows only as many as the processor can fetch ahead.
+    std::array<std::int64_t, 32> rows;
+    const std::int64_t most = count > 128 ? 8 : std::ssize(rows);
+    const T* data = as<T>(job_.in.data) + offset_at(job_.in.axes, first);
+    for (std::int64_t j = 0; j < job_.length; j += most) {
+      const std::int64_t taken = std::min(most, job_.length - j);
+      list_offsets(job_.reduced, j, taken, rows.data());
+      Lanes<R, T>::across(data, {rows.data(), static_cast<std::size_t>(taken)}, count, centers, partial);
+      for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], partial[i]);
+    }
   }
 
   void store(std::int64_t first, std::int64_t count, Total* totals) const {

@@ -24,8 +24,12 @@ inline void* advance(void* data, Dtype dtype, std::int64_t elements) {
 inline std::int64_t offset_at(const Axes& axes, std::int64_t position) {
   std::int64_t offset = 0;
   for (std::size_t d = axes.size() - 1; d > 0; --d) {
-    offset += position % axes[d].size * axes[d].stride;
-    position /= axes[d].size;
+    // Dividing 32 bits is much the quicker.
+    const std::int64_t size = axes[d].size;
+    const std::int64_t outer =
+        (position | size) >> 32 == 0 ? std::uint32_t(position) / std::uint32_t(size) : position / size;
+    offset += (position - outer * size) * axes[d].stride;
+    position = outer;
   }
   return offset + position * axes[0].stride;
 }
@@ -49,6 +53,13 @@ void for_each_run(const Axes& axes, std::int64_t begin, std::int64_t count, cons
       offset = offset_at(axes, begin + done);
     }
   }
+}
+
+inline void list_offsets(const Axes& axes, std::int64_t first, std::int64_t count, std::int64_t* offsets) {
+  const std::int64_t stride = axes.back().stride;
+  for_each_run(axes, first, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
+    for (std::int64_t i = 0; i < length; ++i) offsets[done + i] = offset + i * stride;
+  });
 }
 
 /// Copies `count` elements from position `begin` of a strided operand into contiguous memory, converting them.

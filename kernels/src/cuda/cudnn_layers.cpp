@@ -45,7 +45,8 @@ bool batch_norm(Device device, const BatchNormalize& norm, void* out) {
 bool batch_norm_backward(Device device, const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
                          void* grad_bias) {
   const auto described = BatchNormDescriptors::of(norm);
-  if (!described) return false;
+  // cuDNN has no derivative for eval.
+  if (!described || !norm.training) return false;
   const Factor one(1);
   const Factor zero(0);
   cudnnTensorDescriptor_t images = described->images.get();

@@ -56,6 +56,13 @@ class SmallVector {
     new (data_ + size_++) T(std::move(value));
   }
 
+  template <class... Fields>
+  void emplace_back(Fields&&... fields) {
+    if (size_ == capacity_) grow();
+    new (data_ + size_) T{std::forward<Fields>(fields)...};
+    ++size_;
+  }
+
   void pop_back() { data_[--size_].~T(); }
 
   template <class Iterator>
@@ -89,7 +96,7 @@ class SmallVector {
     capacity_ = N;
   }
 
-  void grow() {
+  [[gnu::noinline]] void grow() {
     auto* larger = static_cast<T*>(::operator new (std::size_t{2} * capacity_ * sizeof(T)));
     for (std::size_t i = 0; i < size_; ++i) {
       new (larger + i) T(std::move(data_[i]));

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <utility>
 
+#include <tare/memory/single_threaded.hpp>
+
 namespace tare::detail {
 
 /// An object that counts its owners. It starts with one.
@@ -13,10 +15,15 @@ class Counted {
   Counted(const Counted&) = delete;
   Counted& operator=(const Counted&) = delete;
 
-  void retain() noexcept { owners_.fetch_add(1, std::memory_order_relaxed); }
+  void retain() noexcept {
+    if (is_single_threaded()) return owners_.store(owners() + 1, std::memory_order_relaxed);
+    owners_.fetch_add(1, std::memory_order_relaxed);
+  }
   void release() noexcept {
     // A sole owner has nobody to race with, and so skips the costly decrement.
-    if (owners() == 1 || owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
+    const std::uint32_t count = owners();
+    if (count > 1 && is_single_threaded()) return owners_.store(count - 1, std::memory_order_relaxed);
+    if (count == 1 || owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
   }
   std::uint32_t owners() const noexcept { return owners_.load(std::memory_order_acquire); }
 

@@ -1,0 +1,71 @@
+// Reducers of floating-point numbers, on packets. A sum stays in the numbers' own precision for a short stretch, and
+// the caller adds the stretches up in double.
+#pragma once
+
+#include <span>
+
+#include "kernels/src/cpu/simd.hpp"
+#include "kernels/src/reducers.hpp"
+
+namespace tare::detail {
+
+template <class R, class T>
+struct Lanes {
+  using P = Packet<T>;
+  static constexpr bool kSquares = std::is_same_v<R, reducer::SquaredDeviation<T>>;
+  static constexpr bool kAdds = kSquares || std::is_same_v<R, reducer::Sum<T>>;
+
+  static P identity() { return static_cast<T>(R::identity()) - P{}; }
+  static P lift(P x, P center) { return kSquares ? (x - center) * (x - center) : x; }
+  static P merge(P a, P b) {
+    if constexpr (kAdds) return a + b;
+    // A NaN stays: in a by the choice, and in b since it has all bits set then.
+    using Bits = decltype(a < b);
+    return P(Bits(std::is_same_v<R, reducer::Extreme<T, true>> ? larger_lanes(b, a) : smaller_lanes(b, a)) | (b != b));
+  }
+
+  /// Of at least a packet of contiguous numbers.
+  static T along(const T* x, std::int64_t count, T center) {
+    constexpr int kStep = kLanes<T>;
+    const P middle = center - P{};
+    const auto term = [&](std::int64_t i) { return lift(load_packet(x + i), middle); };
+    P ways[4] = {identity(), identity(), identity(), identity()};
+    std::int64_t i = 0;
+    for (; i + 4 * kStep <= count; i += 4 * kStep) {
+      for (int way = 0; way < 4; ++way) ways[way] = merge(ways[way], term(i + way * kStep));
+    }
+    for (; i + kStep <= count; i += kStep) ways[0] = merge(ways[0], term(i));
+    // The last packet overlaps the one before.
+    if (i < count)
+      ways[1] =
+          merge(ways[1], lane_numbers<T>() >= static_cast<T>(i + kStep - count) ? term(count - kStep) : identity());
+    P all = merge(merge(ways[0], ways[1]), merge(ways[2], ways[3]));
+#pragma GCC unroll 4
+    for (int half = kStep / 2; half > 0; half /= 2) {
+      P swapped = all;
+#pragma GCC unroll 16
+      for (int lane = 0; lane < kStep; ++lane) swapped[lane] = all[lane ^ half];
+      all = merge(all, swapped);
+    }
+    return all[0];
+  }
+
+  /// out[i] is that of x[row + i] over the rows. There is at least a packet of them.
+  static void across(const T* x, std::span<const std::int64_t> rows, std::int64_t count, const T* centers, T* out) {
+    const auto reduce = [&]<int Width>(std::int64_t i) {
+      P totals[Width];
+      for (P& total : totals) total = identity();
+      for (const std::int64_t row : rows) {
+        for (int k = 0; k < Width; ++k)
+          totals[k] = merge(totals[k],
+                            lift(load_packet(x + row + i + k * kLanes<T>), load_packet(centers + i + k * kLanes<T>)));
+      }
+      for (int k = 0; k < Width; ++k) store_packet(out + i + k * kLanes<T>, totals[k]);
+    };
+    std::int64_t i = 0;
+    for (; i + 4 * kLanes<T> <= count; i += 4 * kLanes<T>) reduce.template operator()<4>(i);
+    for (; i < count; i += kLanes<T>) reduce.template operator()<1>(std::min(i, count - kLanes<T>));
+  }
+};
+
+}  // namespace tare::detail

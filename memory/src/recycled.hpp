@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <new>
+#include <utility>
+
+namespace tare::detail {
+
+/// A base for the small objects that each op makes and frees. A step frees hundreds together, more than malloc keeps
+/// at hand, so each thread keeps their memory for its next step.
+class Recycled {
+#ifndef __SANITIZE_ADDRESS__
+ public:
+  static void* operator new(std::size_t size) {
+    if (size > kLargest) return ::operator new(size);
+    Spare*& top = shelves_.tops[class_of(size)];
+    if (top == nullptr) return make(class_of(size));
+    shelves_.room += class_of(size);
+    return std::exchange(top, top->next);
+  }
+
+  static void operator delete(void* memory, std::size_t size) noexcept {
+    if (size > kLargest || shelves_.room < class_of(size)) return ::operator delete(memory);
+    shelves_.room -= class_of(size);
+    Spare*& top = shelves_.tops[class_of(size)];
+    top = new (memory) Spare{top};
+  }
+
+ private:
+  static constexpr std::size_t kUnit = 64;
+  static constexpr std::size_t kLargest = 1024;
+  static constexpr std::size_t kUnitsKept = (std::size_t{8} << 20) / kUnit;
+
+  struct Spare {
+    Spare* next;
+  };
+  struct Shelves {
+    std::array<Spare*, kLargest / kUnit + 1> tops;
+    std::size_t room;  ///< In units. None before the thread has made an object, or after it has ended.
+  };
+
+  static constexpr std::size_t class_of(std::size_t size) { return (size + kUnit - 1) / kUnit; }
+
+  [[gnu::noinline]] static void* make(std::size_t units) {
+    static thread_local const struct Tenancy {
+      Tenancy() { shelves_.room = kUnitsKept; }
+      ~Tenancy() {
+        shelves_.room = 0;
+        for (Spare*& top : shelves_.tops) {
+          while (top != nullptr) ::operator delete(std::exchange(top, top->next));
+        }
+      }
+    } tenancy;
+    return ::operator new(units* kUnit);
+  }
+
+  static constinit inline thread_local Shelves shelves_{};
+#endif
+};
+
+}  // namespace tare::detail

@@ -1,0 +1,133 @@
+// The CPU's fast paths, at sizes on both sides of their limits. sim:2 has the GPU's kernels, which share none of them.
+#include <thread>
+
+#include "support.hpp"
+
+namespace {
+
+const tare::Device kPlain(kSim, 2);
+
+struct Sizes {
+  std::mt19937 random{3};
+  std::int64_t operator()(std::int64_t most) {
+    const std::int64_t limit = random() % 3 == 0 ? most : std::min<std::int64_t>(most, 20);
+    return 1 + static_cast<std::int64_t>(random() % limit);
+  }
+  bool coin() { return random() % 2 == 0; }
+
+  /// Sometimes stored with its dims reversed, or with gaps.
+  Tensor tensor(Shape shape, tare::Dtype dtype) {
+    const auto dims = std::ssize(shape);
+    if (random() % 4 == 0) {
+      shape.back() += 3;
+      return tare::randn(shape, dtype).narrow(-1, 1, shape.back() - 3);
+    }
+    if (dims < 2 || random() % 3 != 0) return tare::randn(shape, dtype);
+    std::swap(shape[dims - 1], shape[dims - 2]);
+    return tare::randn(shape, dtype).transpose(-1, -2);
+  }
+};
+
+bool agree(const Tensor& a, const Tensor& b, double slack = 1) {
+  const double tolerance = slack * (a.dtype() == tare::kFloat32 ? 1e-5 : 1e-12);
+  return a.sizes() == b.sizes() &&
+         a.to(kCPU, tare::kFloat64).allclose(b.to(kCPU, tare::kFloat64), tolerance, tolerance, true);
+}
+
+}  // namespace
+
+TEST_CASE("a matrix product is the sum of its terms, at any size and layout") {
+  Sizes size;
+  for (int round = 0; round < 200; ++round) {
+    const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
+    const Tensor a = size.tensor({size(130), size(900)}, dtype);
+    const Tensor b = size.tensor({a.size(1), size(300)}, dtype);
+    const Tensor bias = tare::randn(b.size(1), dtype);
+    INFO(a.sizes() << a.strides() << b.sizes() << b.strides());
+    const Tensor expected = (a.unsqueeze(2) * b).sum(1);
+    CHECK(agree(a.mm(b), expected, 30));
+    CHECK(agree(tare::addmm(bias, a, b), expected + bias, 30));
+  }
+}
+
+TEST_CASE("broadcasts, copies and reductions agree with the plain kernels, NaN and all") {
+  Sizes size;
+  for (int round = 0; round < 150; ++round) {
+    const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
+    const Shape shape{size(9), size(70), size(round % 2 == 0 ? 300 : 1200)};
+    const auto part = [&] {
+      return size.tensor({size.coin() ? shape[0] : 1, size.coin() ? shape[1] : 1, size.coin() ? shape[2] : 1}, dtype);
+    };
+    const Tensor x = size.tensor(shape, dtype);
+    const Tensor y = part();
+    const Tensor z = part();
+    if (round % 5 == 0) x[0][shape[1] / 2][shape[2] - 1] = NAN;
+    INFO(x.sizes() << x.strides() << y.sizes() << y.strides() << z.sizes());
+    const auto check = [&](const auto& op) {
+      CHECK(agree(op(x, y, z), op(x.to(kPlain), y.to(kPlain), z.to(kPlain)), 10));
+    };
+    using In = const Tensor&;
+    check([](In a, In b, In c) { return a.clamp(b, c) * 2 + b * c; });
+    check([](In a, In b, In) { return (a > b).to(tare::kInt64) + (b > 0); });
+    check([](In a, In, In) { return a.permute({0, 2, 1}).contiguous(); });
+    const Shape dims = std::vector<Shape>{0, 1, 2, {0, 2}, {0, 1}, {1, 2}, {}}.at(round % 7);
+    check([&](In a, In, In) { return tare::stack({a.mean(dims), a.amax(dims), a.amin(dims), a.var(dims, false)}); });
+  }
+}
+
+TEST_CASE("batch norm and its gradients agree with the plain kernels, in every layout") {
+  Sizes size;
+  for (int round = 0; round < 60; ++round) {
+    const Shape shape{1 + size(80), size(20), size(round % 3 == 0 ? 1 : 40), size(round % 3 == 0 ? 1 : 40)};
+    const Tensor x = (tare::randn(shape, tare::kFloat64) + 5)
+                         .to(size.coin() ? tare::MemoryFormat::ChannelsLast : tare::MemoryFormat::Contiguous);
+    const Tensor numbers = tare::rand({4, shape[1]}, tare::kFloat64) + 1;
+    const bool training = size.coin();
+    const auto outcome = [&](tare::Device device) {
+      const auto leaf = [&](const Tensor& values) { return values.to(device).clone().requires_grad_(); };
+      const tare::Tensors leaves = {leaf(x), leaf(numbers[0]), leaf(numbers[1])};
+      const Tensor running = numbers.slice(0, 2).to(device).clone();
+      const Tensor y = tare::batch_norm(leaves[0], leaves[1], leaves[2], running[0].clone(), running[1].clone(),
+                                        training, 0.1, 1e-5, false);
+      y.backward(leaves[0].detach().sin());
+      return tare::cat({y.flatten(), leaves[0].grad().flatten(), leaves[1].grad(), leaves[2].grad()});
+    };
+    INFO(shape << x.strides() << training);
+    CHECK(agree(outcome(kCPU), outcome(kPlain), 1e3));
+  }
+}
+
+TEST_CASE("maths on packets is as exact as on single numbers, at the extremes too") {
+  const auto dtype = GENERATE(tare::kFloat32, tare::kFloat64);
+  const double inf = INFINITY;
+  const Tensor x = tare::cat(
+      {tare::linspace(-30, 30, 2001, dtype),
+       tare::tensor({0.0, -0.0, 1e-40, 1e-10, -1.0, 88.0, -104.0, 1e20, -1e20, inf, -inf, inf - inf}, dtype)});
+  const auto check = [&](const auto& op) { CHECK(agree(op(x), op(x.to(kPlain)))); };
+  check([](const Tensor& t) {
+    return tare::stack({t.exp(), t.expm1(), t.log(), t.log1p(), t.sin(), t.cos(), t.tan(), t.tanh(), t.erf()});
+  });
+  check([](const Tensor& t) { return tare::stack({t.pow(1.7), t.pow(-3), tare::pow(t.abs(), t / 8)}); });
+  check([](const Tensor& t) {
+    const Tensor leaf = t.detach().requires_grad_();
+    return tare::autograd::grad({tare::gelu(leaf).sum()}, {leaf})[0];
+  });
+}
+
+TEST_CASE("threads that share the kernels' crew get the same results as one alone, and its errors") {
+  const Tensor a = tare::randn({300, 300});
+  const Tensor expected = a.mm(a).tanh();
+  std::array<bool, 3> same{};
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(same.size());
+    for (bool& mine : same) {
+      threads.emplace_back([&] {
+        mine = true;
+        for (int i = 0; i < 30; ++i) mine = mine && a.mm(a).tanh().equal(expected);
+      });
+    }
+  }
+  CHECK(same == std::array{true, true, true});
+  CHECK_THROWS_WITH(a.index_select(0, tare::arange(301)), says("300 is out of range"));
+}
