@@ -1,4 +1,4 @@
-// Times the caching allocator, and explain().
+// Times the caching allocator, a rehearsal on meta, and explain().
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -56,9 +56,45 @@ void time_explain(bool as_chain) {
               as_chain ? "in a chain" : "each with a handle", least_seconds(3, [] { memory::explain(kSim); }));
 }
 
+void time_rehearsal() {
+  constexpr std::int64_t kWidth = 1600;
+  const DefaultDeviceGuard on_meta(kMeta);
+  std::int64_t parameters = 0;
+  const double seconds = least_seconds(1, [&] {
+    nn::Sequential layers;
+    for (int i = 0; i < 49; ++i) {
+      layers.push_back(nn::Sequential{nn::LayerNorm(kWidth), nn::Linear(kWidth, 3 * kWidth)});
+      layers.push_back(nn::Linear(kWidth, kWidth));
+      layers.push_back(nn::Sequential{nn::LayerNorm(kWidth), nn::Linear(kWidth, 4 * kWidth), nn::GELU(),
+                                      nn::Linear(4 * kWidth, kWidth)});
+    }
+    for (const Tensor& parameter : layers.parameters()) parameters += parameter.numel();
+    optim::Adam optimizer(layers.parameters());
+    for (int step = 0; step < 10; ++step) {
+      optimizer.zero_grad();
+      Tensor x = randn({4, 1024, kWidth});
+      for (std::size_t i = 0; i < layers.size(); i += 3) {
+        const Tensors parts = layers[i](x).view({4, 1024, 3, -1, 64}).permute({2, 0, 3, 1, 4}).unbind();
+        x = x + layers[i + 1]((parts[0].matmul(parts[1].transpose(2, 3)) / 8)
+                                  .softmax(-1)
+                                  .matmul(parts[2])
+                                  .transpose(1, 2)
+                                  .flatten(2));
+        x = x + layers[i + 2](x);
+      }
+      x.mean().backward();
+      optimizer.step();
+    }
+  });
+  std::printf("ten steps of a transformer of %.2f billion parameters on meta: %.3f s, %s\n",
+              static_cast<double>(parameters) / 1e9, seconds,
+              memory::format_bytes(memory::max_reserved(kMeta)).c_str());
+}
+
 }  // namespace
 
 int main() {
+  time_rehearsal();
   time_allocator("4 KiB", 4_KiB, 1);
   time_allocator("64 MiB", 64_MiB, 1);
   time_allocator("any size", 0, 1);

@@ -6,7 +6,7 @@ namespace {
 
 std::string replay_file(const std::string& path) {
   std::ostringstream out;
-  tare::detail::replay(tare::detail::read_trace(path), tare::detail::ReplayOutput::Csv, out);
+  tare::detail::replay(tare::detail::read_trace(path), {.csv = true}, out);
   return out.str();
 }
 
@@ -20,7 +20,7 @@ const std::string kFree = "{\"op\":\"free\",\"id\":0}\n";
 
 TEST_CASE("the allocator's figures equal PyTorch's after every event of every measured trace") {
   int traces = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(source_path("tests/data/allocator"))) {
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(source_path("tests/data/allocator"))) {
     std::filesystem::path path = entry.path();
     if (path.extension() != ".jsonl") continue;
     INFO(path);
@@ -29,7 +29,7 @@ TEST_CASE("the allocator's figures equal PyTorch's after every event of every me
     CHECK(same);
     ++traces;
   }
-  CHECK(traces == 14);
+  CHECK(traces == 17);
 }
 
 TEST_CASE("a trace as editors save it gives the same rows") {

@@ -114,7 +114,7 @@ TEST_CASE("TARE_TRACE survives an uncaught error, and its page has hover, zoom, 
     const pixels = element("chart").getContext("2d").getImageData(700, 360, 1, 1).data;
     tell(`colour ${pixels.slice(0, 3)}`);)");
   CHECK_THAT(told, says("told: Segments at the failure") && says("keep their graphs alive") && says("NoGradGuard"));
-  CHECK_THAT(told, says(", in step ") && says("MiB activations") && says("in segment"));
+  CHECK_THAT(told, says(", in step ") && says("MiB activations") && says("in a segment"));
   CHECK_THAT(told, says("dragged true") && says("scrolled true") && says("told: Segments at event") &&
                        says("colour 230,159,0"));
 }

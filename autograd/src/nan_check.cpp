@@ -13,7 +13,7 @@ NanGuard::NanGuard() : previous_(std::exchange(detail::checks_for_nan, true)) {}
 NanGuard::~NanGuard() { detail::checks_for_nan = previous_; }
 
 void detail::refuse_nan(const Array& values, const char* role) {
-  if (!is_floating_point(values.dtype()) || values.numel() == 0) return;
+  if (!is_floating_point(values.dtype()) || values.numel() == 0 || values.device().is_meta()) return;
   // The maximum is NaN if any element is, and takes next to no memory.
   const auto largest = compute::first_element(compute::reduce(Reducer::Max, values, compute::Dims::all())).to<double>();
   if (largest == largest) return;

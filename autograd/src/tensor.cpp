@@ -76,6 +76,7 @@ void Tensor::read_into(void* values, Dtype dtype, CallSite site) const {
 
 void* Tensor::checked_data(Dtype dtype, CallSite site) const {
   const OpScope scope("data_ptr", site);
+  require_values(array_of(*this));
   if (dtype != this->dtype()) {
     fail("the tensor is {}, not {}; ask for its own type, or convert it with .to(dtype)", this->dtype(), dtype);
   }

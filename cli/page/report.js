@@ -275,7 +275,7 @@ function describePlace(x, y) {
   const one = drawn.find((box) => x >= box.x && x < box.x + box.length && y >= box.y && y < box.y + box.height);
   if (!one) return null;
   const [offset, size] = [(x - one.x) / one.scale, one.to - one.from];
-  const where = one.segment !== undefined && `in segment ${one.segment} of ${formatBytes(size)}, stream ${one.stream}`;
+  const where = one.segment !== undefined && `in a segment of ${formatBytes(size)}, stream ${one.stream}`;
   let [from, to] = [0, size];
   for (const { i, offset: start } of one.blocks) {
     const end = start + blocks.size[i];
@@ -299,6 +299,7 @@ map.onpointerleave = chart.onpointerleave = (event) => showTip(event, null);
 function listHolders(section, list, note = "") {
   section.hidden = !list;
   if (!list) return;
+  if (list.byLine) section.firstElementChild.textContent = "Lines with live memory at the peak";
   add(section, "p", note + list.summary.trim());
   const table = add(section, "table");
   for (const holder of list.rows) {

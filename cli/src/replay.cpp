@@ -1,87 +1,35 @@
+// What `tare replay` prints.
 #include "cli/src/replay.hpp"
 
 #include <ostream>
-#include <unordered_map>
 
-#include "inspect/src/history.hpp"
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/fail.hpp"
-#include "memory/src/simulated_driver.hpp"
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/src/advise.hpp"
+#include "cli/src/lines.hpp"
+#include "cli/src/replayer.hpp"
 #include "memory/src/summary.hpp"
 
 namespace tare::detail {
 namespace {
 
-using Op = MemoryEvent::Op;
+using memory::format_bytes;
+using Json = nlohmann::ordered_json;
 
-class Replayer {
- public:
-  explicit Replayer(const Trace& trace, Listener* listener = nullptr)
-      : trace_(trace),
-        allocator_(kSim, std::make_unique<SimulatedDriver>(0, SimulatedDriver::Backing::None), listener) {
-    const Timeline& timeline = trace.timeline;
-    allocator_.set_capacity(timeline.capacity);
-    allocator_.set_settings(AllocatorSettings::parse(timeline.settings));
-    allocator_.set_memory_fraction(timeline.memory_fraction);
-  }
-
-  ~Replayer() {
-    for (const auto& [id, allocation] : allocations_) allocator_.free(allocation);
-  }
-
-  /// Whether the event was an alloc that ran out of memory.
-  bool runs_out_at(std::size_t number) try {
-    const MemoryEvent& event = trace_.timeline.events[number];
-    switch (event.op) {
-      case Op::Alloc: return !allocate(event);
-      case Op::Free: free(event.id); break;
-      case Op::RecordStream: allocator_.record_stream(find(event.id), event.stream); break;
-      case Op::EmptyCache: allocator_.empty_cache(); break;
-      case Op::Synchronize:
-        for (int stream = 0; stream < kMaxStreams; ++stream) {
-          if (event.stream == stream || event.stream == MemoryEvent::kAllStreams) allocator_.synchronize(stream);
-        }
-        break;
-      default: break;
-    }
-    return false;
-  } catch (const Error& error) {
-    fail("{}: {}", trace_.where(number), error.what());
-  }
-
-  const Allocator& allocator() const { return allocator_; }
-
- private:
-  bool allocate(const MemoryEvent& event) {
-    Allocation& allocation = allocations_[event.id];
-    if (allocation.block != nullptr) fail("id {} is allocated twice; give each alloc its own id", event.id);
-    try {
-      allocation = allocator_.allocate(event.bytes, event.stream);
-    } catch (const OutOfMemoryError&) {
-      return false;
-    }
-    // What failed in the recorded run has no free.
-    if (event.failed) free(event.id);
-    return true;
-  }
-
-  void free(std::uint64_t id) {
-    const Allocation allocation = find(id);
-    allocator_.free(allocation);
-    if (allocation.block != nullptr) allocations_.erase(id);
-  }
-
-  const Allocation& find(std::uint64_t id) const {
-    const auto found = allocations_.find(id);
-    if (found == allocations_.end()) fail("id {} was never allocated, or was freed already", id);
-    return found->second;
-  }
-
-  const Trace& trace_;
-  CachingAllocator allocator_;
-  /// A failed or empty alloc stays here as an empty Allocation, on which later events do nothing.
-  std::unordered_map<std::uint64_t, Allocation> allocations_;
+struct Outcome {
+  std::size_t capacity;
+  std::string settings;
+  memory::Stats stats{};
+  Fidelity fidelity{};
+  bool is_repacked = false;
+  std::optional<std::size_t> failed_at{};
+  Failure failure{};
+  std::vector<GrowingLine> growing{};
+  std::optional<Advice> advice{};
 };
+
+bool has_history(const Timeline& timeline) { return !timeline.is_placed || timeline.events.size() > timeline.start; }
 
 std::string csv_row(std::size_t event, bool ran_out, const memory::Stats& stats) {
   return fmt::format("{},{:d},{},{},{},{},{},{},{},{},{}\n", event, ran_out, stats.allocated.current,
@@ -90,52 +38,131 @@ std::string csv_row(std::size_t event, bool ran_out, const memory::Stats& stats)
                      stats.alloc_retries);
 }
 
-}  // namespace
-
-void replay(const Trace& trace, ReplayOutput output, std::ostream& out) {
-  Replayer replayer(trace);
-  const Allocator& allocator = replayer.allocator();
-  if (output == ReplayOutput::Csv) {
-    out << "event,oom,allocated,reserved,requested,active,inactive_split,segments,device_allocs,device_frees,"
-           "alloc_retries\n";
-  }
-  const std::vector<MemoryEvent>& events = trace.timeline.events;
-  std::string first_failure;
-  for (std::size_t i = 0; i < events.size(); ++i) {
-    const bool ran_out = replayer.runs_out_at(i);
-    if (output == ReplayOutput::Csv) out << csv_row(i, ran_out, allocator.stats());
-    if (ran_out && first_failure.empty()) {
-      first_failure = fmt::format("first out of memory: event {} ({}) asked for {}\n", i, trace.where(i),
-                                  memory::format_bytes(events[i].bytes));
-    }
-  }
-  if (output == ReplayOutput::Summary) {
-    out << format_summary(fmt::format("{} events", events.size()), allocator.stats(), allocator.capacity())
-        << first_failure;
-  }
+std::string to_text(const Advice& advice) {
+  std::string text = fmt::format("\nsmallest capacity that would do\n");
+  const auto add = [&](const Advice::Trial& trial, const char* note) {
+    text += fmt::format("{:>12} {:>14} B  {}{}\n", format_bytes(trial.smallest_capacity), trial.smallest_capacity,
+                        trial.settings.empty() ? "default settings" : trial.settings, note);
+  };
+  add(advice.as_given, " (as it is)");
+  for (const Advice::Trial& trial : advice.others) add(trial, "");
+  return text + fmt::format("{:>12} {:>14} B  the live tensors alone\n{}\n", format_bytes(advice.live_bytes),
+                            advice.live_bytes, advice.verdict);
 }
 
-Timeline placed_timeline(Trace trace) {
-  if (trace.timeline.is_placed) return std::move(trace.timeline);
-  struct Recorder final : Listener {
-    Recorder() { wants_events_ = true; }
-    void on_event(Device /*device*/, const MemoryEvent& event) noexcept override {
-      MemoryEvent plain = event;
-      plain.use = memory::Use::Tensor;
-      history.add({plain, {}});
-    }
-    History history{SIZE_MAX};
-  } recorder;
-  Replayer replayer(trace, &recorder);
-  for (std::size_t i = 0; i < trace.timeline.events.size(); ++i) {
-    replayer.runs_out_at(i);
-    const MemoryEvent& event = trace.timeline.events[i];
-    if (event.op == Op::Mark) recorder.history.add_mark(trace.timeline.texts[event.text]);
+std::string to_text(const Trace& trace, const Outcome& outcome) {
+  const Timeline& timeline = trace.timeline;
+  std::string title = fmt::format("{} events", timeline.events.size() - timeline.start);
+  if (timeline.is_placed) title += fmt::format(" on {}", timeline.device);
+  if (!outcome.settings.empty()) title += fmt::format(" with {}", outcome.settings);
+  std::string text = format_summary(title, outcome.stats,
+                                    outcome.capacity < kLargestRecorded ? outcome.capacity : Allocator::kMaxBytes);
+  if (!has_history(timeline)) {
+    text +=
+        "there is no history, so this is only the state at the end, and the peak is unknown; call "
+        "_record_memory_history() before the run\n";
+  } else if (timeline.is_placed && timeline.device != "cpu") {
+    const Fidelity& same = outcome.fidelity;
+    text += fmt::format(
+        "the history {}; the replay {}: it reserved {} of the run's {} segments and {} others, and put {} of {} blocks "
+        "where the run did\n",
+        timeline.start == 0 ? "is complete" : "starts mid-run", same.is_exact() ? "is exact" : "differs",
+        same.segments_reproduced, same.segments, same.other_segments, same.blocks_in_place, same.blocks);
   }
-  Timeline placed = recorder.history.timeline({});
-  placed.capacity = trace.timeline.capacity;
-  placed.settings = trace.timeline.settings;
-  return placed;
+  if (outcome.is_repacked)
+    text +=
+        "the blocks from before the history were allocated anew, without their fragmentation, so this is optimistic\n";
+  if (outcome.fidelity.failures > 0)
+    text += "the recorded run ran out of memory, and may have needed more after that\n";
+  if (outcome.failed_at) {
+    const MemoryEvent& event = timeline.events[*outcome.failed_at];
+    const std::string told = outcome.failure.describe();
+    text += fmt::format("first out of memory: event {} ({}) asked for {}{}{}\n", *outcome.failed_at,
+                        trace.where(*outcome.failed_at), format_bytes(event.bytes),
+                        event.text != 0 ? " in " + timeline.texts[event.text] : "", told.substr(told.find('\n')));
+  } else if (outcome.capacity < kLargestRecorded) {
+    text += fmt::format("{} in {}\n", has_history(timeline) ? "it fits" : "the tensors at the end fit",
+                        format_bytes(outcome.capacity));
+  }
+  if (!outcome.growing.empty())
+    text +=
+        "\nlive bytes keep growing at these lines, which allocated them and need not be what holds them (in under five "
+        "steps, start-up looks the same):\n";
+  for (const GrowingLine& line : outcome.growing) text += fmt::format("  {}\n", describe(line));
+  return outcome.advice ? text + to_text(*outcome.advice) : text;
+}
+
+std::string to_json(const Trace& trace, const Outcome& outcome) {
+  const Timeline& timeline = trace.timeline;
+  const memory::Stats& stats = outcome.stats;
+  Json object = {{"device", timeline.device},
+                 {"events", timeline.events.size() - timeline.start},
+                 {"capacity", outcome.capacity < kLargestRecorded ? Json(outcome.capacity) : Json()},
+                 {"conf", outcome.settings},
+                 {"out_of_memory", outcome.failed_at.has_value()},
+                 {"peak_allocated", stats.allocated.peak},
+                 {"peak_reserved", stats.reserved.peak},
+                 {"peak_requested", stats.requested.peak},
+                 {"allocated", stats.allocated.current},
+                 {"reserved", stats.reserved.current},
+                 {"growing", Json::array()}};
+  if (outcome.failed_at) {
+    const MemoryEvent& event = timeline.events[*outcome.failed_at];
+    object["failure"] = {{"event", *outcome.failed_at},
+                         {"bytes", event.bytes},
+                         {"origin", timeline.texts[event.text]},
+                         {"allocated", outcome.failure.figures.allocated},
+                         {"reserved", outcome.failure.figures.reserved}};
+  }
+  object["has_history"] = has_history(timeline);
+  object["repacked"] = outcome.is_repacked;
+  if (timeline.is_placed && has_history(timeline)) {
+    const Fidelity& same = outcome.fidelity;
+    object["fidelity"] = {{"exact", same.is_exact()},
+                          {"complete_history", timeline.start == 0},
+                          {"segments", same.segments},
+                          {"segments_reproduced", same.segments_reproduced},
+                          {"other_segments", same.other_segments},
+                          {"blocks", same.blocks},
+                          {"blocks_in_place", same.blocks_in_place}};
+  }
+  for (const GrowingLine& line : outcome.growing)
+    object["growing"].push_back(
+        {{"origin", line.origin}, {"first_bytes", line.first_bytes}, {"last_bytes", line.last_bytes}});
+  if (const auto& advice = outcome.advice) {
+    object["advice"] = {{"smallest_capacity", advice->as_given.smallest_capacity},
+                        {"live_bytes", advice->live_bytes},
+                        {"verdict", advice->verdict}};
+    for (const Advice::Trial& trial : advice->others)
+      object["advice"]["settings"].push_back(
+          {{"conf", trial.settings}, {"smallest_capacity", trial.smallest_capacity}, {"fits", trial.fits}});
+  }
+  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace
+
+void replay(const Trace& trace, const ReplayOptions& options, std::ostream& out) {
+  Outcome outcome{options.capacity.value_or(trace.timeline.capacity),
+                  options.settings.value_or(trace.timeline.settings)};
+  Replayer replayer(trace, outcome.capacity, outcome.settings);
+  if (options.csv)
+    out << "event,oom,allocated,reserved,requested,active,inactive_split,segments,device_allocs,device_frees,alloc_"
+           "retries\n";
+  for (std::size_t i = 0; i < trace.timeline.events.size(); ++i) {
+    const bool ran_out = replayer.runs_out_at(i);
+    if (options.csv) out << csv_row(i, ran_out, replayer.allocator().stats());
+    if (!ran_out || outcome.failed_at) continue;
+    outcome.failed_at = i;
+    outcome.failure = replayer.failure();
+  }
+  if (options.csv) return;
+  outcome.stats = replayer.allocator().stats();
+  outcome.fidelity = replayer.fidelity();
+  outcome.is_repacked = replayer.is_repacked();
+  outcome.growing = growing_lines(trace.timeline);
+  if (options.advise) outcome.advice = advise(trace, outcome.capacity, outcome.settings);
+  out << (options.json ? to_json(trace, outcome) : to_text(trace, outcome));
 }
 
 }  // namespace tare::detail

@@ -1,17 +1,19 @@
-// Runs a trace's requests through the caching allocator, over a driver that takes no real memory.
 #pragma once
 
-#include <functional>
 #include <iosfwd>
 
 #include "cli/src/trace.hpp"
 
 namespace tare::detail {
 
-enum class ReplayOutput { Summary, Csv };
+struct ReplayOptions {
+  std::optional<std::size_t> capacity{};  ///< These two are the trace's own, unless given.
+  std::optional<std::string> settings{};
+  bool csv = false;
+  bool json = false;
+  bool advise = false;
+};
 
-void replay(const Trace& trace, ReplayOutput output, std::ostream& out);
-/// The trace's timeline if it says where its blocks lay, and otherwise that of its replay.
-Timeline placed_timeline(Trace trace);
+void replay(const Trace& trace, const ReplayOptions& options, std::ostream& out);
 
 }  // namespace tare::detail

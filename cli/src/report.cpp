@@ -16,7 +16,11 @@ Json to_json(const std::optional<HolderList>& list) {
   Json rows = Json::array();
   for (const HolderList::Row& row : list->rows)
     rows.push_back({{"bytes", row.bytes}, {"summary", row.summary}, {"details", row.details}});
-  return {{"at", list->after}, {"allocated", list->allocated}, {"summary", list->summary}, {"rows", rows}};
+  return {{"at", list->after},
+          {"allocated", list->allocated},
+          {"summary", list->summary},
+          {"rows", rows},
+          {"byLine", list->is_by_line}};
 }
 
 /// Moment t is the state after t events. Blocks, which may be many, go in columns.

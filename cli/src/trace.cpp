@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "cli/src/json_line.hpp"
+#include "cli/src/snapshot.hpp"
 #include "memory/src/driver.hpp"
 #include "memory/src/fail.hpp"
 #include "memory/src/file.hpp"
@@ -45,9 +46,16 @@ class Reader {
       : file_(open_file(path)), buffer_(Trace::kMaxLineBytes + 1), trace_{path, {}} {}
 
   Trace read(const std::string& device) {
+    const int first = file_.peek();
+    if (first == 0x80) return {trace_.path, timeline_of(Snapshot(file_, device))};
+    if (first == 'P' || first == 0x1f)
+      fail(
+          "it is no trace or memory snapshot; if it is an archive, unpack it, and if it is from torch.save, use "
+          "torch.cuda.memory._dump_snapshot");
     std::optional<JsonLine> line = next();
     if (!line) fail("the trace is empty; it must start with a header that has \"capacity\"");
-    if (!line->has("capacity")) fail("the first line must be a header that has \"capacity\", in bytes");
+    if (!line->has("capacity"))
+      fail("the first line must be a header that has \"capacity\", in bytes; a PyTorch snapshot must be its pickle");
     std::vector<std::string> others;
     for (read_header(*line); !device.empty() && Device(device).str() != timeline().device; read_header(*line)) {
       others.push_back(timeline().device);
@@ -112,6 +120,7 @@ class Reader {
     if (event.op == Op::Alloc) event.bytes = line.whole_number("bytes");
     if (event.op == Op::Mark && line.has("name")) event.text = timeline().number_of(line.text("name"));
     if (is_placed) read_place(line, event);
+    if (event.op <= Op::RecordStream) renumber(event);
     timeline().events.push_back(event);
     trace_.lines.push_back(line_number_);
   }
@@ -121,20 +130,30 @@ class Reader {
       event.failed = line.has("failed") && line.boolean("failed");
       event.use = use_of(line);
       if (line.has("origin")) event.text = timeline().number_of(line.text("origin"));
-      if (!event.failed && !live_.emplace(event.id, timeline().allocations).second)
-        fail("id {} is allocated twice; give each alloc its own id", event.id);
-      event.id = timeline().allocations++;
-    } else if (event.op <= Op::RecordStream) {
-      const auto found = live_.find(event.id);
-      if (found == live_.end()) fail("id {} was never allocated, or was freed already", event.id);
-      event.id = found->second;
-      if (event.op == Op::Free) live_.erase(found);
     }
     if ((event.op == Op::Alloc && !event.failed) || event.op == Op::Reserve || event.op == Op::Release) {
       event.size = size_of(line, "size");
       event.offset = size_of(line, "offset");
       event.segment = size_of(line, "segment");
     }
+    const std::uint64_t page = event.op != Op::Alloc && line.has("page_mib") ? line.whole_number("page_mib") : 0;
+    if (page != 0 && page != 2 && page != 20) fail("\"page_mib\" is {}, but must be 0, 2 or 20", page);
+    event.page_mib = static_cast<std::uint8_t>(page);
+  }
+
+  void renumber(MemoryEvent& event) {
+    const auto found = live_.find(event.id);
+    if (event.op == Op::Alloc) {
+      if (found != live_.end() && timeline().is_placed)
+        fail("id {} is allocated twice; give each alloc its own id", event.id);
+      if (found != live_.end()) trace_.repeats[timeline().allocations] = found->second;
+      if (!event.failed) live_[event.id] = timeline().allocations;
+      trace_.ids.push_back(std::exchange(event.id, timeline().allocations++));
+      return;
+    }
+    if (found == live_.end()) fail("id {} was never allocated, or was freed already", event.id);
+    event.id = found->second;
+    if (event.op == Op::Free && timeline().is_placed) live_.erase(found);
   }
 
   void read_holders(const JsonLine& line) {
@@ -166,7 +185,10 @@ std::string Trace::where(std::size_t event) const {
 Trace read_trace(const std::string& path, const std::string& device) {
   Reader reader(path);
   try {
-    return reader.read(device);
+    Trace trace = reader.read(device);
+    for (const MemoryEvent& event : trace.timeline.events)
+      trace.last_segment = std::max(trace.last_segment, event.segment);
+    return trace;
   } catch (const Error& error) {
     fail("{}{}: {}", path, reader.line_number() == 0 ? "" : fmt::format(":{}", reader.line_number()), error.what());
   }

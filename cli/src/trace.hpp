@@ -1,4 +1,4 @@
-// Reads a trace: JSON lines, a header and then one event a line. docs/traces.md has the format.
+// Reads a trace, whose format docs/traces.md has, or a PyTorch memory snapshot.
 #pragma once
 
 #include <string>
@@ -16,9 +16,19 @@ struct Trace {
   /// "trace.jsonl:7".
   std::string where(std::size_t event) const;
 
+  std::uint64_t id_in_file(std::uint64_t id) const { return id < ids.size() ? ids[id] : id; }
+  /// The last alloc with the same id in the file, if that was not freed. Only a replay knows whether it failed.
+  std::optional<std::uint64_t> earlier_alloc(std::uint64_t id) const {
+    const auto found = repeats.find(id);
+    return found != repeats.end() ? std::optional(found->second) : std::nullopt;
+  }
+
   std::string path;
   Timeline timeline;
   std::vector<std::size_t> lines{};  ///< Of each event, if the file has lines.
+  std::vector<std::uint64_t> ids{};
+  std::unordered_map<std::uint64_t, std::uint64_t> repeats{};
+  std::uint64_t last_segment = 0;
 };
 
 /// Without a device, the file's first.

@@ -10,7 +10,7 @@ lesson::Flags lesson::start(int argc, char** argv, std::size_t capacity) {
   std::string size = std::to_string(capacity);
   CLI::App app("A lesson of tare lab.");
   app.add_flag("--fix", fixed, "Run the fixed version");
-  app.add_option("--device", device, "sim, cpu or cuda");
+  app.add_option("--device", device, "sim, cpu, cuda or meta");
   app.add_option("--capacity", size, "The device's memory, such as 512MiB or 2g");
   try {
     app.parse(argc, argv);

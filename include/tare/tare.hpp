@@ -10,6 +10,7 @@
 #include <tare/autograd/tensor.hpp>
 #include <tare/inspect/explain.hpp>
 #include <tare/inspect/graphviz.hpp>
+#include <tare/inspect/largest_batch.hpp>
 #include <tare/inspect/leak_watch.hpp>
 #include <tare/inspect/names.hpp>
 #include <tare/inspect/recording.hpp>

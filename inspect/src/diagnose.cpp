@@ -23,9 +23,10 @@ std::string fragmentation(const Explanation& state, const Failure& failure) {
         "first, pad batches to a few lengths, or set roundup_power2_divisions",
         format_bytes(failure.earlier.first()), format_bytes(failure.earlier.largest()));
   }
-  return text +
-         "\nlive blocks pin the segments that they were split from; make long-lived tensors first, or set "
-         "max_split_size_mb in TARE_ALLOC_CONF to keep large blocks whole";
+  return text + fmt::format(
+                    "\nlive blocks pin the segments that they were split from; make long-lived tensors first, or set "
+                    "{}max_split_size_mb in TARE_ALLOC_CONF",
+                    state.device.is_cuda() ? "" : "expandable_segments:True or ");
 }
 
 std::string too_large(const Explanation& state, const Failure& failure) {

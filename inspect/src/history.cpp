@@ -11,8 +11,14 @@ void History::apply_to_start(const Entry& entry) {
   const MemoryEvent& event = entry.event;
   if (event.op == Op::Alloc && !event.failed) start_blocks_[event.id] = entry;
   if (event.op == Op::Free) start_blocks_.erase(event.id);
-  if (event.op == Op::Reserve) start_segments_[{event.segment, event.offset}] = entry;
-  if (event.op == Op::Release) start_segments_.erase({event.segment, event.offset});
+  // An expandable segment is not released in the pieces that it was reserved in, so it is kept by the page.
+  Entry piece = entry;
+  if (event.page_mib != 0) piece.event.size = event.page_mib * 1_MiB;
+  for (; (event.op == Op::Reserve || event.op == Op::Release) && piece.event.offset < event.offset + event.size;
+       piece.event.offset += piece.event.size) {
+    if (event.op == Op::Reserve) start_segments_[{event.segment, piece.event.offset}] = piece;
+    if (event.op == Op::Release) start_segments_.erase({event.segment, piece.event.offset});
+  }
   if (event.op == Op::Mark) marks_.pop_front();
 }
 
@@ -37,7 +43,7 @@ void History::add_mark(const std::string& name) {
   add({{.op = Op::Mark}, {}});
 }
 
-Timeline History::timeline(const std::unordered_map<std::uint64_t, memory::Use>& live) const {
+Timeline History::timeline(const std::unordered_map<std::uint64_t, memory::Use>& live, const Timeline* replayed) const {
   Timeline result;
   result.dropped = dropped_;
   std::map<std::tuple<int, const void*, const void*, const void*, bool>, std::uint32_t> texts;
@@ -52,7 +58,7 @@ Timeline History::timeline(const std::unordered_map<std::uint64_t, memory::Use>&
           texts.try_emplace({origin.site.line, origin.site.file, origin.op, origin.module, origin.backward});
       if (is_new && origin.op != nullptr) text->second = result.number_of(to_string(origin));
       if (!event.failed) allocs[event.id] = result.events.size();
-      event.text = text->second;
+      event.text = replayed != nullptr ? result.number_of(replayed->texts[event.text]) : text->second;
       event.id = result.allocations++;
     } else if (event.op == Op::Free || event.op == Op::RecordStream) {
       // Another thread may have made the block just as the recording began.
@@ -60,7 +66,7 @@ Timeline History::timeline(const std::unordered_map<std::uint64_t, memory::Use>&
       if (found == allocs.end()) return;
       MemoryEvent& alloc = result.events[found->second];
       if (event.op == Op::Free) {
-        alloc.use = event.use;
+        if (replayed == nullptr) alloc.use = event.use;
         allocs.erase(found);
       }
       event = {.op = event.op, .stream = event.stream, .id = alloc.id};

@@ -26,8 +26,10 @@ class History {
   std::size_t allocated() const { return allocated_; }
   std::size_t peak_allocated() const { return peak_allocated_; }
 
-  /// `live` says what the blocks that have not been freed are used for, by id.
-  Timeline timeline(const std::unordered_map<std::uint64_t, memory::Use>& live) const;
+  /// `live` says what the blocks that have not been freed are used for, by id. For a replay, texts and uses come with
+  /// the allocs, from the timeline that was `replayed`.
+  Timeline timeline(const std::unordered_map<std::uint64_t, memory::Use>& live,
+                    const Timeline* replayed = nullptr) const;
 
   // Their `after` counts as events() does.
   std::optional<HolderList> peak;

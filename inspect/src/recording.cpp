@@ -136,7 +136,9 @@ void Recording::save() const {
   std::vector<Timeline> all = timelines();
   if (all.empty() && only_if_used_) return;
   if (all.empty()) all.emplace_back().device = "cpu";
-  write_file(path_, [&](std::ostream& out) { write_trace(all, out); });
+  write_file(path_, [&](std::ostream& out) {
+    (path_.ends_with(".pickle") || path_.ends_with(".pkl") ? write_snapshot : write_trace)(all, out);
+  });
 }
 
 void Recording::save_or_complain() const noexcept {

@@ -45,8 +45,8 @@ std::string fields_of(const MemoryEvent& event, const std::string& text) {
       return event.stream == MemoryEvent::kAllStreams ? "" : fmt::format(R"(,"stream":{})", event.stream);
     case Op::Reserve:
     case Op::Release:
-      return fmt::format(R"(,"segment":{},"offset":{},"size":{},"stream":{})", event.segment, event.offset, event.size,
-                         event.stream);
+      return fmt::format(R"(,"segment":{},"offset":{},"size":{},"stream":{},"page_mib":{})", event.segment,
+                         event.offset, event.size, event.stream, event.page_mib);
     case Op::Mark: return R"(,"name":)" + text;
     case Op::EmptyCache: break;
   }
@@ -94,6 +94,8 @@ std::uint32_t Timeline::number_of(const std::string& text) {
   if (is_new) texts.push_back(text);
   return entry->second;
 }
+
+std::string valid_utf8(const std::string& text) { return Json::parse(dump(text)).get<std::string>(); }
 
 void write_trace(std::span<const Timeline> timelines, std::ostream& out) {
   for (const Timeline& timeline : timelines) write_section(timeline, out);

@@ -17,6 +17,8 @@ namespace tare::detail {
 /// No device is this large, and below it a page's sums are exact.
 inline constexpr std::size_t kLargestRecorded = std::size_t{1} << 50;
 
+inline constexpr std::size_t kLargestAddress = std::size_t{1} << 57;
+
 /// An explanation as text.
 struct HolderList {
   struct Row {
@@ -31,6 +33,7 @@ struct HolderList {
   std::size_t allocated = 0;
   std::string summary;
   std::vector<Row> rows;
+  bool is_by_line = false;  ///< Whether it has only the lines that allocated.
 };
 
 struct Timeline {
@@ -45,6 +48,7 @@ struct Timeline {
   double memory_fraction = 1;
   /// Whether events say where blocks and segments lay. If not, they are only requests.
   bool is_placed = true;
+  bool is_snapshot = false;
 
   /// Allocations are numbered from 0 in order, and a free's other fields are unset.
   std::vector<MemoryEvent> events;
@@ -64,5 +68,9 @@ inline constexpr std::array kOpNames = {"alloc",       "free",    "record_stream
                                         "synchronize", "reserve", "release",       "mark"};
 
 void write_trace(std::span<const Timeline> timelines, std::ostream& out);
+/// The devices are numbered from 0, in this order.
+void write_snapshot(std::span<const Timeline> timelines, std::ostream& out);
+/// With each byte that is not UTF-8 replaced.
+std::string valid_utf8(const std::string& text);
 
 }  // namespace tare::detail

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
+#include "kernels/src/meta_backend.hpp"
 #include "memory/src/current_streams.hpp"
 #include "memory/src/fail.hpp"
 
@@ -22,7 +23,8 @@ Backend& backend_of(Device device) {
   if (device.is_cuda()) return cuda_backend(device);
 #endif
   static constinit CpuBackend cpu;
-  return cpu;
+  static constinit MetaBackend meta;
+  return device.is_meta() ? static_cast<Backend&>(meta) : cpu;
 }
 
 void replace_backend(Device device, Backend* backend) { replacements[CurrentStreams::slot_of(device)] = backend; }

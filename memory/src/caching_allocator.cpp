@@ -133,8 +133,10 @@ MemoryEvent CachingAllocator::describe(const Allocation& allocation) const {
 std::vector<MemoryEvent> CachingAllocator::segments() const {
   const std::lock_guard lock(mutex_);
   std::vector<MemoryEvent> events;
-  for (const auto& [number, segment] : segments_)
-    events.push_back(event_on(segment.stream, Op::Reserve, number, segment.size));
+  for (const auto& [number, segment] : segments_) {
+    if (segment.page_mib != 0) list_backed(number, segment, events);
+    if (segment.page_mib == 0) events.push_back(event_on(segment.stream, Op::Reserve, number, segment.size));
+  }
   return events;
 }
 
@@ -165,6 +167,8 @@ void CachingAllocator::set_memory_fraction(double fraction) {
 
 void CachingAllocator::set_settings(const AllocatorSettings& settings) {
   const std::lock_guard lock(mutex_);
+  if (settings.expandable_segments && !driver_->has_ranges())
+    fail("tare has no expandable_segments on {}; try them on sim or meta, or in tare replay", device());
   settings_ = settings;
 }
 
@@ -189,7 +193,8 @@ Block* CachingAllocator::best_fit(const Request& request) {
   const std::size_t too_large = request.size < settings_.max_split_size
                                     ? settings_.max_split_size
                                     : request.size + settings_.max_non_split_rounding;
-  return (*found)->size < too_large ? *found : nullptr;
+  Block* const block = (*found)->expandable ? least_reaching(found) : *found;
+  return block->size < too_large ? block : nullptr;
 }
 
 Block* CachingAllocator::grow(const Request& request) {
@@ -204,14 +209,17 @@ Block* CachingAllocator::grow(const Request& request) {
 }
 
 Block* CachingAllocator::reserve_segment(const Request& request) {
-  const std::size_t size = segment_size_for(request);
+  return settings_.expandable_segments ? expand(request) : add_segment(request, segment_size_for(request), 0);
+}
+
+Block* CachingAllocator::add_segment(const Request& request, std::size_t size, std::uint64_t number) {
   if (const auto most = limit(); most && ledger_.reserved.current + size > *most) return nullptr;
   stock_spare_block();
   const std::optional<void*> start = driver_->reserve(size);
   if (!start) return nullptr;
 
   ledger_.reserve(request.small, size);
-  Block* block = new_block(request, ledger_.device_allocs, *start);
+  Block* block = new_block(request, number != 0 ? number : driver_->next_segment(size), *start);
   block->size = size;
   insert(block);
   const bool oversize = size >= settings_.max_split_size;
@@ -225,13 +233,15 @@ Block* CachingAllocator::reserve_segment(const Request& request) {
 Allocation CachingAllocator::take(Block* block, std::size_t size, std::size_t bytes) {
   stock_spare_block();
   const bool small = block->small;
-  const std::size_t split_before = block->is_whole_segment() ? 0 : block->size;
+  const std::size_t split_before = block->is_split() ? block->size : 0;
   const std::size_t rest = block->size - size;
-  const bool splits = small ? rest >= 512 : rest > kLargestSmallRequest && size < settings_.max_split_size;
+  const bool splits =
+      small || block->expandable ? rest >= 512 : rest > kLargestSmallRequest && size < settings_.max_split_size;
   if (splits) {
     // The free record stays, as the rest, since it seldom has to move in its pool.
     Block* const remainder = std::exchange(block, new_block(*block, block->segment, block->segment_start));
     block->size = size;
+    block->expandable = remainder->expandable;
     block->offset = std::exchange(remainder->offset, remainder->offset + size);
     block->next = remainder;
     block->previous = std::exchange(remainder->previous, block);
@@ -240,12 +250,18 @@ Allocation CachingAllocator::take(Block* block, std::size_t size, std::size_t by
   } else {
     extract(block);
   }
+  if (!block->expandable) {
+    ledger_.replace(&PoolStats::inactive_split, small, split_before, splits ? rest : 0);
+    ledger_.replace(&PoolStats::inactive_split_blocks, small, split_before > 0 ? 1 : 0, splits ? 1 : 0);
+  }
+  return hand_out(block, bytes);
+}
+
+Allocation CachingAllocator::hand_out(Block* block, std::size_t bytes) {
   block->requested = bytes;
   block->oversize = block->size >= settings_.max_split_size;
   if (block->oversize) Ledger::add(ledger_.oversize_allocations, 1);
-  ledger_.replace(&PoolStats::inactive_split, small, split_before, splits ? rest : 0);
-  ledger_.replace(&PoolStats::inactive_split_blocks, small, split_before > 0 ? 1 : 0, splits ? 1 : 0);
-  ledger_.hand_out(small, block->size, bytes);
+  ledger_.hand_out(block->small, block->size, bytes);
   auto* start = static_cast<char*>(block->segment_start);
   void* const data = start == nullptr ? nullptr : start + block->offset;
   if (is_recorded()) report(Op::Alloc, {data, bytes, block, block->size});
@@ -256,6 +272,10 @@ Allocation CachingAllocator::take(Block* block, std::size_t size, std::size_t by
 
 void CachingAllocator::make_free(Block* block) noexcept {
   ledger_.deactivate(block->small, block->size, block->requested);
+  merge_free(block);
+}
+
+Block* CachingAllocator::merge_free(Block* block) noexcept {
   const std::size_t own_size = block->size;
   const auto is_free = [](const Block* neighbour) { return neighbour != nullptr && neighbour->is_free(); };
   Block* const first = is_free(block->previous) ? block->previous : block;
@@ -280,10 +300,12 @@ void CachingAllocator::make_free(Block* block) noexcept {
     block = kept;
     resize(block, size);
   }
+  if (block->expandable) return block;
   const std::size_t merged_bytes = size - own_size;
   const bool whole = block->is_whole_segment();
   ledger_.replace(&PoolStats::inactive_split, block->small, merged_bytes, whole ? 0 : block->size);
   ledger_.replace(&PoolStats::inactive_split_blocks, block->small, merged_blocks, whole ? 0 : 1);
+  return block;
 }
 
 void CachingAllocator::collect_pending() {
@@ -313,9 +335,9 @@ void CachingAllocator::release_cache() {
   for (const auto& [stream, queue] : pending_) driver_->synchronize(stream);
   collect_pending();
   for (Pool* pool : {&large_pool_, &small_pool_}) {
-    for (auto position = pool->blocks.begin(); position != pool->blocks.end();) {
-      Block* block = *position++;
+    for (Block* block : std::vector<Block*>(pool->blocks.begin(), pool->blocks.end())) {
       if (block->is_whole_segment()) release_segment(block);
+      if (block->expandable) unback(block);
     }
   }
 }
@@ -370,12 +392,25 @@ void CachingAllocator::collect_garbage() {
 // Block records
 
 /// Allocates ahead of any change, so that a std::bad_alloc finds the allocator whole.
-void CachingAllocator::stock_spare_block() {
-  if (spare_ != nullptr) return;
-  FreeBlocks donor{nullptr};
-  spare_ = &records_.emplace_back();
-  spare_->node = donor.extract(donor.begin());
-  spare_->node.value() = spare_;
+void CachingAllocator::stock_spare_block(int count) {
+  while (spare_ == nullptr || (count > 1 && spare_->next == nullptr)) {
+    FreeBlocks donor{nullptr};
+    Block* const block = &records_.emplace_back();
+    block->node = donor.extract(donor.begin());
+    block->node.value() = block;
+    block->next = std::exchange(spare_, block);
+  }
+}
+
+Block* CachingAllocator::cut(Block* block, std::size_t size) noexcept {
+  Block* const rest = new_block(*block, block->segment, block->segment_start);
+  rest->expandable = block->expandable;
+  rest->size = std::exchange(block->size, size) - size;
+  rest->offset = block->offset + size;
+  rest->previous = block;
+  rest->next = std::exchange(block->next, rest);
+  if (rest->next != nullptr) rest->next->previous = rest;
+  return rest;
 }
 
 Block* CachingAllocator::new_block(const Request& like, std::uint64_t segment, void* segment_start) noexcept {
@@ -385,6 +420,7 @@ Block* CachingAllocator::new_block(const Request& like, std::uint64_t segment, v
   block->segment_start = segment_start;
   block->small = like.small;
   block->offset = 0;
+  block->expandable = block->is_gap = false;
   block->previous = block->next = nullptr;
   return block;
 }

@@ -12,6 +12,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -46,6 +47,8 @@ struct Block : Request {
   Block* previous = nullptr;
   Block* next = nullptr;
 
+  bool expandable = false;
+  bool is_gap = false;
   std::size_t requested = 0;
   bool oversize = false;            ///< Whether it counts among the oversize allocations.
   std::uint64_t other_streams = 0;  ///< A bit for each stream that may still be using it.
@@ -55,7 +58,8 @@ struct Block : Request {
   FreeBlocks::node_type node{};
 
   bool is_free() const { return node.empty(); }
-  bool is_whole_segment() const { return previous == nullptr && next == nullptr; }
+  bool is_whole_segment() const { return !expandable && previous == nullptr && next == nullptr; }
+  bool is_split() const { return !expandable && !is_whole_segment(); }
 };
 
 class CachingAllocator final : public Allocator {
@@ -83,12 +87,20 @@ class CachingAllocator final : public Allocator {
   /// For a workspace that has a leaner alternative: nothing, instead of emptying the cache or running out.
   std::optional<Allocation> allocate_if_easy(std::size_t bytes, int stream);
 
+  // For a replay. Each throws an Error if the events do not fit together.
+  void restore_segment(const MemoryEvent& event);
+  std::vector<Allocation> restore_blocks(std::span<const MemoryEvent> events);
+  void release_if_free(std::uint64_t segment);
+
   // A simulated device's streams exist only in its driver.
   void synchronize(int stream);
   Driver::Event mark(int stream);
   bool reached(int stream, Driver::Event event);
 
  private:
+  /// Of an expandable segment, whatever the capacity, so that the host has the addresses for it.
+  static constexpr std::size_t kLongestRange = std::size_t{1} << 40;
+
   struct Pool {
     FreeBlocks blocks;
     std::uint64_t searches = 0;
@@ -97,6 +109,7 @@ class CachingAllocator final : public Allocator {
     std::size_t size;
     int stream;
     bool oversize;
+    std::uint8_t page_mib = 0;
   };
   struct Pending {
     Driver::Event event;
@@ -110,8 +123,11 @@ class CachingAllocator final : public Allocator {
   Block* best_fit(const Request& request);
   Block* grow(const Request& request);
   Block* reserve_segment(const Request& request);
+  Block* add_segment(const Request& request, std::size_t size, std::uint64_t number);
   Allocation take(Block* block, std::size_t size, std::size_t bytes);
+  Allocation hand_out(Block* block, std::size_t bytes);
   void make_free(Block* block) noexcept;
+  Block* merge_free(Block* block) noexcept;
   void collect_pending();
 
   void release_segment(Block* block);
@@ -119,7 +135,17 @@ class CachingAllocator final : public Allocator {
   bool release_oversize_blocks(const Request& request);
   void collect_garbage();
 
-  void stock_spare_block();
+  Block* least_reaching(FreeBlocks::iterator fit);
+  Block* expand(const Request& request);
+  Block* open_range(const Request& request, std::uint64_t number, std::size_t least);
+  Block* back(Block* gap, std::size_t bytes);
+  void unback(Block* block);
+  void list_backed(std::uint64_t number, const Segment& range, std::vector<MemoryEvent>& events) const;
+  void count_split(const Block& block, int sign);
+
+  void stock_spare_block(int count = 1);
+  /// Leaves a block that is in no pool with `size` bytes, and returns the rest.
+  Block* cut(Block* block, std::size_t size) noexcept;
   Block* new_block(const Request& like, std::uint64_t segment, void* segment_start) noexcept;
   void insert(Block* block) noexcept;
   void resize(Block* block, std::size_t size) noexcept;
@@ -132,6 +158,7 @@ class CachingAllocator final : public Allocator {
   Pool large_pool_;
   std::map<int, std::deque<Pending>> pending_;  ///< By stream, oldest first.
   std::map<std::uint64_t, Segment> segments_;
+  std::map<std::pair<std::uint64_t, std::size_t>, Block*> gaps_;  ///< By segment and offset.
   std::deque<Block> records_;  ///< Owns every Block. The unused ones are chained from `spare_`.
   Block* spare_ = nullptr;
 };

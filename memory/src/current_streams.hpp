@@ -9,7 +9,7 @@ namespace tare::detail {
 
 /// A thread's current stream on each device.
 struct CurrentStreams {
-  static constexpr std::size_t kSlots = std::size_t{3} * Device::kMaxPerType;
+  static constexpr std::size_t kSlots = std::size_t{4} * Device::kMaxPerType;
   static std::size_t slot_of(Device device) {
     return static_cast<std::size_t>(device.type()) * Device::kMaxPerType + device.index();
   }

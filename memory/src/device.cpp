@@ -2,6 +2,7 @@
 #include <array>
 #include <ostream>
 #include <string_view>
+#include <utility>
 
 #include <tare/memory/device.hpp>
 
@@ -11,7 +12,9 @@
 namespace tare {
 namespace {
 
-constexpr std::array<std::string_view, 3> kTypeNames = {"cpu", "sim", "cuda"};
+constexpr std::array<std::string_view, 4> kTypeNames = {"cpu", "sim", "cuda", "meta"};
+
+constinit thread_local Device chosen_default;
 
 std::string_view name_of(DeviceType type) { return kTypeNames.at(static_cast<std::size_t>(type)); }
 
@@ -21,7 +24,7 @@ Device parse_device(const std::string& name) {
   const auto* type = std::find(kTypeNames.begin(), kTypeNames.end(), text.substr(0, colon));
   const auto index = colon == std::string::npos ? 0 : detail::parse_number<int>(text.substr(colon + 1));
   if (type == kTypeNames.end() || !index) {
-    detail::fail("'{}' is not a device; use cpu, sim or cuda, with an index if needed, as in sim:1", name);
+    detail::fail("'{}' is not a device; use cpu, sim, cuda or meta, with an index if needed, as in sim:1", name);
   }
   return {static_cast<DeviceType>(type - kTypeNames.begin()), *index};
 }
@@ -38,6 +41,10 @@ Device::Device(DeviceType type, int index) : type_(type), index_(static_cast<std
 Device::Device(const std::string& name) : Device(parse_device(name)) {}
 
 std::string Device::str() const { return is_cpu() ? "cpu" : fmt::format("{}:{}", name_of(type_), index()); }
+
+Device default_device() { return chosen_default; }
+DefaultDeviceGuard::DefaultDeviceGuard(Device device) : previous_(std::exchange(chosen_default, device)) {}
+DefaultDeviceGuard::~DefaultDeviceGuard() { chosen_default = previous_; }
 
 std::string to_string(Device device) { return device.str(); }
 

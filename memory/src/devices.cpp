@@ -16,11 +16,13 @@ namespace tare::detail {
 namespace {
 
 constexpr std::size_t kDefaultSimCapacity = 8_GiB;
+constexpr std::size_t kDefaultMetaCapacity = 80_GiB;
 
 constinit std::array<std::atomic<CachingAllocator*>, CurrentStreams::kSlots> allocators{};
 
 std::unique_ptr<Driver> make_driver(Device device) {
   if (device.is_cuda()) return gpu_of(device).make_driver();
+  if (device.is_meta()) return std::make_unique<SimulatedDriver>(kDefaultMetaCapacity, SimulatedDriver::Backing::None);
   return std::make_unique<SimulatedDriver>(kDefaultSimCapacity, SimulatedDriver::Backing::HostMemory);
 }
 

@@ -7,6 +7,9 @@ namespace tare::detail {
 
 class CachingAllocator;
 
+/// Whether its driver, and so its streams, are simulated.
+inline bool is_simulated(Device device) { return device.is_sim() || device.is_meta(); }
+
 /// Throws an Error if the device is not available.
 Allocator& allocator_of(Device device);
 /// As allocator_of, and throws for the cpu too.

@@ -35,6 +35,24 @@ class Driver {
     held_ -= bytes;
   }
 
+  /// Segments are ordered by their numbers, as PyTorch's are by their addresses. `size` is 0 for a range.
+  virtual std::uint64_t next_segment(std::size_t /*size*/) { return ++segments_; }
+
+  // For expandable segments: a range of addresses, which costs nothing until its pages are backed.
+  virtual bool has_ranges() const { return false; }
+  virtual std::optional<void*> open_range(std::size_t /*bytes*/) { return std::nullopt; }
+  virtual void close_range(void* /*range*/, std::size_t /*bytes*/) {}
+  bool back(std::size_t bytes) {
+    device_refused_ = false;
+    if (bytes > capacity_ || held_ > capacity_ - bytes) return false;
+    held_ += bytes;
+    return true;
+  }
+  void unback(void* range, std::size_t offset, std::size_t bytes) {
+    discard(range, offset, bytes);
+    held_ -= bytes;
+  }
+
   /// Why the last request was refused, unless it was the capacity.
   std::string refusal() const { return device_refused_ ? describe_shortage() : ""; }
 
@@ -50,10 +68,12 @@ class Driver {
  private:
   virtual std::optional<void*> obtain(std::size_t bytes) = 0;
   virtual void give_back(void* segment, std::size_t bytes) = 0;
+  virtual void discard(void* /*range*/, std::size_t /*offset*/, std::size_t /*bytes*/) {}
   virtual std::string describe_shortage() const = 0;
 
   std::size_t capacity_;
   std::size_t held_ = 0;
+  std::uint64_t segments_ = 0;
   bool device_refused_ = false;
 };
 

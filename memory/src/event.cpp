@@ -12,7 +12,7 @@ namespace {
 class HostMarker final : public detail::Marker {
  public:
   explicit HostMarker(const Stream& stream) : stream_(stream) {
-    if (stream.device().is_sim()) event_ = detail::caching_allocator_of(stream.device()).mark(stream.id());
+    if (detail::is_simulated(stream.device())) event_ = detail::caching_allocator_of(stream.device()).mark(stream.id());
   }
 
   bool reached() override {

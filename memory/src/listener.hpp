@@ -21,6 +21,7 @@ struct MemoryEvent {
   memory::Use use = memory::Use::Tensor;
   std::uint8_t stream = 0;
   bool failed = false;        ///< An alloc that ran out of memory.
+  std::uint8_t page_mib = 0;  ///< Not 0 if what is reserved or released are pages of an expandable segment.
   std::uint32_t text = 0;     ///< In a timeline: the number of an alloc's origin, or of a mark's name.
   std::uint64_t id = 0;       ///< Of the allocation. An allocator uses it again once that is freed.
   std::size_t bytes = 0;      ///< As requested.

@@ -73,7 +73,26 @@ Divisions parse_divisions(std::string_view text) {
   return divisions;
 }
 
+bool changes_no_figure(const Pair& pair) {
+  return pair.key.starts_with("pinned_") || pair.key == "release_lock_on_cudamalloc" ||
+         pair.key == "graph_capture_record_stream_reuse" || (pair.key == "backend" && pair.value == "native");
+}
+
 }  // namespace
+
+std::string AllocatorSettings::known_part_of(const std::string& text) {
+  std::string known;
+  const std::string compact = lower_case_without_spaces(text);
+  for (const Pair& pair : split_pairs(compact)) {
+    const std::string setting = fmt::format("{}:{}", pair.key, pair.value);
+    try {
+      if (parse(setting) != AllocatorSettings()) known += fmt::format("{}{}", known.empty() ? "" : ",", setting);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return known;
+}
 
 AllocatorSettings AllocatorSettings::parse(const std::string& text) {
   AllocatorSettings settings;
@@ -89,9 +108,14 @@ AllocatorSettings AllocatorSettings::parse(const std::string& text) {
       const double share = parse_number<double>(pair.value).value_or(0);
       if (!(share > 0 && share < 1)) fail("{} is '{}', but must be above 0 and below 1", pair.key, pair.value);
       settings.garbage_collection_threshold = share;
-    } else if (pair.key != "expandable_segments" || pair.value != "false") {
+    } else if (pair.key == "expandable_segments") {
+      if (pair.value != "true" && pair.value != "false")
+        fail("{} is '{}', but must be True or False", pair.key, pair.value);
+      settings.expandable_segments = pair.value == "true";
+    } else if (!changes_no_figure(pair)) {
       fail(
-          "the allocator setting '{}:{}' is not supported; use max_split_size_mb, max_non_split_rounding_mb, "
+          "the allocator setting '{}:{}' is not supported; use expandable_segments, max_split_size_mb, "
+          "max_non_split_rounding_mb, "
           "roundup_power2_divisions or garbage_collection_threshold",
           pair.key, pair.value);
     }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <limits>
 #include <string>
+#include <tuple>
 
 #include <tare/memory/bytes.hpp>
 
@@ -14,6 +15,11 @@ struct AllocatorSettings {
   /// Throws an Error for a setting that is unknown or out of range.
   static AllocatorSettings parse(const std::string& text);
 
+  /// Without the settings that tare does not know.
+  static std::string known_part_of(const std::string& text);
+
+  friend bool operator==(const AllocatorSettings& a, const AllocatorSettings& b) { return a.fields() == b.fields(); }
+
   /// The block size that serves a request.
   std::size_t round(std::size_t bytes) const;
 
@@ -23,6 +29,13 @@ struct AllocatorSettings {
   double garbage_collection_threshold = 0;
   /// One entry for each power of two, from 1 MiB and less to 32 GiB and more.
   std::array<std::size_t, 16> roundup_power2_divisions{};
+  bool expandable_segments = false;
+
+ private:
+  std::tuple<std::size_t, std::size_t, double, std::array<std::size_t, 16>, bool> fields() const {
+    return {max_split_size, max_non_split_rounding, garbage_collection_threshold, roundup_power2_divisions,
+            expandable_segments};
+  }
 };
 
 constexpr std::size_t round_up(std::size_t bytes, std::size_t power_of_two) {

@@ -9,7 +9,7 @@ namespace tare::detail {
 
 /// A GPU with a set capacity and no overhead of its own. Its streams make progress only when synchronized, so
 /// that a run's figures never depend on timing.
-class SimulatedDriver final : public Driver {
+class SimulatedDriver : public Driver {
  public:
   /// Without backing, segments are counted but take no host memory, and their addresses are null.
   enum class Backing { HostMemory, None };
@@ -20,7 +20,19 @@ class SimulatedDriver final : public Driver {
   bool finished(int stream, Event event) override { return event < synchronizations_[stream]; }
   void synchronize(int stream) override { ++synchronizations_[stream]; }
 
+  bool has_ranges() const override { return true; }
+  std::optional<void*> open_range(std::size_t bytes) override {
+    if (backing_ == Backing::None) return nullptr;
+    void* range = map_pages(bytes, /*on_demand=*/true);
+    return range != nullptr ? std::optional(range) : std::nullopt;
+  }
+  void close_range(void* range, std::size_t bytes) override { give_back(range, bytes); }
+
  private:
+  void discard(void* range, std::size_t offset, std::size_t bytes) override {
+    if (range != nullptr) discard_pages(static_cast<char*>(range) + offset, bytes);
+  }
+
   std::optional<void*> obtain(std::size_t bytes) override {
     if (backing_ == Backing::None) return nullptr;
     void* segment = map_pages(bytes);

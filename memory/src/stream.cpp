@@ -23,12 +23,12 @@ Stream new_stream(Device device) {
 
 void Stream::synchronize() const {
   if (device_.is_cuda()) gpu_of(device_).synchronize(id_);
-  if (device_.is_sim()) caching_allocator_of(device_).synchronize(id_);
+  if (is_simulated(device_)) caching_allocator_of(device_).synchronize(id_);
 }
 
 void synchronize(Device device) {
   if (device.is_cuda()) gpu_of(device).synchronize_all();
-  for (int id = 0; device.is_sim() && id < kMaxStreams; ++id) caching_allocator_of(device).synchronize(id);
+  for (int id = 0; is_simulated(device) && id < kMaxStreams; ++id) caching_allocator_of(device).synchronize(id);
 }
 
 StreamGuard::StreamGuard(Stream stream) : previous_(current_stream(stream.device())) {

@@ -10,8 +10,9 @@
 
 namespace tare::detail {
 
-void* map_pages(std::size_t bytes) noexcept {
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+void* map_pages(std::size_t bytes, bool on_demand) noexcept {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | (on_demand ? MAP_NORESERVE : 0), -1, 0);
   if (pages == MAP_FAILED) return nullptr;
 #ifdef MADV_HUGEPAGE
   // Touching a large block costs more in page faults than in arithmetic.
@@ -20,6 +21,7 @@ void* map_pages(std::size_t bytes) noexcept {
   return pages;
 }
 
+void discard_pages(void* pages, std::size_t bytes) noexcept { madvise(pages, bytes, MADV_DONTNEED); }
 void unmap_pages(void* pages, std::size_t bytes) noexcept { munmap(pages, bytes); }
 
 int available_processors() {

@@ -7,8 +7,10 @@ namespace tare::detail {
 
 inline constexpr const char* kHostIsFull = "the host has no more memory to give";
 
-/// Fresh pages, or null if the system has none.
-void* map_pages(std::size_t bytes) noexcept;
+/// Fresh pages, or null if the system has none. `on_demand` ones count against it only once they are touched.
+void* map_pages(std::size_t bytes, bool on_demand = false) noexcept;
+/// Frees their memory, and keeps their addresses.
+void discard_pages(void* pages, std::size_t bytes) noexcept;
 void unmap_pages(void* pages, std::size_t bytes) noexcept;
 
 /// Those that this process may run on, and no more than its container has time for.

@@ -21,7 +21,7 @@ double clip_grad_norm_(const Tensors& parameters, double max_norm, double norm_t
   }
   if (norms.empty()) return 0;
   const auto total = stack(norms).norm(norm_type).item<double>();
-  if (error_if_nonfinite && !std::isfinite(total)) {
+  if (error_if_nonfinite && !norms[0].device().is_meta() && !std::isfinite(total)) {
     detail::fail("the gradients' norm is {}; find the step where they blew up, or lower the learning rate", total);
   }
   const double scale = max_norm / (total + 1e-6);

@@ -57,7 +57,7 @@ class File {
     if (bytes > on_disk * (gzdirect(file_.get()) != 0 ? 1 : kBestCompression)) {
       fail("{} is cut short: its {} bytes cannot hold the shape {}; download it again", path_, on_disk, sizes);
     }
-    Tensor result = empty(sizes, detail::dtype_of<T>());
+    Tensor result = empty(sizes, dtype(detail::dtype_of<T>()).device(kCPU));
     read<Stored>(result.data_ptr<T>(), result.numel());
     // Reading to the end also verifies gzip's checksum.
     if (char extra = 0; read_bytes(&extra, 1))

@@ -128,6 +128,13 @@ std::int64_t existing_dim(std::int64_t dim, std::int64_t dims) {
   return wrap_dim(dim, dims);
 }
 
+void require_values(const Array& array) {
+  if (array.device().is_meta())
+    fail(
+        "it depends on the values, and so cannot run on meta, which has none; use sim, or leave it out of the "
+        "rehearsal");
+}
+
 void require_floating(const Array& array, const char* role) {
   if (!is_floating_point(array.dtype())) {
     fail("the {} is {}, but must be floating point; convert it with .to(tare::kFloat32)", role, array.dtype());

@@ -98,6 +98,8 @@ std::int64_t wrap_dim(std::int64_t dim, std::int64_t dims);
 /// The same, but a 0-d tensor takes none.
 std::int64_t existing_dim(std::int64_t dim, std::int64_t dims);
 
+/// For an op whose result cannot be made up: refuses meta.
+void require_values(const Array& array);
 void require_floating(const Array& array, const char* role);
 /// For the operands of an op that does not promote. An undefined `other` passes.
 void require_alike(const Array& array, const Array& other);

@@ -14,6 +14,11 @@ namespace {
 
 void launch_copy(const Array& out, const Array& in, bool non_blocking = false);
 
+/// What is read from meta.
+Scalar unknown_value(Dtype from, Dtype to) {
+  return is_floating_point(from) && is_floating_point(to) ? Scalar(NAN) : Scalar(0);
+}
+
 /// Only plain bytes cross to or from a GPU, so each side converts or rearranges on its own device.
 void copy_across(const Array& out, const Array& in, bool non_blocking) {
   const Array arriving = out.is_dense() ? out : empty_like(out);
@@ -26,6 +31,8 @@ void copy_across(const Array& out, const Array& in, bool non_blocking) {
 
 void launch_copy(const Array& out, const Array& in, bool non_blocking) {
   if (out.numel() == 0) return;
+  if (out.device().is_meta()) return;
+  if (in.device().is_meta()) return fill(out, unknown_value(in.dtype(), out.dtype()));
   if (out.device() != in.device() && (out.device().is_cuda() || in.device().is_cuda())) {
     return copy_across(out, in, non_blocking);
   }
@@ -88,6 +95,7 @@ Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device) 
 Scalar first_element(const Array& in) {
   Scalar result;
   with_type(in.dtype(), [&]<class T>(T value) {
+    if (in.device().is_meta()) return void(result = unknown_value(in.dtype(), in.dtype()).to<T>());
     if (in.device().is_cuda()) transfer(Array(&value, {}, {}, in.dtype()), in.view({}, {}, in.offset()), false);
     result = in.device().is_cuda() ? value : *as<T>(in.data());
   });

@@ -31,7 +31,7 @@ constexpr Pointwise kDiv = {
 Tensor power_by_base(T t) { return t.grad * where(t.b == 0, 0, t.b * pow(t.a, t.b - 1)); }
 
 Tensor power_by_exponent(T t) {
-  const Tensor base = t.x.defined() ? t.x : full({}, t.a.number(), t.y.dtype());
+  const Tensor base = t.x.defined() ? t.x : full({}, t.a.number(), dtype(t.y.dtype()).device(kCPU));
   return t.grad * where((base == 0) & (t.b >= 0), 0, t.y * log(base.to(t.y.dtype())));
 }
 

@@ -64,11 +64,13 @@ Tensor isfinite(const Tensor& x, CallSite site) {
 
 bool equal(const Tensor& x, const Tensor& other, CallSite site) {
   const OpScope scope("equal", site);
+  require_values(array_of(x));
   return x.sizes() == other.sizes() && (x == other).all().item<bool>();
 }
 
 bool allclose(const Tensor& x, const Tensor& other, double rtol, double atol, bool equal_nan, CallSite site) {
   const OpScope scope("allclose", site);
+  require_values(array_of(x));
   require_alike(array_of(x), array_of(other));
   const Dtype real = x.is_floating_point() ? x.dtype() : kFloat64;
   const Tensor a = x.detach().to(real);

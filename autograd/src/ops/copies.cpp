@@ -33,7 +33,7 @@ std::uint8_t count_regrowths(const Tensors& parts) {
 
 /// The engine takes the gradient back to the source's dtype and device.
 Tensor recorded_copy(const char* name, const Tensor& x, Array data) {
-  Tensor copy = wrap(std::move(data));
+  Tensor copy = x.is_meta() ? wrap_unchecked(std::move(data)) : wrap(std::move(data));
   if (is_whole_of_model_tensor(array_of(x))) array_of(copy).storage().note_mirrors_model();
   if (is_recorded(x)) record(name, copy, {x}, {}, [](const Backward& pass) -> Gradients { return pass.grad(); });
   return copy;

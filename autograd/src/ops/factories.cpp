@@ -133,7 +133,8 @@ Tensor from_blob(void* data, const Shape& sizes, const TensorOptions& options, C
 
 Tensor from_blob(void* data, const Shape& sizes, const Shape& strides, const TensorOptions& options, CallSite site) {
   const OpScope scope("from_blob", site);
-  if (!options.device().is_cpu()) fail("the memory must be the host's; call .to({}) on the result", options.device());
+  if (!options.device_or(kCPU).is_cpu())
+    fail("the memory must be the host's; call .to({}) on the result", options.device());
   if (data == nullptr && checked_numel(sizes) > 0) fail("the pointer is null, but the shape {} has elements", sizes);
   const auto invalid = [](std::int64_t stride) { return stride < 0 || stride > std::int64_t{1} << 48; };
   if (strides.size() != sizes.size() || std::any_of(strides.begin(), strides.end(), invalid)) {

@@ -106,9 +106,9 @@ class BlockedMap {
         if (operand.is_contiguous() && operand.dtype == dtype_) {
           in[i] = {advance(operand.data, dtype_, first), -1};
         } else if (in_packets_ && inner.stride == 0 && (row_ >= kLongRow || operand.is_constant())) {
-          in[i] = {
-              spread(advance(operand.data, operand.dtype, cursors[i].offset_of_row(operand.axes, first)), operand.dtype, buffers[i]),
-              0};
+          in[i] = {spread(advance(operand.data, operand.dtype, cursors[i].offset_of_row(operand.axes, first)),
+                          operand.dtype, buffers[i]),
+                   0};
         } else {
           in[i] = {view_block(operand, first, operand.is_constant() ? std::min(block_, end - first) : count, dtype_,
                               buffers[i]),

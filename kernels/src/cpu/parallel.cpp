@@ -23,15 +23,16 @@ std::atomic<int>& thread_count() {
 }
 
 /// Waking a thread takes longer than the usual gap between two kernels, so it looks for a while before it sleeps.
+/// Only an idle helper gives way meanwhile: the caller would lose its turn on a busy core.
 template <class Condition>
-void await(const std::atomic<int>& value, const Condition& is_met) {
+void await(const std::atomic<int>& value, bool gives_way, const Condition& is_met) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   for (int seen = value; !is_met(seen); seen = value) {
     const Clock::duration waited = Clock::now() - start;
     if (waited > std::chrono::microseconds(500)) {
       value.wait(seen);
-    } else if (waited > std::chrono::microseconds(30)) {
+    } else if (gives_way && waited > std::chrono::microseconds(30)) {
       std::this_thread::yield();
     }
   }
@@ -51,7 +52,7 @@ class Crew {
     unclaimed_ = parts;
     unclaimed_.notify_all();
     work();
-    await(unfinished_, [](int count) { return count == 0; });
+    await(unfinished_, /*gives_way=*/false, [](int count) { return count == 0; });
     const std::exception_ptr failure = std::exchange(failure_, nullptr);
     busy_.store(false, std::memory_order_release);
     if (failure) std::rethrow_exception(failure);
@@ -62,7 +63,7 @@ class Crew {
   void hire(int wanted) noexcept try {
     for (; hired_ < wanted; ++hired_) {
       std::thread([this] {
-        for (;; work()) await(unclaimed_, [](int count) { return count > 0; });
+        for (;; work()) await(unclaimed_, /*gives_way=*/true, [](int count) { return count > 0; });
       }).detach();
     }
   } catch (const std::exception&) {

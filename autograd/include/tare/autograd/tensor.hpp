@@ -59,6 +59,7 @@ class Tensor {
   Device device() const;
   bool is_cpu() const { return device().is_cpu(); }
   bool is_cuda() const { return device().is_cuda(); }
+  bool is_meta() const { return device().is_meta(); }
   TensorOptions options() const { return tare::dtype(dtype()).device(device()); }
 
   // Reading.

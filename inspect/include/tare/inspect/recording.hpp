@@ -17,7 +17,8 @@ namespace memory {
 /// program. The environment variable TARE_TRACE=FILE does the same for a whole program.
 class TraceGuard {
  public:
-  /// Of each device it keeps the last `max_events`, and the state before them.
+  /// A path that ends in .pickle gets a PyTorch memory snapshot. Of each device it keeps the last `max_events`, and the
+  /// state before them.
   [[nodiscard]] explicit TraceGuard(const std::string& path, std::size_t max_events = 1'000'000);
   TraceGuard(const TraceGuard&) = delete;
   TraceGuard& operator=(const TraceGuard&) = delete;

@@ -6,12 +6,14 @@
 
 namespace tare {
 
-enum class DeviceType : std::uint8_t { CPU, Sim, CUDA };
+enum class DeviceType : std::uint8_t { CPU, Sim, CUDA, Meta };
 
 inline constexpr DeviceType kCPU = DeviceType::CPU;
 /// A simulated GPU: the caching allocator over a set capacity, computing with the CPU's kernels.
 inline constexpr DeviceType kSim = DeviceType::Sim;
 inline constexpr DeviceType kCUDA = DeviceType::CUDA;
+/// As sim, but with no data and no arithmetic, so that a job of any size can be rehearsed.
+inline constexpr DeviceType kMeta = DeviceType::Meta;
 
 class Device {
  public:
@@ -19,7 +21,7 @@ class Device {
 
   constexpr Device(DeviceType type = kCPU) : type_(type) {}
   Device(DeviceType type, int index);
-  /// "cpu", "sim", "sim:1" or "cuda:0".
+  /// "cpu", "sim", "sim:1", "meta" or "cuda:0".
   Device(const std::string& name);
   Device(const char* name) : Device(std::string(name)) {}
   /// An index alone is no device: write Device(kCUDA, 0).
@@ -30,6 +32,7 @@ class Device {
   constexpr bool is_cpu() const { return type_ == kCPU; }
   constexpr bool is_sim() const { return type_ == kSim; }
   constexpr bool is_cuda() const { return type_ == kCUDA; }
+  constexpr bool is_meta() const { return type_ == kMeta; }
   std::string str() const;
 
   friend constexpr bool operator==(const Device&, const Device&) = default;
@@ -37,6 +40,21 @@ class Device {
  private:
   DeviceType type_;
   std::uint8_t index_ = 0;
+};
+
+/// Where this thread's factories and new modules put their tensors when given no device: at first, the cpu.
+Device default_device();
+
+/// Sets that until the end of the scope.
+class DefaultDeviceGuard {
+ public:
+  [[nodiscard]] explicit DefaultDeviceGuard(Device device);
+  DefaultDeviceGuard(const DefaultDeviceGuard&) = delete;
+  DefaultDeviceGuard& operator=(const DefaultDeviceGuard&) = delete;
+  ~DefaultDeviceGuard();
+
+ private:
+  Device previous_;
 };
 
 std::string to_string(Device device);

@@ -28,7 +28,7 @@ class TensorOptions {
   [[nodiscard]] TensorOptions requires_grad(bool wanted) const { return {dtype_, device_, wanted}; }
 
   Dtype dtype() const { return dtype_or(kFloat32); }
-  Device device() const { return device_or(kCPU); }
+  Device device() const { return device_ ? *device_ : default_device(); }
   bool requires_grad() const { return requires_grad_; }
   Dtype dtype_or(Dtype fallback) const { return dtype_.value_or(fallback); }
   Device device_or(Device fallback) const { return device_.value_or(fallback); }

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+namespace tare::memory {
+
+/// The largest batch for which `job(batch)` does not run out of memory on a device of that capacity, or 0 if none fits.
+/// The job runs many times, with meta as the default device and an empty cache. It should build what it needs, keep
+/// nothing, and take two steps, since the optimizer's state is there only in the second.
+std::int64_t largest_batch(std::size_t capacity, const std::function<void(std::int64_t batch)>& job,
+                           std::int64_t most = std::int64_t{1} << 30);
+
+}  // namespace tare::memory
