@@ -1,6 +1,5 @@
 #include "cli/src/json_line.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "cli/src/trace.hpp"
@@ -30,14 +29,9 @@ JsonLine::JsonLine(Json object) : object_(std::move(object)) {
   if (!object_.is_object()) fail("the line is not a JSON object; a trace is UTF-8 text with one whole object a line");
   auto& fields = object_.get_ref<Json::object_t&>();
   for (auto field = fields.begin(); field != fields.end();) {
-    if (std::all_of(field->first.begin(), field->first.end(), [](char letter) { return letter >= '_'; })) {
-      ++field;
-    } else if (std::string key = lower_case_without_spaces(field->first); key != field->first) {
-      fields[key] = std::move(field->second);
-      field = fields.erase(field);
-    } else {
-      ++field;
-    }
+    const std::string key = lower_case_without_spaces(field->first);
+    if (key != field->first) fields[key] = std::move(field->second);
+    field = key != field->first ? fields.erase(field) : std::next(field);
   }
 }
 

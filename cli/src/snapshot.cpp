@@ -99,6 +99,7 @@ class Reader {
     const std::size_t wanted =
         parse_number<std::size_t>(name) ? *parse_number<std::size_t>(name) : Device(name).index();
     std::vector<std::string> present;
+    present.reserve(ranks.size());
     for (const auto& [device, rank] : ranks) present.push_back(fmt::format("cuda:{}", device));
     if (!ranks.contains(wanted))
       fail("the snapshot has nothing on cuda:{}; it has {}", wanted, fmt::format("{}", fmt::join(present, " and ")));

@@ -16,7 +16,7 @@ constexpr std::string_view kLetters = "#aogpw";
 
 std::string row(const std::string& number, const Step& step, std::size_t scale) {
   const auto columns = [&](std::size_t bytes) {
-    return std::min<std::size_t>(kWidth, 0.5 + 1.0 * kWidth * bytes / scale);
+    return std::min<std::size_t>(kWidth, (kWidth * bytes + scale / 2) / scale);
   };
   std::string bar;
   for (std::size_t use = memory::kUses, below = 0; use-- > 0;)

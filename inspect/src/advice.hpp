@@ -9,6 +9,6 @@ namespace tare::detail {
 memory::Holder advise(const Finding& finding);
 
 /// Sets the cause and the diagnosis.
-void diagnose(memory::Explanation& explanation, const Failure& failure);
+void diagnose(memory::Explanation& state, const Failure& failure);
 
 }  // namespace tare::detail

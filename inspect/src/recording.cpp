@@ -128,6 +128,7 @@ std::vector<Timeline> Recording::timelines() const {
   }
   std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first > b.first; });
   std::vector<Timeline> result;
+  result.reserve(ranked.size());
   for (auto& [rank, timeline] : ranked) result.push_back(std::move(timeline));
   return result;
 }

@@ -1,5 +1,6 @@
 // expandable_segments:True. A segment is then a long range of addresses for one pool and stream, backed page by page.
 // Its unbacked stretches are blocks too, called gaps, which are neither free nor in use.
+#include <algorithm>
 #include <utility>
 
 #include "memory/src/caching_allocator.hpp"
