@@ -76,9 +76,9 @@ const view = { from: data.start, to: data.end + 1, moment: failure ? failure.at 
 
 const chart = byId("chart");
 const PLOT = { left: 100, right: 16, top: 30, height: 340, bottom: 30 };
-const plotWidth = () => Math.max(1, chart.clientWidth - PLOT.left - PLOT.right);
-const xOf = (t) => PLOT.left + ((t - view.from) / (view.to - view.from)) * plotWidth();
-const timeAt = (x) => view.from + ((x - PLOT.left) / plotWidth()) * (view.to - view.from);
+let plotWidth = 1;
+const xOf = (t) => PLOT.left + ((t - view.from) / (view.to - view.from)) * plotWidth;
+const timeAt = (x) => view.from + ((x - PLOT.left) / plotWidth) * (view.to - view.from);
 const clampMoment = (t) => Math.min(data.end, Math.max(data.start, Math.floor(t)));
 
 // A pixel shows its fullest moment, so that no peak is lost.
@@ -95,7 +95,7 @@ function drawAxes(pen, top, yOf) {
     pen.fillText(formatBytes(bytes).replace(/\.0+ /, " "), PLOT.left - 10, yOf(bytes) + 6);
     pen.fillRect(PLOT.left - 5, yOf(bytes), 5, 1);
   }
-  pen.fillRect(PLOT.left, yOf(0), plotWidth(), 1);
+  pen.fillRect(PLOT.left, yOf(0), plotWidth, 1);
   pen.fillText(`event ${eventNumber(clampMoment(view.to))}`, xOf(view.to), yOf(0) + 23);
   pen.textAlign = "left";
   pen.fillText(`event ${eventNumber(clampMoment(view.from))}`, PLOT.left, yOf(0) + 23);
@@ -121,6 +121,7 @@ function drawMarks(pen) {
 
 function drawChart() {
   const pen = fit(chart, PLOT.top + PLOT.height + PLOT.bottom);
+  plotWidth = Math.max(1, chart.clientWidth - PLOT.left - PLOT.right);
   const [from, to] = [clampMoment(view.from), clampMoment(view.to)];
   const most = Math.max(1024, allocated[highest(allocated, from, to)], reserved[highest(reserved, from, to)]);
   const showsCapacity = data.capacity !== null && data.capacity <= 4 * most;
@@ -130,7 +131,7 @@ function drawChart() {
     pen.fillStyle = colour;
     pen.fillRect(x, Math.round(yOf(high)), 1, Math.round(yOf(low)) - Math.round(yOf(high)));
   };
-  for (let x = PLOT.left; x < PLOT.left + plotWidth(); x++) {
+  for (let x = PLOT.left; x < PLOT.left + plotWidth; x++) {
     bar(x, 0, reserved[momentAt(x, reserved)], CACHED);
     const t = momentAt(x);
     let below = 0;
@@ -141,13 +142,13 @@ function drawChart() {
 
   pen.fillStyle = ALARM;
   if (showsCapacity) {
-    pen.fillRect(PLOT.left, yOf(data.capacity) - 1, plotWidth(), 2);
+    pen.fillRect(PLOT.left, yOf(data.capacity) - 1, plotWidth, 2);
     pen.fillText(`capacity ${formatBytes(data.capacity)}`, PLOT.left + 8, yOf(data.capacity) - 7);
   }
   const isShown = (t) => t >= view.from && t < view.to;
   for (const { at } of data.failures.filter((one) => isShown(one.at))) pen.fillRect(xOf(at + 0.5) - 2, PLOT.top, 4, PLOT.height);
   if (failure && isShown(failure.at)) {
-    const onRight = xOf(failure.at) > PLOT.left + plotWidth() / 2;
+    const onRight = xOf(failure.at) > PLOT.left + plotWidth / 2;
     pen.textAlign = onRight ? "right" : "left";
     pen.fillText("out of memory", xOf(failure.at + 0.5) + (onRight ? -8 : 8), PLOT.top + 20);
   }

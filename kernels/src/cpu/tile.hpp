@@ -48,7 +48,7 @@ void for_each_tile_of_rows(std::int64_t begin, std::int64_t end, const Body& bod
   while (begin < end) {
     const std::int64_t left = end - begin;
     const auto rows =
-        static_cast<int>(left > 3 * kTileRows ? kTileRows : (left - 1) / ((left - 1) / kTileRows + 1) + 1);
+        static_cast<int>(left > 5 * kTileRows ? kTileRows : (left - 1) / ((left - 1) / kTileRows + 1) + 1);
     body(begin, rows);
     begin += rows;
   }

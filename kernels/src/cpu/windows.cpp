@@ -53,7 +53,7 @@ WindowLayout::WindowLayout(const Convolution& conv, std::int64_t extra)
   const auto fitting = static_cast<std::int64_t>(kBandBytes / element_size(conv.dtype) / (channels_ * planes + extra));
   // A band of few rows would mostly copy those that it shares with its neighbours.
   const std::int64_t rows =
-      std::max({std::clamp(fitting, kFewestOutputs, kMostOutputs) / width_, 2 * reach(down), std::int64_t{1}});
+      std::max({std::clamp(fitting, kFewestOutputs, kMostOutputs) / width_, 3 * reach(down), std::int64_t{1}});
   bands_per_image_ = divide_up(down.output, rows);
   band_rows_ = divide_up(down.output, bands_per_image_);
   image_rows_ = band_rows_ + reach(down) - (bands_per_image_ == 1 ? shared_padding(down) : 0);
