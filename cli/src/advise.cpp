@@ -120,11 +120,10 @@ Advice advise(const Trace& trace, std::size_t capacity, const std::string& setti
   std::stable_sort(advice.others.begin(), advice.others.end(),
                    [](const auto& a, const auto& b) { return a.smallest_capacity < b.smallest_capacity; });
   advice.verdict = verdict_of(advice, capacity);
-  const Timeline& timeline = trace.timeline;
-  if (timeline.is_placed && timeline.start == timeline.events.size()) {
+  if (!trace.has_history()) {
     advice.verdict =
         "these figures are for the tensors at the end alone; without a history, what the run needs is unknown";
-  } else if (timeline.start > 0 && advice.live_bytes <= capacity) {
+  } else if (trace.timeline.start > 0 && advice.live_bytes <= capacity) {
     advice.verdict +=
         "; but the history starts mid-run, so other settings start from a tidy cache, and look better than they are";
   }

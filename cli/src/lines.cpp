@@ -71,6 +71,7 @@ std::string describe(const GrowingLine& line) {
 }
 
 std::optional<HolderList> lines_at_peak(const Timeline& timeline) {
+  if (timeline.texts.size() == 1) return std::nullopt;
   HolderList list;
   Tally whole(timeline);
   for (std::size_t i = 0; i < timeline.events.size(); ++i) {
@@ -79,7 +80,6 @@ std::optional<HolderList> lines_at_peak(const Timeline& timeline) {
   }
   Tally tally(timeline);
   for (std::size_t i = 0; i < list.after; ++i) tally.follow(timeline.events[i]);
-  if (timeline.texts.size() == 1) return std::nullopt;
 
   list.is_by_line = true;
   list.summary = "These lines allocated the memory. The file does not say who holds it.";

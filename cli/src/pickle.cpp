@@ -1,7 +1,6 @@
 #include "cli/src/pickle.hpp"
 
 #include <array>
-#include <bit>
 #include <istream>
 
 #include "memory/src/fail.hpp"
@@ -178,11 +177,6 @@ const Pickle::Value& Pickle::checked(Ref value, Type wanted, const char* what) c
 
 std::int64_t Pickle::integer(Ref value, const char* what) const {
   return static_cast<std::int64_t>(checked(value, Type::Integer, what).payload);
-}
-
-double Pickle::real(Ref value, const char* what) const {
-  return type(value) == Type::Integer ? static_cast<double>(integer(value, what))
-                                      : std::bit_cast<double>(checked(value, Type::Real, what).payload);
 }
 
 std::string_view Pickle::text(Ref value, const char* what) const {

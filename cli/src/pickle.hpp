@@ -32,7 +32,6 @@ class Pickle {
   // Each throws if the value is of another type. `what` is its name in the message.
   /// True and False are 1 and 0.
   std::int64_t integer(Ref value, const char* what) const;
-  double real(Ref value, const char* what) const;
   std::string_view text(Ref value, const char* what) const;
   /// Of a list or a tuple.
   std::span<const Ref> items(Ref value, const char* what) const;

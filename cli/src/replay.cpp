@@ -29,8 +29,6 @@ struct Outcome {
   std::optional<Advice> advice{};
 };
 
-bool has_history(const Timeline& timeline) { return !timeline.is_placed || timeline.events.size() > timeline.start; }
-
 std::string csv_row(std::size_t event, bool ran_out, const memory::Stats& stats) {
   return fmt::format("{},{:d},{},{},{},{},{},{},{},{},{}\n", event, ran_out, stats.allocated.current,
                      stats.reserved.current, stats.requested.current, stats.active.current,
@@ -57,7 +55,7 @@ std::string to_text(const Trace& trace, const Outcome& outcome) {
   if (!outcome.settings.empty()) title += fmt::format(" with {}", outcome.settings);
   std::string text = format_summary(title, outcome.stats,
                                     outcome.capacity < kLargestRecorded ? outcome.capacity : Allocator::kMaxBytes);
-  if (!has_history(timeline)) {
+  if (!trace.has_history()) {
     text +=
         "there is no history, so this is only the state at the end, and the peak is unknown; call "
         "_record_memory_history() before the run\n";
@@ -81,7 +79,7 @@ std::string to_text(const Trace& trace, const Outcome& outcome) {
                         trace.where(*outcome.failed_at), format_bytes(event.bytes),
                         event.text != 0 ? " in " + timeline.texts[event.text] : "", told.substr(told.find('\n')));
   } else if (outcome.capacity < kLargestRecorded) {
-    text += fmt::format("{} in {}\n", has_history(timeline) ? "it fits" : "the tensors at the end fit",
+    text += fmt::format("{} in {}\n", trace.has_history() ? "it fits" : "the tensors at the end fit",
                         format_bytes(outcome.capacity));
   }
   if (!outcome.growing.empty())
@@ -114,9 +112,9 @@ std::string to_json(const Trace& trace, const Outcome& outcome) {
                          {"allocated", outcome.failure.figures.allocated},
                          {"reserved", outcome.failure.figures.reserved}};
   }
-  object["has_history"] = has_history(timeline);
+  object["has_history"] = trace.has_history();
   object["repacked"] = outcome.is_repacked;
-  if (timeline.is_placed && has_history(timeline)) {
+  if (timeline.is_placed && trace.has_history()) {
     const Fidelity& same = outcome.fidelity;
     object["fidelity"] = {{"exact", same.is_exact()},
                           {"complete_history", timeline.start == 0},

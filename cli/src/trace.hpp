@@ -16,6 +16,9 @@ struct Trace {
   /// "trace.jsonl:7".
   std::string where(std::size_t event) const;
 
+  /// False for a snapshot that has only the state at its end.
+  bool has_history() const { return !timeline.is_placed || timeline.events.size() > timeline.start; }
+
   std::uint64_t id_in_file(std::uint64_t id) const { return id < ids.size() ? ids[id] : id; }
   /// The last alloc with the same id in the file, if that was not freed. Only a replay knows whether it failed.
   std::optional<std::uint64_t> earlier_alloc(std::uint64_t id) const {
