@@ -1,5 +1,5 @@
 # Writes manual.cpp, in which each block of C++ from PAGES is the body of a lambda that main() calls.
-set(program "#include <iostream>\n#include <tare/tare.hpp>\n")
+set(program "#include <fstream>\n#include <iostream>\n#include <tare/tare.hpp>\n")
 string(APPEND program "namespace nn = tare::nn;\nusing tare::Tensor;\nusing namespace tare::literals;\nint main() {\n")
 foreach(page IN LISTS PAGES)
   file(READ ${page} text)
