@@ -6,12 +6,16 @@ option(TARE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TARE_CUDA "Build the CUDA back end, if the toolkit and cuDNN are found" ON)
 option(TARE_NATIVE "Tune the kernels for this machine's processor" ON)
 option(TARE_ONEDNN "Use oneDNN, where found, for large matrix products and convolutions" ON)
+option(TARE_UNITY "Compile several sources at once: quicker from scratch, slower after one edit" ON)
 option(TARE_WERROR "Treat the compiler's warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
+# File by file, parsing the standard headers would take most of the build and of the lint.
+set(CMAKE_UNITY_BUILD ${TARE_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${TARE_WERROR}>:-Werror>)
 
@@ -36,17 +40,14 @@ target_link_libraries(tare PRIVATE fmt::fmt OpenMP::OpenMP_CXX ZLIB::ZLIB $<BUIL
 set(TARE_MODULES memory kernels tensor autograd nn inspect)
 foreach(module IN LISTS TARE_MODULES)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${module}/src/*.cpp)
-  list(FILTER sources EXCLUDE REGEX /src/cuda/[^/]*$)
+  list(FILTER sources EXCLUDE REGEX "/src/(cpu|cuda)/[^/]*$")
   target_sources(tare PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${module})
   target_include_directories(tare PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${module}/include>)
 endforeach()
-# Parsing the standard headers would take half of the build, and -O3 gains nothing outside the kernels.
-target_precompile_headers(tare PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp>")
+set_target_properties(tare PROPERTIES UNITY_BUILD_MODE GROUP)
+# -O3 gains nothing outside the kernels.
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  # With a precompiled header it reports these inside std::string, which asks it not to.
-  target_compile_options(tare PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wno-array-bounds;-Wno-stringop-overread;-Wno-restrict>")
-endif()
 include(cmake/cpu_kernels.cmake)
 if(TARE_HAS_CUDA)
   include(cmake/cuda_kernels.cmake)

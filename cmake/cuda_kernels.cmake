@@ -46,6 +46,7 @@ endforeach()
 
 file(GLOB host_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/src/cuda/*.cpp)
 target_sources(tare PRIVATE ${host_sources})
+set_source_files_properties(${host_sources} PROPERTIES UNITY_GROUP cuda)
 target_compile_definitions(tare PRIVATE TARE_HAS_CUDA)
 target_include_directories(tare SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 # By path, so that the installed package needs no search of its own.

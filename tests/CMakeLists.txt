@@ -14,6 +14,8 @@ if(TARE_HAS_CUDA)
 endif()
 add_library(test_objects OBJECT main.cpp emulation/emulated_gpu.cpp ${test_sources})
 set_source_files_properties(emulation/emulated_gpu.cpp PROPERTIES COMPILE_OPTIONS "-O1;-fwrapv")
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_target_properties(test_objects PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 target_link_libraries(test_objects PUBLIC peer_cases tare_commands Catch2::Catch2 ZLIB::ZLIB)
 target_compile_definitions(test_objects PRIVATE TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TARE_COMMAND="$<TARGET_FILE:tare_cli>"
   TARE_LESSON_PROGRAM="$<TARGET_FILE:lesson_inference>")
@@ -46,6 +48,7 @@ foreach(header IN LISTS headers)
 endforeach()
 add_library(lone_headers OBJECT ${lone_headers})
 target_link_libraries(lone_headers PRIVATE tare)
+set_target_properties(lone_headers PROPERTIES UNITY_BUILD OFF)
 
 # Every block of C++ in the manual must compile and run.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)

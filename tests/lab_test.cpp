@@ -33,7 +33,7 @@ struct Run {
   std::vector<std::size_t> allocated, reserved;
   std::string text;
 };
-using Sizes = std::vector<std::size_t>;
+using Amounts = std::vector<std::size_t>;
 
 }  // namespace
 
@@ -70,7 +70,7 @@ TEST_CASE("cache: a freed tensor stays reserved on the device, until it is in th
 }
 
 TEST_CASE("scope: a tensor goes with its last handle") {
-  CHECK(Run("scope", false).mebibytes() == Sizes{0, 4, 4, 4, 16, 16});
+  CHECK(Run("scope", false).mebibytes() == Amounts{0, 4, 4, 4, 16, 16});
   CHECK(Run("scope", true).mebibytes().back() == 0);
 }
 
@@ -85,7 +85,7 @@ TEST_CASE("views: a row keeps its whole tensor, and a clone only itself") {
 }
 
 TEST_CASE("training-step: weights, activations, gradients and state come in turn") {
-  CHECK(Run("training-step", false).mebibytes() == Sizes{8, 8 + 36, 16, 32, 32 + 36, 32, 32});
+  CHECK(Run("training-step", false).mebibytes() == Amounts{8, 8 + 36, 16, 32, 32 + 36, 32, 32});
   CHECK(Run("training-step", true).mebibytes()[4] == 24 + 36);
 }
 

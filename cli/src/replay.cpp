@@ -15,7 +15,7 @@ namespace tare::detail {
 namespace {
 
 using memory::format_bytes;
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 struct Outcome {
   std::size_t capacity;
@@ -93,9 +93,9 @@ std::string to_text(const Trace& trace, const Outcome& outcome) {
 std::string to_json(const Trace& trace, const Outcome& outcome) {
   const Timeline& timeline = trace.timeline;
   const memory::Stats& stats = outcome.stats;
-  Json object = {{"device", timeline.device},
+  OrderedJson object = {{"device", timeline.device},
                  {"events", timeline.events.size() - timeline.start},
-                 {"capacity", outcome.capacity < kLargestRecorded ? Json(outcome.capacity) : Json()},
+                 {"capacity", outcome.capacity < kLargestRecorded ? OrderedJson(outcome.capacity) : OrderedJson()},
                  {"conf", outcome.settings},
                  {"out_of_memory", outcome.failed_at.has_value()},
                  {"peak_allocated", stats.allocated.peak},
@@ -103,7 +103,7 @@ std::string to_json(const Trace& trace, const Outcome& outcome) {
                  {"peak_requested", stats.requested.peak},
                  {"allocated", stats.allocated.current},
                  {"reserved", stats.reserved.current},
-                 {"growing", Json::array()}};
+                 {"growing", OrderedJson::array()}};
   if (outcome.failed_at) {
     const MemoryEvent& event = timeline.events[*outcome.failed_at];
     object["failure"] = {{"event", *outcome.failed_at},
@@ -135,7 +135,7 @@ std::string to_json(const Trace& trace, const Outcome& outcome) {
       object["advice"]["settings"].push_back(
           {{"conf", trial.settings}, {"smallest_capacity", trial.smallest_capacity}, {"fits", trial.fits}});
   }
-  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return object.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + '\n';
 }
 
 }  // namespace

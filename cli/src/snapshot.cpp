@@ -25,9 +25,9 @@ std::string_view with_folder(std::string_view path) {
   return last == std::string_view::npos || last == 0 ? path : path.substr(path.find_last_of("/\\", last - 1) + 1);
 }
 
-class Reader {
+class SnapshotReader {
  public:
-  Reader(std::istream& in, Snapshot& snapshot) : pickle_(in), snapshot_(snapshot), steps_left_(4 * pickle_.bytes()) {
+  SnapshotReader(std::istream& in, Snapshot& snapshot) : pickle_(in), snapshot_(snapshot), steps_left_(4 * pickle_.bytes()) {
     // torch.cuda.memory_snapshot() gives only the segments.
     const bool is_bare = pickle_.type(pickle_.root()) == Pickle::Type::List;
     if (!is_bare && pickle_.type(pickle_.root()) != Pickle::Type::Dict) pickle_.items(pickle_.root(), "the whole");
@@ -209,6 +209,6 @@ class Reader {
 
 }  // namespace
 
-Snapshot::Snapshot(std::istream& in, const std::string& device) { Reader(in, *this).read(device); }
+Snapshot::Snapshot(std::istream& in, const std::string& device) { SnapshotReader(in, *this).read(device); }
 
 }  // namespace tare::detail
