@@ -11,13 +11,10 @@ void History::apply_to_start(const Entry& entry) {
   const MemoryEvent& event = entry.event;
   if (event.op == Op::Alloc && !event.failed) start_blocks_[event.id] = entry;
   if (event.op == Op::Free) start_blocks_.erase(event.id);
-  // An expandable segment is not released in the pieces that it was reserved in, so it is kept by the page.
-  Entry piece = entry;
-  if (event.page_mib != 0) piece.event.size = event.page_mib * 1_MiB;
-  for (; (event.op == Op::Reserve || event.op == Op::Release) && piece.event.offset < event.offset + event.size;
-       piece.event.offset += piece.event.size) {
-    if (event.op == Op::Reserve) start_segments_[{event.segment, piece.event.offset}] = piece;
-    if (event.op == Op::Release) start_segments_.erase({event.segment, piece.event.offset});
+  if (event.op == Op::Reserve) start_segments_[event.segment].add(event.offset, event.size, entry);
+  if (event.op == Op::Release) {
+    start_segments_[event.segment].remove(event.offset, event.size);
+    if (start_segments_[event.segment].by_begin().empty()) start_segments_.erase(event.segment);
   }
   if (event.op == Op::Mark) marks_.pop_front();
 }
@@ -76,7 +73,13 @@ Timeline History::timeline(const std::unordered_map<std::uint64_t, memory::Use>&
     result.events.push_back(event);
   };
 
-  for (const auto& [place, entry] : start_segments_) append(entry);
+  for (const auto& [segment, stretches] : start_segments_) {
+    for (auto [begin, stretch] : stretches.by_begin()) {
+      stretch.value.event.offset = begin;
+      stretch.value.event.size = stretch.end - begin;
+      append(stretch.value);
+    }
+  }
   std::vector<const Entry*> blocks;
   for (const auto& [id, entry] : start_blocks_) blocks.push_back(&entry);
   const auto place = [](const Entry* entry) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "inspect/src/stretches.hpp"
 #include "inspect/src/timeline.hpp"
 
 namespace tare::detail {
@@ -44,7 +45,7 @@ class History {
   std::size_t peak_allocated_ = 0;
   std::deque<Entry> ring_;
   std::deque<std::string> marks_;  ///< The names of those in the ring.
-  std::map<std::pair<std::uint64_t, std::size_t>, Entry> start_segments_;
+  std::map<std::uint64_t, Stretches<Entry>> start_segments_;
   std::unordered_map<std::uint64_t, Entry> start_blocks_;
 };
 

@@ -3,6 +3,7 @@
 #include <ostream>
 #include <string_view>
 
+#include "inspect/src/stretches.hpp"
 #include "inspect/src/timeline.hpp"
 #include "memory/src/settings.hpp"
 #include "memory/src/text.hpp"
@@ -94,7 +95,7 @@ class DeviceWriter {
       const bool reserves = event.op == Op::Reserve || (event.op == Op::Alloc && is_in_own_segment(place));
       if (reserves) {
         write(place.page_mib != 0 ? "segment_map" : "segment_alloc", place.size);
-        for_each_page(place, [&](std::size_t address, std::size_t size) { pieces_[address] = {&place, size}; });
+        pieces_.add(address_of(place), place.size, &place);
         reserved_ += place.size;
       }
       if (event.op == Op::Alloc) write(event.failed ? "oom" : "alloc", event.bytes);
@@ -106,7 +107,7 @@ class DeviceWriter {
       }
       if (event.op == Op::Release || (event.op == Op::Free && is_in_own_segment(place))) {
         write(place.page_mib != 0 ? "segment_unmap" : "segment_free", place.size);
-        for_each_page(place, [&](std::size_t address, std::size_t /*size*/) { pieces_.erase(address); });
+        pieces_.remove(address_of(place), place.size);
         reserved_ -= place.size;
       }
     }
@@ -114,12 +115,13 @@ class DeviceWriter {
 
   /// After the events.
   void write_segments(std::size_t device) {
-    for (auto piece = pieces_.begin(); piece != pieces_.end();) {
+    const auto& pieces = pieces_.by_begin();
+    for (auto piece = pieces.begin(); piece != pieces.end();) {
       const std::size_t begin = piece->first;
-      const MemoryEvent& first = *piece->second.first;
+      const MemoryEvent& first = *piece->second.value;
       std::size_t end = begin;
-      for (; piece != pieces_.end() && piece->first == end && key_of(*piece->second.first) == key_of(first); ++piece)
-        end += piece->second.second;
+      for (; piece != pieces.end() && piece->first == end && key_of(*piece->second.value) == key_of(first); ++piece)
+        end = piece->second.end;
       std::size_t allocated = 0;
       std::size_t requested = 0;
       const auto write_blocks = [&] {
@@ -158,12 +160,6 @@ class DeviceWriter {
   static Key key_of(const MemoryEvent& event) { return {event.segment, is_in_own_segment(event) ? event.id : 0}; }
   std::size_t address_of(const MemoryEvent& event) { return bases_[key_of(event)] + event.offset; }
 
-  template <class Visit>
-  void for_each_page(const MemoryEvent& event, const Visit& visit) {
-    const std::size_t page = event.page_mib != 0 ? event.page_mib * 1_MiB : event.size;
-    for (std::size_t done = 0; done < event.size; done += page) visit(address_of(event) + done, page);
-  }
-
   /// From "relu at train.cpp:14 (in ReLU)".
   void write_frames(std::uint32_t number) {
     const std::string& origin = timeline_.texts[number];
@@ -184,7 +180,7 @@ class DeviceWriter {
   const Timeline& timeline_;
   std::vector<const MemoryEvent*> allocs_;
   std::map<Key, std::size_t> bases_;
-  std::map<std::size_t, std::pair<const MemoryEvent*, std::size_t>> pieces_;  ///< Segments and pages, by address.
+  Stretches<const MemoryEvent*> pieces_;  ///< Segments and pages, each with the event that reserved it.
   std::map<std::size_t, const MemoryEvent*> live_;
   std::size_t reserved_ = 0;
 };
