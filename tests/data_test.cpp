@@ -106,6 +106,8 @@ TEST_CASE("a foreign or damaged file is refused with the cause") {
   CHECK_THROWS_WITH(read_idx("\0\0\x07\0\0"s), says("type is 0x07"));
   CHECK_THROWS_WITH(read_idx(kTwoByThree + "x"), says("more data"));
   CHECK_THROWS_WITH(read_idx("\0\0\x08\x02\xff\xff\xff\xff\xff\xff\xff\xff"s), says("limit of 64 GiB"));
+  CHECK_THROWS_WITH(read_idx("\0\0\x08\x03\0\0\0\0\xff\xff\xff\xff\xff\xff\xff\xff"s),
+                    says("tare-") && says("limit of"));
   CHECK_THROWS_WITH(read_idx(gzipped("\0\0\x08\x01\x7f\xff\xff\xff"s)), says("cannot hold the shape"));
   std::string corrupt = gzipped(kTwoByThree);
   corrupt[corrupt.size() - 6] ^= 1;

@@ -107,6 +107,8 @@ TEST_CASE("a damaged or foreign file is refused with its name and the cause, and
   refuses("\x80\x04K\x01.", "is an integer");
   refuses("\x80\x04" + std::string(100, '('), "deeper than 32");
   refuses("\x80\x04h\x05.", "damaged");
+  // Each of a few such bytes once grew the memo by 256 KiB.
+  refuses("\x80\x04Nr\0\0\1\0."s, "damaged");
   refuses("\x80\x04X\xff\xff\xff\x7f", "cut short");
   refuses("PK\x03\x04\0"s, "torch.save");
   // Whatever one byte becomes, the answer is a result or an Error.

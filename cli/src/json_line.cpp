@@ -1,6 +1,8 @@
 #include "cli/src/json_line.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "cli/src/trace.hpp"
 #include "memory/src/fail.hpp"
@@ -16,9 +18,12 @@ constexpr const char* kWhole = "a whole number, 0 or more";
 Json parse(std::string_view line) {
   const auto limit_nesting = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
     if (depth > Trace::kMaxNesting) fail("the line nests deeper than {} levels", Trace::kMaxNesting);
-    return true;
+    return false;
   };
-  return Json::parse(line, limit_nesting, /*allow_exceptions=*/false, /*ignore_comments=*/true);
+  // With a callback, the parser takes time quadratic in the objects that it keeps. So that pass keeps none.
+  if (std::ranges::count(line, '[') + std::ranges::count(line, '{') > Trace::kMaxNesting)
+    std::ignore = Json::parse(line, limit_nesting, /*allow_exceptions=*/false, /*ignore_comments=*/true);
+  return Json::parse(line, nullptr, /*allow_exceptions=*/false, /*ignore_comments=*/true);
 }
 
 }  // namespace

@@ -128,8 +128,8 @@ class Pickle::Machine {
   }
 
   void remember(std::size_t number) {
-    // Writers count upward, though not all in the order that they finish.
-    if (number > memo_.size() + 65536 || number >= kMaxValues) fail_damaged();
+    // Writers count upward, though not all in the order that they finish. None counts faster than it writes bytes.
+    if (number > at_ + 255 || number >= kMaxValues) fail_damaged();
     if (number >= memo_.size()) memo_.resize(number + 1, kForgotten);
     memo_[number] = stack_[last(1)];
   }
