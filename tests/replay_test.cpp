@@ -1,5 +1,6 @@
 #include "cli/src/replay.hpp"
 
+#include "cli/src/replayer.hpp"
 #include "support.hpp"
 
 namespace {
@@ -44,6 +45,45 @@ TEST_CASE("a trace far larger than the host needs no memory, and an absurd reque
       "{\"capacity\":1099511627776}\n{\"op\":\"alloc\",\"id\":0,\"bytes\":549755813888}\n"
       "{\"op\":\"alloc\",\"id\":1,\"bytes\":18446744073709551615}\n{\"op\":\"free\",\"id\":1}\n");
   CHECK_THAT(rows, says("\n0,0,549755813888,") && says("\n1,1,549755813888,") && says("\n2,0,549755813888,"));
+}
+
+TEST_CASE("a line of very many objects is read in linear time") {
+  std::string header = R"({"capacity":67108864,"note":[)";
+  while (header.size() < 1'000'000) header += "{},";
+  CHECK(replay_trace(header + "{}]}\n" + kAlloc) == replay_trace(kHeader + kAlloc));
+}
+
+TEST_CASE("an expandable segment costs no memory for each of its pages") {
+  const TemporaryFile file(
+      R"({"version":1,"device":"sim:0","capacity":1000000000000000,"conf":"expandable_segments:True"}
+{"op":"reserve","segment":1,"offset":0,"size":562949953421312,"page_mib":2}
+{"op":"start"}
+{"op":"release","segment":1,"offset":2097152,"size":2097152,"page_mib":2})");
+  const tare::detail::Trace trace = tare::detail::read_trace(file.path);
+  CHECK(tare::detail::placed_timeline(trace, 900'000_GiB, trace.timeline.settings).start == 1);
+  std::ostringstream pickle;
+  tare::detail::write_snapshot({&trace.timeline, 1}, pickle);
+  CHECK(pickle.str().size() < 2_KiB);
+}
+
+TEST_CASE("only the blocks that are compared with the run's can count as in place") {
+  const auto summary_of = [](const std::string& events, const std::string& settings) {
+    const TemporaryFile file(R"({"version":1,"device":"sim:0","capacity":67108864})" + events);
+    std::ostringstream out;
+    tare::detail::replay(tare::detail::read_trace(file.path), {.settings = settings}, out);
+    return out.str();
+  };
+  const std::string mid_run = R"(
+{"op":"reserve","segment":1,"offset":0,"size":2097152}
+{"op":"alloc","id":0,"bytes":512,"size":512,"segment":1,"offset":0}
+{"op":"start"}
+{"op":"reserve","segment":2,"offset":0,"size":20971520}
+{"op":"alloc","id":1,"bytes":2097152,"size":2097152,"segment":2,"offset":0})";
+  CHECK_THAT(summary_of(mid_run, "max_split_size_mb:64"), says("allocated anew") && says("put 1 of 1 blocks"));
+  const std::string in_no_segment = R"(
+{"op":"reserve","segment":0,"offset":0,"size":2097152,"page_mib":2}
+{"op":"alloc","id":0,"bytes":512,"size":512,"segment":0,"offset":0})";
+  CHECK_THAT(summary_of(in_no_segment, "expandable_segments:True"), says("put 0 of 0 blocks"));
 }
 
 TEST_CASE("a damaged trace is refused with its line and the cause") {

@@ -128,9 +128,7 @@ bool Replayer::allocate(const MemoryEvent& event) {
   if (const auto earlier = trace_.earlier_alloc(event.id); earlier && states_[*earlier] == State::Live) {
     fail("id {} is allocated twice; give each alloc its own id", trace_.id_in_file(event.id));
   }
-  const bool counts =
-      timeline_.is_placed && !event.failed && event.segment != 0 && &event >= &timeline_.events[0] + timeline_.start;
-  fidelity_.blocks += counts ? 1 : 0;
+  fidelity_.blocks += is_compared(event) ? 1 : 0;
   bool served = true;
   try {
     allocations_[event.id] = allocator_.allocate(event.bytes, event.stream);
@@ -150,6 +148,12 @@ void Replayer::free(std::uint64_t id) {
   if (states_[id] != State::Live) return;
   allocator_.free(std::exchange(allocations_[id], {}));
   states_[id] = State::Freed;
+}
+
+/// Whether a recorded alloc counts in the fidelity. Those of the start do not, be they restored or allocated anew.
+bool Replayer::is_compared(const MemoryEvent& alloc) const {
+  return timeline_.is_placed && !alloc.failed && alloc.segment != 0 &&
+         &alloc >= timeline_.events.data() + timeline_.start;
 }
 
 bool Replayer::lies_at(const MemoryEvent& own, const MemoryEvent& recorded) const {
@@ -174,7 +178,8 @@ void Replayer::on_event(Device /*device*/, const MemoryEvent& event) noexcept {
   }
   if (event.op == Op::Release && (driver_->taken[event.segment] -= event.size) == 0)
     driver_->taken.erase(event.segment);
-  if (event.op == Op::Alloc && !event.failed && lies_at(event, *current_)) ++fidelity_.blocks_in_place;
+  if (event.op == Op::Alloc && !event.failed && is_compared(*current_) && lies_at(event, *current_))
+    ++fidelity_.blocks_in_place;
   if (history_ == nullptr) return;
   MemoryEvent told = event;
   if (event.op == Op::Alloc) told.text = current_->text;

@@ -48,6 +48,7 @@ class Replayer final : private Listener {
   void free(std::uint64_t id);
   void release_as_recorded(std::size_t number);
 
+  bool is_compared(const MemoryEvent& alloc) const;
   bool lies_at(const MemoryEvent& own, const MemoryEvent& recorded) const;
   void on_event(Device device, const MemoryEvent& event) noexcept override;
   OutOfMemoryError on_failure(const Failure& failure) override;
