@@ -145,6 +145,7 @@ class Engine {
       fail("there are {} gradients for {} outputs; give one for each, or none", grad_outputs.size(), outputs.size());
     }
     const AutoGradMode mode(create_graph);
+    tape::cut();
     for (std::size_t i = 0; i < roots_.size(); ++i) ++root_tasks_[i]->waiting;
     for (std::size_t i = 0; i < roots_.size(); ++i) {
       deliver(*root_tasks_[i], roots_[i],

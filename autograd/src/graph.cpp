@@ -2,9 +2,11 @@
 
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/grad_mode.hpp>
+#include <tare/autograd/saving.hpp>
 
 #include "autograd/src/aliasing.hpp"
 #include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
 
 namespace tare {
 
@@ -83,10 +85,24 @@ void Node::save(const Tensor& tensor) {
   }
   const TensorImpl& impl = impl_of(tensor);
   impl.array.storage().note_use(memory::Use::Activation);
-  const bool is_output = impl.grad_fn.get() == this;
-  Tensor kept = is_output ? alias_of(impl) : tensor;
+  const std::int32_t output = impl.grad_fn.get() == this ? static_cast<std::int32_t>(impl.output) : -1;
+  if (innermost_packer != nullptr && save_packed(tensor, output)) return;
+  Tensor kept = output >= 0 ? alias_of(impl) : tensor;
   const CensusLock lock;
-  saved.emplace_back(std::move(kept), impl.version(), is_output ? static_cast<std::int32_t>(impl.output) : -1);
+  saved.emplace_back(std::move(kept), impl.version(), output);
+}
+
+bool Node::save_packed(const Tensor& tensor, std::int32_t output) {
+  Tensor kept = alias_of(impl_of(tensor));
+  std::unique_ptr<Packed> way_back = innermost_packer->pack(kept);
+  if (!way_back) return false;
+  way_back->layout = array_of(tensor).with_storage({});
+  if (output < 0) way_back->history = edge_of(tensor);
+  const CensusLock lock;
+  packed.resize(saved.size() + 1);
+  saved.emplace_back(std::move(kept), 0U, output);
+  packed.back() = std::move(way_back);
+  return true;
 }
 
 void Node::watch(Watcher watcher) {
@@ -94,13 +110,38 @@ void Node::watch(Watcher watcher) {
   watchers.push_back(std::move(watcher));
 }
 
+Tensor Node::unpacked_data(std::size_t slot) {
+  Tensors own;
+  Tensors& known = running_node != nullptr && running_node->node == this ? running_node->unpacked : own;
+  known.resize(saved.size());
+  if (known[slot].defined()) return known[slot];
+  const Array& layout = packed[slot]->layout;
+  const Tensor data = packed[slot]->unpack(saved[slot].tensor);
+  if (data.sizes() != layout.sizes() || data.dtype() != layout.dtype() || data.device() != layout.device()) {
+    fail("it saved a {} {} tensor on {}, but got back {} {} on {}; a hook or a checkpoint must keep all three",
+         layout.sizes(), layout.dtype(), layout.device(), data.sizes(), data.dtype(), data.device());
+  }
+  if (!layout.is_dense() || array_of(data).has_layout_of(layout)) return known[slot] = alias_of(impl_of(data));
+  // Some derivatives count on the layout of their own results.
+  Array arranged(layout.sizes(), layout.strides(), layout.dtype(), layout.device());
+  compute::copy_into(arranged, array_of(data));
+  return known[slot] = wrap_unchecked(std::move(arranged));
+}
+
 Tensor Node::unpack(std::size_t slot) {
   if (released_) check_saved();
-  const Saved& one = saved[slot];
-  if (one.output < 0 || !grad_enabled) return one.tensor;
-  Tensor result = alias_of(impl_of(one.tensor));
-  impl_of(result).grad_fn = Ref<Node>::share(this);
-  impl_of(result).output = one.output;
+  const std::int32_t output = saved[slot].output;
+  const Packed* const way_back = packed_at(slot);
+  Tensor data = way_back != nullptr ? unpacked_data(slot) : saved[slot].tensor;
+  if (!grad_enabled || (output < 0 && (way_back == nullptr || !way_back->history.defined()))) return data;
+  Tensor result = alias_of(impl_of(data));
+  if (output >= 0 || way_back->history.node) {
+    impl_of(result).grad_fn = output >= 0 ? Ref<Node>::share(this) : way_back->history.node;
+    impl_of(result).output = output >= 0 ? output : way_back->history.output;
+  } else {
+    record("unpack", result, {way_back->history.leaf}, {},
+           [](const Backward& pass) -> Gradients { return pass.grad(); });
+  }
   return result;
 }
 
@@ -115,17 +156,28 @@ void Node::check_saved() const {
     if (!edge.leaf.defined() || impl_of(edge.leaf).reshapes == edge.leaf_reshapes) continue;
     fail("set_data gave an input of {} the new shape {}; run the forward again", origin, edge.sizes());
   }
-  for (const Saved& one : saved) {
-    if (!one.tensor.defined() || impl_of(one.tensor).version() == one.version) continue;
-    const Array& array = array_of(one.tensor);
-    fail(
-        "a {} {} tensor that {} saved for backward was overwritten by {}; use the op that makes a new tensor there, "
-        "or clone() first",
-        array.sizes(), array.dtype(), origin, array.storage().last_writer());
+  for (std::size_t slot = 0; slot < saved.size(); ++slot) {
+    const Saved& one = saved[slot];
+    const Packed* const way_back = packed_at(slot);
+    if (way_back != nullptr ? way_back->was_overwritten()
+                            : one.tensor.defined() && impl_of(one.tensor).version() != one.version)
+      fail_overwritten(one.tensor);
   }
 }
 
+void Node::fail_overwritten(const Tensor& tensor) const {
+  const Array& array = array_of(tensor);
+  fail(
+      "a {} {} tensor that {} saved for backward was overwritten by {}; use the op that makes a new tensor there, "
+      "or clone() first",
+      array.sizes(), array.dtype(), origin, array.storage().last_writer());
+}
+
 void Node::release_saved() {
+  if (!packed.empty()) {
+    released_ = true;
+    replace_tracked(packed, {});
+  }
   // A node that saved nothing can be passed any number of times.
   for (Saved& one : saved) {
     released_ = released_ || one.tensor.defined();

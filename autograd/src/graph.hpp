@@ -8,7 +8,6 @@
 
 namespace tare::detail {
 
-inline constinit thread_local bool grad_enabled = true;
 /// How many threads the user has turned gradients off for.
 inline constinit std::atomic<int> guarded_threads{0};
 
@@ -44,6 +43,22 @@ struct Gradients : SmallVector<Tensor, 3> {
 };
 
 class Backward;
+class Packer;
+inline constinit thread_local Packer* innermost_packer = nullptr;
+
+/// How to get a saved tensor back from whatever a Packer kept in its place.
+struct Packed {
+  virtual ~Packed() = default;
+  virtual Tensor unpack(const Tensor& kept) = 0;
+  virtual bool was_overwritten() const { return false; }
+
+  Array layout;  ///< The tensor's, without the storage.
+  Edge history;
+  Ref<Node> helper;  ///< Whatever else it owns, where a census can count it.
+};
+
+/// Parameters and buffers stay on their device in any case.
+inline bool is_of_model(const Tensor& tensor) { return array_of(tensor).storage().use() == memory::Use::Parameter; }
 
 class Node : public Tracked {
  public:
@@ -90,6 +105,7 @@ class Node : public Tracked {
   Origin origin = current_origin;
   SmallVector<Edge, 3> inputs;
   SmallVector<Saved, 4> saved;
+  std::vector<std::unique_ptr<Packed>> packed;  ///< By slot, where there is one.
   SmallVector<Output, 1> outputs;
   std::vector<Watcher> watchers;
   /// Whether a backward() has passed it.
@@ -99,8 +115,12 @@ class Node : public Tracked {
 
  protected:
   void add_output(const Array& array);
+  [[noreturn]] void fail_overwritten(const Tensor& tensor) const;
 
  private:
+  bool save_packed(const Tensor& tensor, std::int32_t output);
+  Packed* packed_at(std::size_t slot) const { return slot < packed.size() ? packed[slot].get() : nullptr; }
+  Tensor unpacked_data(std::size_t slot);
   void destroy() noexcept override;
 
   bool released_ = false;
@@ -113,6 +133,7 @@ class Node : public Tracked {
 struct RunningNode {
   const Node* node;
   SmallVector<std::uint32_t, 8> owners;
+  mutable Tensors unpacked;  ///< So that a derivative may ask twice.
 };
 inline constinit thread_local const RunningNode* running_node = nullptr;
 

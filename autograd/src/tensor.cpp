@@ -16,11 +16,6 @@ void TensorImpl::fail_undefined() {
   fail("a tensor is undefined: it was never assigned, or is a grad() that no backward() has filled; test defined()");
 }
 
-const Array& detail::optional_array(const Tensor& tensor) {
-  static const Array nothing;
-  return tensor.defined() ? array_of(tensor) : nothing;
-}
-
 bool Tensor::is_alias_of(const Tensor& other) const { return array_of(*this).shares_storage(array_of(other)); }
 bool Tensor::is_view() const { return impl_of(*this).is_view(); }
 Origin Tensor::origin() const { return impl_of(*this).origin; }
@@ -31,7 +26,11 @@ std::int64_t Tensor::numel() const { return array_of(*this).numel(); }
 bool Tensor::is_pinned() const { return array_of(*this).storage().is_pinned(); }
 Dtype Tensor::dtype() const { return array_of(*this).dtype(); }
 Device Tensor::device() const { return array_of(*this).device(); }
-void* Tensor::data_ptr() const { return array_of(*this).data(); }
+
+void* Tensor::data_ptr() const {
+  tape::before_write(array_of(*this));
+  return array_of(*this).data();
+}
 
 bool Tensor::is_contiguous(MemoryFormat format) const {
   return compute::has_format(array_of(*this), format == MemoryFormat::ChannelsLast);

@@ -10,6 +10,7 @@
 
 #include "autograd/src/nan_check.hpp"
 #include "tensor/src/array.hpp"
+#include "tensor/src/tape/tape.hpp"
 
 namespace tare::detail {
 
@@ -98,7 +99,7 @@ inline TensorImpl& impl_of(const Tensor& tensor) { return TensorImpl::of(tensor)
 inline const Array& array_of(const Tensor& tensor) { return impl_of(tensor).array; }
 
 /// For an optional argument: an undefined tensor gives an undefined array.
-const Array& optional_array(const Tensor& tensor);
+inline const Array& optional_array(const Tensor& tensor) { return tensor.defined() ? array_of(tensor) : kNoArray; }
 
 /// A new tensor with no history, over values that are old or not yet set.
 template <std::invocable Make>

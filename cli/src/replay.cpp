@@ -93,17 +93,18 @@ std::string to_text(const Trace& trace, const Outcome& outcome) {
 std::string to_json(const Trace& trace, const Outcome& outcome) {
   const Timeline& timeline = trace.timeline;
   const memory::Stats& stats = outcome.stats;
-  OrderedJson object = {{"device", timeline.device},
-                 {"events", timeline.events.size() - timeline.start},
-                 {"capacity", outcome.capacity < kLargestRecorded ? OrderedJson(outcome.capacity) : OrderedJson()},
-                 {"conf", outcome.settings},
-                 {"out_of_memory", outcome.failed_at.has_value()},
-                 {"peak_allocated", stats.allocated.peak},
-                 {"peak_reserved", stats.reserved.peak},
-                 {"peak_requested", stats.requested.peak},
-                 {"allocated", stats.allocated.current},
-                 {"reserved", stats.reserved.current},
-                 {"growing", OrderedJson::array()}};
+  OrderedJson object = {
+      {"device", timeline.device},
+      {"events", timeline.events.size() - timeline.start},
+      {"capacity", outcome.capacity < kLargestRecorded ? OrderedJson(outcome.capacity) : OrderedJson()},
+      {"conf", outcome.settings},
+      {"out_of_memory", outcome.failed_at.has_value()},
+      {"peak_allocated", stats.allocated.peak},
+      {"peak_reserved", stats.reserved.peak},
+      {"peak_requested", stats.requested.peak},
+      {"allocated", stats.allocated.current},
+      {"reserved", stats.reserved.current},
+      {"growing", OrderedJson::array()}};
   if (outcome.failed_at) {
     const MemoryEvent& event = timeline.events[*outcome.failed_at];
     object["failure"] = {{"event", *outcome.failed_at},

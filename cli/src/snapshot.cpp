@@ -27,7 +27,8 @@ std::string_view with_folder(std::string_view path) {
 
 class SnapshotReader {
  public:
-  SnapshotReader(std::istream& in, Snapshot& snapshot) : pickle_(in), snapshot_(snapshot), steps_left_(4 * pickle_.bytes()) {
+  SnapshotReader(std::istream& in, Snapshot& snapshot)
+      : pickle_(in), snapshot_(snapshot), steps_left_(4 * pickle_.bytes()) {
     // torch.cuda.memory_snapshot() gives only the segments.
     const bool is_bare = pickle_.type(pickle_.root()) == Pickle::Type::List;
     if (!is_bare && pickle_.type(pickle_.root()) != Pickle::Type::Dict) pickle_.items(pickle_.root(), "the whole");

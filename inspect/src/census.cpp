@@ -13,6 +13,8 @@ Census::Census()
     fetch(i + kAhead);
     types_[i] = object(i).type();
     handles[i] = static_cast<std::int32_t>(object(i).owners());
+    // The tape's share in a storage that others own too keeps nothing alive: it would be let go for room.
+    if (storage(i) != nullptr && storage(i)->is_tape_source && handles[i] > 1) --handles[i];
     starts_.push_back(edges_.size());
     add_edges(i);
   }
@@ -35,6 +37,12 @@ void Census::add_edges(Index i) {
     if (impl->retained_grad) add(TensorImpl::peek(*impl->retained_grad));
   } else if (const Node* owner = node(i)) {
     for (const Node::Saved& one : owner->saved) add(TensorImpl::peek(one.tensor));
+    for (const auto& packed : owner->packed) {
+      if (!packed) continue;
+      add(packed->history.node.get());
+      add(TensorImpl::peek(packed->history.leaf));
+      add(packed->helper.get());
+    }
     for (const Edge& edge : owner->inputs) {
       add(edge.node.get());
       add(TensorImpl::peek(edge.leaf));

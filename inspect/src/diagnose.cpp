@@ -29,7 +29,7 @@ std::string fragmentation(const Explanation& state, const Failure& failure) {
                     state.device.is_cuda() ? "" : "expandable_segments:True or ");
 }
 
-std::string too_large(const Explanation& state, const Failure& failure) {
+std::string too_large(const Explanation& state, const Failure& failure, bool is_recomputing) {
   const RequestHistory& earlier = failure.earlier;
   std::string text = "most likely the job is too large: ";
   if (earlier.has_jumped()) {
@@ -49,6 +49,12 @@ std::string too_large(const Explanation& state, const Failure& failure) {
         "model, freeze layers, or take an optimizer with less state";
   } else {
     text += "one step needs more than the device has; use a smaller batch, and accumulate gradients";
+    if (!is_recomputing && state.bytes_of(Use::Activation) >= state.allocated / 4) {
+      text +=
+          "\nor keep the batch, and declare a tare::memory::RecomputeGuard, wrap blocks in tare::checkpoint, or save "
+          "to "
+          "the host under a tare::memory::OffloadGuard; 'tare lab make-it-fit' compares them";
+    }
   }
   if (state.foreign > state.reserved / 2)
     text += "\nmuch of the device is not tare's; look for other processes with nvidia-smi";
@@ -80,14 +86,16 @@ void diagnose(Explanation& state, const Failure& failure) {
   const std::string pile = leaked == 0 ? ""
                                        : fmt::format("{} have piled up, most of it behind {}", format_bytes(leaked),
                                                      to_string(largest->origin.site));
+  const std::string undropped = tape::describe_room(allocator_of(failure.device));
   if (is_leak) {
     state.cause = Cause::Leak;
     state.diagnosis = "most likely a leak: " + pile;
   } else {
     state.cause = pieces_explain ? Cause::Fragmentation : Cause::TooLarge;
-    state.diagnosis = pieces_explain ? fragmentation(state, failure) : too_large(state, failure);
+    state.diagnosis = pieces_explain ? fragmentation(state, failure) : too_large(state, failure, !undropped.empty());
     if (leaked > 0 && leaked >= allocated / 10) state.diagnosis += "\nbesides, " + pile;
   }
+  if (!undropped.empty()) state.diagnosis += "\n" + undropped;
 }
 
 }  // namespace tare::detail

@@ -1,4 +1,4 @@
-// Where every device's allocator reports to: it explains failures, and feeds the recordings.
+// Where every device's allocator reports to: it makes room, explains failures, and feeds the recordings.
 #include <cstdlib>
 #include <exception>
 #include <filesystem>
@@ -23,6 +23,11 @@ class Inspector final : public Listener {
 
   void on_storage(Device device) noexcept override {
     for_each_recording([&](Recording& recording) { recording.note_peak(device); });
+  }
+
+  bool might_make_room() const override { return tape::is_in_use(); }
+  bool make_room(Allocator& allocator, const Shortage& shortage) override {
+    return tape::make_room(allocator, shortage);
   }
 
   OutOfMemoryError on_failure(const Failure& failure) override {

@@ -7,6 +7,7 @@
 #include "kernels/src/meta_backend.hpp"
 #include "memory/src/current_streams.hpp"
 #include "memory/src/fail.hpp"
+#include "memory/src/index_fault.hpp"
 
 namespace tare::detail {
 
@@ -29,8 +30,6 @@ Backend& backend_of(Device device) {
 
 void replace_backend(Device device, Backend* backend) { replacements[CurrentStreams::slot_of(device)] = backend; }
 
-void fail_index(std::int64_t index, std::int64_t limit) {
-  fail("the index {} is out of range for size {}; it must be at least 0 and below {}", index, limit, limit);
-}
+void fail_index(std::int64_t index, std::int64_t limit) { throw_error(describe_bad_index(index, limit)); }
 
 }  // namespace tare::detail

@@ -9,6 +9,7 @@
 #include <tare/memory/device.hpp>
 
 #include "kernels/src/functors.hpp"
+#include "kernels/src/ordering.hpp"
 #include "kernels/src/reducers.hpp"
 #include "kernels/src/sequence.hpp"
 #include "kernels/src/updates.hpp"
@@ -136,6 +137,15 @@ struct Rows {
   std::int64_t length;
 };
 
+/// `indices`, of [count, kept], get the positions of each row's first elements in a stable order.
+struct Sort {
+  Rows rows;
+  std::int64_t kept;
+  bool descending;
+  const void* in;
+  std::int64_t* indices;
+};
+
 /// `weight` and `bias` may be null.
 struct LayerNorm {
   Rows rows;
@@ -152,6 +162,8 @@ class Backend {
   virtual void copy(std::int64_t count, const Strided& out, const Strided& in) = 0;
   virtual void generate(const Sequence& sequence, const Strided& out) = 0;
   virtual void reduce(const Reduce& reduce) = 0;
+  virtual void scan(const Scan& job) = 0;
+  virtual void sort(const Sort& job) = 0;
 
   /// dense = indexed, and indexed += dense. An index out of range is an Error, on a GPU at the next wait.
   virtual void gather(const Indexing& indexing) = 0;

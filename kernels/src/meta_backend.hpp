@@ -11,9 +11,12 @@ class MetaBackend final : public Backend {
   void copy(std::int64_t, const Strided&, const Strided&) override {}
   void generate(const Sequence&, const Strided&) override {}
   void reduce(const Reduce&) override {}
+  void scan(const Scan&) override {}
+  void sort(const Sort&) override {}
   void gather(const Indexing&) override {}
   void scatter_add(const Indexing&) override {}
   void matmul(const Matmul&) override {}
+  bool adds_bias() const override { return true; }
   void convolve(const Convolve&) override {}
   void max_pool(const Pooling&, const void*, void*, std::int64_t*) override {}
   void max_pool_backward(const Pooling&, const void*, const std::int64_t*, void*) override {}

@@ -37,6 +37,16 @@ std::string Failure::describe() const {
                                format_bytes(capacity - reserved));
 }
 
+bool Allocator::ask_for_room(std::unique_lock<std::mutex>& lock, const Shortage& shortage) {
+  if (listener_ == nullptr || !listener_->might_make_room()) return false;
+  // The failed attempt emptied the cache, which a replay of the trace would not otherwise know.
+  report({.op = MemoryEvent::Op::EmptyCache});
+  lock.unlock();
+  const bool made_room = listener_->make_room(*this, shortage);
+  lock.lock();
+  return made_room;
+}
+
 void Allocator::run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, int stream, std::size_t capacity,
                         const std::string& refusal) {
   ++ledger_.ooms;

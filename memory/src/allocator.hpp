@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,10 @@ class Allocator {
   virtual MemoryEvent describe(const Allocation& allocation) const = 0;
   /// The events that reserved what is reserved now.
   virtual std::vector<MemoryEvent> segments() const { return {}; }
+  /// Which of these live allocations to free for a request that has just failed, sparing the later ones if it can.
+  /// None, if all of them would not do.
+  virtual std::vector<std::size_t> enough_to_free(std::span<const Allocation> offered, std::size_t bytes,
+                                                  int stream) const = 0;
 
   Device device() const { return device_; }
   bool is_recorded() const { return listener_ != nullptr && listener_->wants_events(); }
@@ -61,6 +66,8 @@ class Allocator {
   }
 
  protected:
+  /// Lets the listener free blocks, outside the lock. True if it did.
+  bool ask_for_room(std::unique_lock<std::mutex>& lock, const Shortage& shortage);
   /// Counts the failure, gives up the lock and throws. `refusal` is the cause, if the capacity was not.
   [[noreturn]] void run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, int stream, std::size_t capacity,
                             const std::string& refusal);

@@ -6,6 +6,7 @@
 
 #include "memory/src/fail.hpp"
 #include "memory/src/op_scope.hpp"
+#include "memory/src/poison.hpp"
 
 namespace tare::detail {
 namespace {
@@ -14,11 +15,6 @@ using memory::PoolStats;
 using Op = MemoryEvent::Op;
 
 constexpr std::size_t kLargestSmallRequest = 1_MiB;
-
-std::size_t segment_size_for(const Request& request) {
-  if (request.small) return 2_MiB;
-  return request.size < 10_MiB ? 20_MiB : round_up(request.size, 2_MiB);
-}
 
 std::uint64_t bit_of(int stream) { return std::uint64_t{1} << stream; }
 
@@ -44,8 +40,9 @@ Allocation CachingAllocator::allocate(std::size_t bytes, int stream) {
   if (!pending_.empty()) collect_pending();
 
   const Request request = request_for(bytes, stream);
-  Block* block = best_fit(request);
-  if (block == nullptr) block = grow(request);
+  Block* block = find(request);
+  for (int attempts = 0; block == nullptr && ask_for_room(lock, {bytes, stream, attempts}); ++attempts)
+    block = find(request);
   if (block == nullptr) run_out(lock, bytes, stream, limit().value_or(driver_->capacity()), driver_->refusal());
   if (history != nullptr) history->add(bytes);
   return take(block, request.size, bytes);
@@ -172,9 +169,19 @@ void CachingAllocator::set_settings(const AllocatorSettings& settings) {
   settings_ = settings;
 }
 
+void CachingAllocator::refuse_when(std::function<bool()> refuses) {
+  const std::lock_guard lock(mutex_);
+  refuses_ = std::move(refuses);
+}
+
 std::optional<std::size_t> CachingAllocator::limit() const {
   if (memory_fraction_ == 1) return std::nullopt;
   return static_cast<std::size_t>(memory_fraction_ * static_cast<double>(driver_->capacity()));
+}
+
+bool CachingAllocator::would_pass_limit(std::size_t more) const {
+  const auto most = limit();
+  return most && ledger_.reserved.current + more > *most;
 }
 
 // Finding a block
@@ -182,6 +189,12 @@ std::optional<std::size_t> CachingAllocator::limit() const {
 Request CachingAllocator::request_for(std::size_t bytes, int stream) const {
   const std::size_t size = settings_.round(std::min(bytes, kMaxBytes));
   return {.stream = stream, .size = size, .small = size <= kLargestSmallRequest};
+}
+
+Block* CachingAllocator::find(const Request& request) {
+  if (refuses_ && refuses_()) return nullptr;
+  Block* const block = best_fit(request);
+  return block != nullptr ? block : grow(request);
 }
 
 Block* CachingAllocator::best_fit(const Request& request) {
@@ -209,11 +222,11 @@ Block* CachingAllocator::grow(const Request& request) {
 }
 
 Block* CachingAllocator::reserve_segment(const Request& request) {
-  return settings_.expandable_segments ? expand(request) : add_segment(request, segment_size_for(request), 0);
+  return settings_.expandable_segments ? expand(request) : add_segment(request, request.segment_size(), 0);
 }
 
 Block* CachingAllocator::add_segment(const Request& request, std::size_t size, std::uint64_t number) {
-  if (const auto most = limit(); most && ledger_.reserved.current + size > *most) return nullptr;
+  if (would_pass_limit(size)) return nullptr;
   stock_spare_block();
   const std::optional<void*> start = driver_->reserve(size);
   if (!start) return nullptr;
@@ -264,6 +277,7 @@ Allocation CachingAllocator::hand_out(Block* block, std::size_t bytes) {
   ledger_.hand_out(block->small, block->size, bytes);
   auto* start = static_cast<char*>(block->segment_start);
   void* const data = start == nullptr ? nullptr : start + block->offset;
+  if (!device().is_cuda()) set_poisoned(data, bytes, false);
   if (is_recorded()) report(Op::Alloc, {data, bytes, block, block->size});
   return {data, bytes, block, block->size};
 }
@@ -271,15 +285,16 @@ Allocation CachingAllocator::hand_out(Block* block, std::size_t bytes) {
 // Freeing a block
 
 void CachingAllocator::make_free(Block* block) noexcept {
+  if (!device().is_cuda() && block->segment_start != nullptr)
+    set_poisoned(static_cast<char*>(block->segment_start) + block->offset, block->size, true);
   ledger_.deactivate(block->small, block->size, block->requested);
   merge_free(block);
 }
 
 Block* CachingAllocator::merge_free(Block* block) noexcept {
   const std::size_t own_size = block->size;
-  const auto is_free = [](const Block* neighbour) { return neighbour != nullptr && neighbour->is_free(); };
-  Block* const first = is_free(block->previous) ? block->previous : block;
-  Block* const last = is_free(block->next) ? block->next : block;
+  Block* const first = Block::is_free(block->previous) ? block->previous : block;
+  Block* const last = Block::is_free(block->next) ? block->next : block;
   const std::size_t merged_blocks = (first != block ? 1 : 0) + (last != block ? 1 : 0);
   const std::size_t size = last->offset + last->size - first->offset;
   if (merged_blocks == 0) {

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -27,6 +28,12 @@ struct Request {
   int stream = 0;
   std::size_t size = 0;
   bool small = false;
+
+  /// Of the segment that is reserved for it.
+  std::size_t segment_size() const { return small ? 2_MiB : size < 10_MiB ? 20_MiB : round_up(size, 2_MiB); }
+  /// In an expandable segment.
+  std::size_t page() const { return small ? 2_MiB : 20_MiB; }
+  std::size_t whole_pages(std::size_t bytes) const { return (bytes + page() - 1) / page() * page(); }
 };
 
 /// Best fit first. Ties go to the oldest segment, so that no figure depends on the addresses that a driver chose.
@@ -58,6 +65,7 @@ struct Block : Request {
   FreeBlocks::node_type node{};
 
   bool is_free() const { return node.empty(); }
+  static bool is_free(const Block* neighbour) { return neighbour != nullptr && neighbour->is_free(); }
   bool is_whole_segment() const { return !expandable && previous == nullptr && next == nullptr; }
   bool is_split() const { return !expandable && !is_whole_segment(); }
 };
@@ -76,6 +84,8 @@ class CachingAllocator final : public Allocator {
   void set_capacity(std::size_t bytes) override;
   MemoryEvent describe(const Allocation& allocation) const override;
   std::vector<MemoryEvent> segments() const override;
+  std::vector<std::size_t> enough_to_free(std::span<const Allocation> offered, std::size_t bytes,
+                                          int stream) const override;
 
   double memory_fraction() const;
   void set_memory_fraction(double fraction);
@@ -86,6 +96,9 @@ class CachingAllocator final : public Allocator {
   void record_stream(const Allocation& allocation, int stream);
   /// For a workspace that has a leaner alternative: nothing, instead of emptying the cache or running out.
   std::optional<Allocation> allocate_if_easy(std::size_t bytes, int stream);
+
+  /// For tests that fail each allocation in turn: a search for a block finds none if this says so.
+  void refuse_when(std::function<bool()> refuses);
 
   // For a replay. Each throws an Error if the events do not fit together.
   void restore_segment(const MemoryEvent& event);
@@ -118,8 +131,10 @@ class CachingAllocator final : public Allocator {
 
   Pool& pool_of(const Request& request) { return request.small ? small_pool_ : large_pool_; }
   std::optional<std::size_t> limit() const;
+  bool would_pass_limit(std::size_t more) const;
 
   Request request_for(std::size_t bytes, int stream) const;
+  Block* find(const Request& request);
   Block* best_fit(const Request& request);
   Block* grow(const Request& request);
   Block* reserve_segment(const Request& request);
@@ -152,6 +167,7 @@ class CachingAllocator final : public Allocator {
   void extract(Block* block) noexcept;
 
   std::unique_ptr<Driver> driver_;
+  std::function<bool()> refuses_;
   AllocatorSettings settings_;
   double memory_fraction_ = 1;
   Pool small_pool_;

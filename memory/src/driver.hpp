@@ -23,9 +23,8 @@ class Driver {
 
   /// A new segment, or nothing if the capacity or the device itself has no room.
   std::optional<void*> reserve(std::size_t bytes) {
-    const bool within_capacity = bytes <= capacity_ && held_ <= capacity_ - bytes;
-    const std::optional<void*> segment = within_capacity ? obtain(bytes) : std::nullopt;
-    device_refused_ = within_capacity && !segment;
+    const std::optional<void*> segment = has_room(bytes) ? obtain(bytes) : std::nullopt;
+    device_refused_ = has_room(bytes) && !segment;
     if (segment) held_ += bytes;
     return segment;
   }
@@ -43,8 +42,8 @@ class Driver {
   virtual std::optional<void*> open_range(std::size_t /*bytes*/) { return std::nullopt; }
   virtual void close_range(void* /*range*/, std::size_t /*bytes*/) {}
   bool back(std::size_t bytes) {
-    device_refused_ = false;
-    if (bytes > capacity_ || held_ > capacity_ - bytes) return false;
+    device_refused_ = has_room(bytes) && !can_back(bytes);
+    if (!has_room(bytes) || device_refused_) return false;
     held_ += bytes;
     return true;
   }
@@ -66,8 +65,10 @@ class Driver {
   std::size_t held() const { return held_; }
 
  private:
+  bool has_room(std::size_t bytes) const { return bytes <= capacity_ && held_ <= capacity_ - bytes; }
   virtual std::optional<void*> obtain(std::size_t bytes) = 0;
   virtual void give_back(void* segment, std::size_t bytes) = 0;
+  virtual bool can_back(std::size_t /*bytes*/) { return true; }
   virtual void discard(void* /*range*/, std::size_t /*offset*/, std::size_t /*bytes*/) {}
   virtual std::string describe_shortage() const = 0;
 

@@ -10,16 +10,13 @@ namespace {
 
 using Op = MemoryEvent::Op;
 
-std::size_t page_of(const Request& request) { return request.small ? 2_MiB : 20_MiB; }
-std::size_t whole_pages(std::size_t bytes, std::size_t page) { return (bytes + page - 1) / page * page; }
 bool is_gap(const Block* block) { return block != nullptr && block->is_gap; }
-bool is_free(const Block* block) { return block != nullptr && block->is_free(); }
 std::size_t reach_of(const Block* block) { return block->size + (is_gap(block->next) ? block->next->size : 0); }
 
 MemoryEvent pages_event(Op op, const Block& range, std::size_t offset, std::size_t size) {
   return {.op = op,
           .stream = static_cast<std::uint8_t>(range.stream),
-          .page_mib = static_cast<std::uint8_t>(page_of(range) / 1_MiB),
+          .page_mib = static_cast<std::uint8_t>(range.page() / 1_MiB),
           .size = size,
           .segment = range.segment,
           .offset = offset};
@@ -42,9 +39,9 @@ Block* CachingAllocator::expand(const Request& request) {
   for (auto entry = gaps_.begin(); block == nullptr && entry != gaps_.end(); ++entry) {
     Block* const gap = entry->second;
     if (gap->stream != request.stream || gap->small != request.small) continue;
-    Block* const start = is_free(gap->previous) ? gap->previous : gap;
+    Block* const start = Block::is_free(gap->previous) ? gap->previous : gap;
     std::size_t run = 0;
-    for (const Block* part = start; run < request.size && (is_free(part) || is_gap(part)); part = part->next)
+    for (const Block* part = start; run < request.size && (Block::is_free(part) || is_gap(part)); part = part->next)
       run += part->size;
     if (run >= request.size) block = start;
   }
@@ -56,21 +53,21 @@ Block* CachingAllocator::expand(const Request& request) {
 
 Block* CachingAllocator::open_range(const Request& request, std::uint64_t number, std::size_t least) {
   const std::size_t capacity = std::min(driver_->capacity(), kLongestRange);
-  const std::size_t size = whole_pages(std::max({capacity + capacity / 8, least, request.size}), page_of(request));
+  const std::size_t size = request.whole_pages(std::max({capacity + capacity / 8, least, request.size}));
   stock_spare_block();
   const std::optional<void*> start = driver_->open_range(size);
   if (!start) return nullptr;
   Block* gap = new_block(request, number != 0 ? number : driver_->next_segment(0), *start);
   gap->size = size;
   gap->expandable = gap->is_gap = true;
-  segments_[gap->segment] = {size, gap->stream, false, static_cast<std::uint8_t>(page_of(request) / 1_MiB)};
+  segments_[gap->segment] = {size, gap->stream, false, static_cast<std::uint8_t>(request.page() / 1_MiB)};
   return gaps_[{gap->segment, 0}] = gap;
 }
 
 /// Backs the low end of a gap, and returns the free block that this becomes part of.
 Block* CachingAllocator::back(Block* gap, std::size_t bytes) {
-  const std::size_t size = std::min(gap->size, whole_pages(bytes, page_of(*gap)));
-  if (const auto most = limit(); most && ledger_.reserved.current + size > *most) return nullptr;
+  const std::size_t size = std::min(gap->size, gap->whole_pages(bytes));
+  if (would_pass_limit(size)) return nullptr;
   stock_spare_block();
   if (!driver_->back(size)) return nullptr;
   gaps_.erase({gap->segment, gap->offset});
@@ -88,8 +85,8 @@ Block* CachingAllocator::back(Block* gap, std::size_t bytes) {
 
 /// Gives back the whole pages within a free block.
 void CachingAllocator::unback(Block* block) {
-  const std::size_t page = page_of(*block);
-  const std::size_t begin = whole_pages(block->offset, page);
+  const std::size_t page = block->page();
+  const std::size_t begin = block->whole_pages(block->offset);
   const std::size_t end = (block->offset + block->size) / page * page;
   if (begin >= end) return;
   stock_spare_block(2);

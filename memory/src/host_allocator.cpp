@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "memory/src/op_scope.hpp"
+#include "memory/src/poison.hpp"
 #include "memory/src/settings.hpp"
 #include "memory/src/system.hpp"
 
@@ -37,10 +38,11 @@ Allocation HostAllocator::allocate(std::size_t bytes, int /*stream*/) {
   void* data = nullptr;
   if (size <= kLargestCached && cache_[class_of(size)] != nullptr) {
     Cached*& top = cache_[class_of(size)];
+    set_poisoned(top, size, false);
     data = std::exchange(top, top->next);
   }
   if (data == nullptr) data = obtain(size);
-  if (data == nullptr) {
+  for (int retries = 0; data == nullptr && (retries == 0 || ask_for_room(lock, {bytes, 0, retries - 1})); ++retries) {
     shrink_cache(0);
     ++ledger_.alloc_retries;
     data = obtain(size);
@@ -67,6 +69,7 @@ void HostAllocator::free(const Allocation& allocation) noexcept {
   if (!cached) return release(allocation.data, size);
   Cached*& top = cache_[class_of(size)];
   top = new (allocation.data) Cached{top, size};
+  set_poisoned(top, size, true);
 }
 
 void HostAllocator::empty_cache() {
@@ -93,6 +96,20 @@ MemoryEvent HostAllocator::describe(const Allocation& allocation) const {
           .size = allocation.size};
 }
 
+std::vector<std::size_t> HostAllocator::enough_to_free(std::span<const Allocation> offered, std::size_t bytes,
+                                                       int /*stream*/) const {
+  const std::lock_guard lock(mutex_);
+  const std::size_t wanted = ledger_.reserved.current + block_size(bytes);
+  // Within the capacity, it was the system that refused.
+  const std::size_t missing = wanted > capacity_ ? wanted - capacity_ : bytes;
+  std::vector<std::size_t> chosen;
+  for (std::size_t freed = 0; freed < missing; chosen.push_back(chosen.size())) {
+    if (chosen.size() == offered.size()) return {};
+    freed += offered[chosen.size()].size;
+  }
+  return chosen;
+}
+
 void* HostAllocator::obtain(std::size_t size) {
   if (ledger_.reserved.current + size > capacity_) return nullptr;
   void* data =
@@ -116,7 +133,9 @@ void HostAllocator::shrink_cache(std::size_t limit) noexcept {
     if (*top == nullptr) {
       ++top;
     } else {
+      set_poisoned(*top, sizeof(Cached), false);
       Cached* block = std::exchange(*top, (*top)->next);
+      set_poisoned(block, block->size, false);
       release(block, block->size);
     }
   }

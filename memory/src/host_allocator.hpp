@@ -24,6 +24,8 @@ class HostAllocator final : public Allocator {
   std::size_t capacity() const override;
   void set_capacity(std::size_t bytes) override;
   MemoryEvent describe(const Allocation& allocation) const override;
+  std::vector<std::size_t> enough_to_free(std::span<const Allocation> offered, std::size_t bytes,
+                                          int stream) const override;
 
  private:
   /// Written into a block while it is cached.

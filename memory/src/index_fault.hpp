@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include <tare/memory/call_site.hpp>
 
@@ -15,5 +16,11 @@ struct IndexFault {
   std::int64_t limit = 0;
   Origin origin;
 };
+
+inline std::string describe_bad_index(std::int64_t index, std::int64_t limit) {
+  const std::string size = std::to_string(limit);
+  return "the index " + std::to_string(index) + " is out of range for size " + size +
+         "; it must be at least 0 and below " + size;
+}
 
 }  // namespace tare::detail

@@ -41,6 +41,14 @@ struct Failure {
   std::string describe() const;
 };
 
+class Allocator;
+
+struct Shortage {
+  std::size_t bytes;
+  int stream;
+  int attempts;  ///< To make room for this request, so far.
+};
+
 class Listener {
  public:
   bool wants_events() const { return wants_events_.load(std::memory_order_relaxed); }
@@ -49,6 +57,9 @@ class Listener {
   virtual void on_event(Device device, const MemoryEvent& event) noexcept = 0;
   /// Outside the lock, if events are wanted, once a new block belongs to a storage.
   virtual void on_storage(Device /*device*/) noexcept {}
+  virtual bool might_make_room() const { return false; }
+  /// Outside the lock, before a request fails. True if it freed blocks, so that the request is tried again.
+  virtual bool make_room(Allocator& /*allocator*/, const Shortage& /*shortage*/) { return false; }
   /// Outside the lock. The result is thrown.
   virtual OutOfMemoryError on_failure(const Failure& failure) {
     return {failure.describe(), failure.device, failure.figures};

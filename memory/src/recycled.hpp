@@ -5,12 +5,14 @@
 #include <new>
 #include <utility>
 
+#include "memory/src/poison.hpp"
+
 namespace tare::detail {
 
 /// A base for the small objects that each op makes and frees. A step frees hundreds together, more than malloc keeps
 /// at hand, so each thread keeps their memory for its next step.
 class Recycled {
-#ifndef __SANITIZE_ADDRESS__
+#ifndef TARE_ASAN
  public:
   static void* operator new(std::size_t size) {
     if (size > kLargest) return ::operator new(size);

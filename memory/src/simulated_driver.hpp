@@ -3,6 +3,7 @@
 #include <array>
 
 #include "memory/src/driver.hpp"
+#include "memory/src/poison.hpp"
 #include "memory/src/system.hpp"
 
 namespace tare::detail {
@@ -26,12 +27,18 @@ class SimulatedDriver : public Driver {
     void* range = map_pages(bytes, /*on_demand=*/true);
     return range != nullptr ? std::optional(range) : std::nullopt;
   }
-  void close_range(void* range, std::size_t bytes) override { give_back(range, bytes); }
+  void close_range(void* range, std::size_t bytes) override {
+    if (range != nullptr) unmap_pages(range, bytes);
+  }
 
  private:
   void discard(void* range, std::size_t offset, std::size_t bytes) override {
-    if (range != nullptr) discard_pages(static_cast<char*>(range) + offset, bytes);
+    if (range == nullptr) return;
+    set_poisoned(static_cast<char*>(range) + offset, bytes, false);
+    discard_pages(static_cast<char*>(range) + offset, bytes);
   }
+
+  bool can_back(std::size_t bytes) override { return backing_ == Backing::None || host_has_room(bytes); }
 
   std::optional<void*> obtain(std::size_t bytes) override {
     if (backing_ == Backing::None) return nullptr;
@@ -40,6 +47,7 @@ class SimulatedDriver : public Driver {
   }
 
   void give_back(void* segment, std::size_t bytes) override {
+    set_poisoned(segment, bytes, false);
     if (segment != nullptr) unmap_pages(segment, bytes);
   }
 

@@ -7,6 +7,9 @@ namespace tare::detail {
 
 inline constexpr const char* kHostIsFull = "the host has no more memory to give";
 
+/// Linux grants more pages than it has, and kills the process that touches them. So ask first.
+bool host_has_room(std::size_t bytes) noexcept;
+
 /// Fresh pages, or null if the system has none. `on_demand` ones count against it only once they are touched.
 void* map_pages(std::size_t bytes, bool on_demand = false) noexcept;
 /// Frees their memory, and keeps their addresses.

@@ -2,28 +2,18 @@
 
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
-#include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/layers.hpp>
 
 #include "memory/src/fail.hpp"
-#include "memory/src/op_scope.hpp"
+#include "nn/src/module_state.hpp"
+#include "tensor/src/tape/tape.hpp"
 
 namespace tare::nn {
 namespace {
 
 using detail::fail;
 using detail::OpScope;
-
-/// Resetting counts as a write at the line that made the layer.
-class ResetScope {
- public:
-  explicit ResetScope(const Tensor& made_there)
-      : scope_("reset_parameters", made_there.defined() ? made_there.origin().site : CallSite()) {}
-
- private:
-  OpScope scope_;
-  NoGradGuard no_grad_;
-};
+using detail::ResetScope;
 
 /// Uniform within 1 / sqrt(fan-in), which is what PyTorch's Kaiming initialisation with a = sqrt(5) comes to.
 void reset_uniformly(const Tensor& weight, const Tensor& bias) {
@@ -37,6 +27,19 @@ void reset_uniformly(const Tensor& weight, const Tensor& bias) {
 void fill_if_defined(const Tensor& tensor, int value) {
   const ResetScope scope(tensor);
   if (tensor.defined()) tensor.fill_(value);
+}
+
+/// [channels, other channels / groups, then the kernel along each of `dims` sides].
+Shape filter_sizes(std::int64_t channels, std::int64_t others, std::int64_t groups, const Shape& kernel_size,
+                   std::size_t dims) {
+  if (groups < 1 || channels % groups != 0 || others % groups != 0) {
+    fail("groups is {}, but must be positive and divide both {} and {} channels", groups, others, channels);
+  }
+  if (kernel_size.empty() || kernel_size.size() > dims)
+    fail("the kernel size is {}; give one number, or one for each side", kernel_size);
+  Shape sizes{channels, others / groups, kernel_size.front(), kernel_size.back()};
+  sizes.resize(2 + dims);
+  return sizes;
 }
 
 }  // namespace
@@ -56,13 +59,7 @@ Conv2d::Conv2d(std::int64_t in_channels, std::int64_t out_channels, const Shape&
                const Conv2dOptions& options, CallSite site)
     : LayerOf("Conv2d"), options_(options) {
   const OpScope scope("Conv2d", site);
-  if (options.groups < 1 || in_channels % options.groups != 0 || out_channels % options.groups != 0) {
-    fail("groups is {}, but must be positive and divide both {} and {} channels", options.groups, in_channels,
-         out_channels);
-  }
-  if (kernel_size.empty() || kernel_size.size() > 2) fail("the kernel size is {}; give one number or two", kernel_size);
-  weight = add_parameter("weight",
-                         empty({out_channels, in_channels / options.groups, kernel_size.front(), kernel_size.back()}));
+  weight = add_parameter("weight", empty(filter_sizes(out_channels, in_channels, options.groups, kernel_size, 2)));
   if (options.bias) bias = add_parameter("bias", empty(out_channels));
   Conv2d::reset_parameters();
 }
@@ -71,6 +68,37 @@ void Conv2d::reset_parameters() { reset_uniformly(weight, bias); }
 
 Tensor Conv2d::compute(const Tensor& x) const {
   return conv2d(x, weight, bias, options_.stride, options_.padding, options_.dilation, options_.groups);
+}
+
+Conv1d::Conv1d(std::int64_t in_channels, std::int64_t out_channels, const Shape& kernel_size,
+               const Conv1dOptions& options, CallSite site)
+    : LayerOf("Conv1d"), options_(options) {
+  const OpScope scope("Conv1d", site);
+  weight = add_parameter("weight", empty(filter_sizes(out_channels, in_channels, options.groups, kernel_size, 1)));
+  if (options.bias) bias = add_parameter("bias", empty(out_channels));
+  Conv1d::reset_parameters();
+}
+
+void Conv1d::reset_parameters() { reset_uniformly(weight, bias); }
+
+Tensor Conv1d::compute(const Tensor& x) const {
+  return conv1d(x, weight, bias, options_.stride, options_.padding, options_.dilation, options_.groups);
+}
+
+ConvTranspose2d::ConvTranspose2d(std::int64_t in_channels, std::int64_t out_channels, const Shape& kernel_size,
+                                 const ConvTranspose2dOptions& options, CallSite site)
+    : LayerOf("ConvTranspose2d"), options_(options) {
+  const OpScope scope("ConvTranspose2d", site);
+  weight = add_parameter("weight", empty(filter_sizes(in_channels, out_channels, options.groups, kernel_size, 2)));
+  if (options.bias) bias = add_parameter("bias", empty(out_channels));
+  ConvTranspose2d::reset_parameters();
+}
+
+void ConvTranspose2d::reset_parameters() { reset_uniformly(weight, bias); }
+
+Tensor ConvTranspose2d::compute(const Tensor& x) const {
+  return conv_transpose2d(x, weight, bias, options_.stride, options_.padding, options_.output_padding, options_.groups,
+                          options_.dilation);
 }
 
 Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim, const EmbeddingOptions& options,
@@ -109,6 +137,22 @@ void LayerNorm::reset_parameters() {
 
 Tensor LayerNorm::compute(const Tensor& x) const { return layer_norm(x, shape_, weight, bias, eps_); }
 
+GroupNorm::GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const GroupNormOptions& options, CallSite site)
+    : LayerOf("GroupNorm"), groups_(num_groups), eps_(options.eps) {
+  const OpScope scope("GroupNorm", site);
+  if (num_groups < 1 || num_channels % num_groups != 0)
+    fail("num_groups is {}, but must be positive and divide the {} channels", num_groups, num_channels);
+  if (options.affine) weight = add_parameter("weight", ones(num_channels));
+  if (options.affine) bias = add_parameter("bias", zeros(num_channels));
+}
+
+void GroupNorm::reset_parameters() {
+  fill_if_defined(weight, 1);
+  fill_if_defined(bias, 0);
+}
+
+Tensor GroupNorm::compute(const Tensor& x) const { return group_norm(x, groups_, weight, bias, eps_); }
+
 template <int SpatialDims>
 BatchNorm<SpatialDims>::BatchNorm(std::int64_t num_features, const BatchNormOptions& options, CallSite site)
     : detail::LayerOf<BatchNorm>(SpatialDims == 1 ? "BatchNorm1d" : "BatchNorm2d"), options_(options) {
@@ -141,7 +185,7 @@ Tensor BatchNorm<SpatialDims>::compute(const Tensor& x) const {
       options_.momentum || !updates ? options_.momentum.value_or(0) : 1 / (num_batches_tracked.item<double>() + 1);
   Tensor result = batch_norm(x, weight, bias, running_mean, running_var,
                              this->is_training() || !options_.track_running_stats, momentum, options_.eps);
-  if (updates) num_batches_tracked += 1;
+  if (updates && !detail::rerunning) num_batches_tracked += 1;
   return result;
 }
 

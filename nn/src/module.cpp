@@ -35,6 +35,10 @@ void detail::zero_grads(const Tensors& parameters, bool set_to_none) {
 
 Layer::Layer(const char* type_name) { state_->layer_type = type_name; }
 
+void Layer::fail_several_results() const {
+  fail("{} returns a tuple, so it cannot be in a Sequential; call it from a module of your own", state_->layer_type);
+}
+
 namespace nn {
 namespace {
 
@@ -132,9 +136,7 @@ Module& Module::operator=(const Module& other) {
 }
 
 Tensor Module::operator()(const Tensor& x, CallSite site) const {
-  // In the user's own forward, its own lines count.
-  const CallSite outermost = current_origin.site.file != nullptr ? current_origin.site : site;
-  const OriginScope scope(state_->layer_type != nullptr ? Origin{nullptr, outermost, state_->layer_type} : Origin{});
+  const LayerCall call(*this, site);
   return const_cast<Module*>(this)->forward(x);
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/module.hpp>
+
+#include "memory/src/op_scope.hpp"
 
 namespace tare::detail {
 
@@ -25,6 +28,30 @@ struct ModuleState {
   nn::NamedTensors parameters;
   nn::NamedTensors buffers;
   std::vector<Member> children;
+};
+
+/// What a layer of the library does counts as done at the user's call. In the user's own forward, its own lines count.
+class LayerCall : OriginScope {
+ public:
+  LayerCall(const nn::Module& module, CallSite site)
+      : OriginScope(origin_in(ModuleState::of(module).layer_type, site)) {}
+
+ private:
+  static Origin origin_in(const char* layer_type, CallSite site) {
+    if (layer_type == nullptr) return {};
+    return {nullptr, current_origin.site.file != nullptr ? current_origin.site : site, layer_type};
+  }
+};
+
+/// Resetting counts as a write at the line that made the layer.
+class ResetScope {
+ public:
+  explicit ResetScope(const Tensor& made_there)
+      : scope_("reset_parameters", made_there.defined() ? made_there.origin().site : CallSite()) {}
+
+ private:
+  OpScope scope_;
+  NoGradGuard no_grad_;
 };
 
 /// What a copy of the module's handle gets: the same state, or under a CloneScope its deep copy.

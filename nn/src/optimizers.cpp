@@ -3,16 +3,15 @@
 #include <array>
 #include <cmath>
 #include <typeinfo>
-#include <unordered_map>
 #include <variant>
 
 #include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/optimizers.hpp>
 
 #include "autograd/src/aliasing.hpp"
-#include "autograd/src/keeper.hpp"
 #include "memory/src/fail.hpp"
 #include "nn/src/module_state.hpp"
+#include "nn/src/optimizer_state.hpp"
 #include "tensor/src/copy.hpp"
 #include "tensor/src/layout.hpp"
 
@@ -20,19 +19,6 @@ namespace tare {
 
 using namespace detail;
 using namespace optim;
-
-struct detail::OptimizerState {
-  struct Slot {
-    std::int64_t steps = 0;
-    std::array<Tensor, 3> buffers;
-  };
-
-  const char* name = nullptr;
-  std::unique_ptr<OptimizerOptions> defaults;
-  ParamGroups groups{};
-  std::unordered_map<const TensorImpl*, Slot> slots{};
-  Keeper keeper;
-};
 
 namespace {
 
@@ -105,6 +91,7 @@ class Job {
       : parameter_(&parameter), slot_(&slot), rule_(rule_for(options, slot)), buffers_(slot.buffers) {
     const Array& array = array_of(parameter);
     compute::require_writable(array);
+    tape::before_write(array);
     dense_ = array.is_dense() ? parameter : wrap(compute::clone(array));
     const Array& model = array_of(dense_);
     grad_ = laid_out_like(model, parameter.grad(), "gradient");
@@ -114,15 +101,17 @@ class Job {
           is_new ? wrap_unchecked(compute::empty_like(model)) : laid_out_like(model, buffers_[i], "optimizer state");
       if (is_new) compute::fill(array_of(buffers_[i]), 0);
       array_of(buffers_[i]).storage().note_use(memory::Use::OptimizerState);
+      tape::before_write(array_of(buffers_[i]));
     }
+    tape::before_write(model);
   }
 
   const Array& values() const { return array_of(*parameter_); }
 
   void run() {
     const Array& values = array_of(dense_);
-    UpdateBuffers buffers{values.dtype(), values.numel(), values.data(), grad_.data_ptr(), {}};
-    for (std::size_t i = 0; i < rule_.buffers; ++i) buffers.state[i] = buffers_[i].data_ptr();
+    UpdateBuffers buffers{values.dtype(), values.numel(), values.data(), array_of(grad_).data(), {}};
+    for (std::size_t i = 0; i < rule_.buffers; ++i) buffers.state[i] = array_of(buffers_[i]).data();
     if (values.numel() > 0) {
       std::visit([&](const auto& update) { backend_of(values.device()).update(update, buffers); }, rule_.update);
     }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <tare/autograd/saving.hpp>
 #include <tare/nn/sequential.hpp>
 
 #include "memory/src/fail.hpp"
@@ -41,3 +42,19 @@ void Sequential::fail_type(std::size_t index) const {
 }
 
 }  // namespace tare::nn
+
+tare::Tensor tare::checkpoint_sequential(const nn::Sequential& layers, std::int64_t segments, const Tensor& x,
+                                         CallSite site) {
+  const auto count = static_cast<std::int64_t>(layers.size());
+  if (segments < 1 || segments > count) {
+    const detail::OpScope scope("checkpoint_sequential", site);
+    detail::fail("segments is {}, but must be from 1 to {}, the number of layers", segments, count);
+  }
+  Tensor result = x;
+  for (std::int64_t i = 0; i < segments; ++i) {
+    const auto run = [part = layers.slice(count * i / segments, count * (i + 1) / segments),
+                      site](const Tensor& input) { return part(input, site); };
+    result = i + 1 < segments ? checkpoint(run, {result, site}) : run(result);
+  }
+  return result;
+}

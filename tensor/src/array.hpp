@@ -31,11 +31,22 @@ class Array {
   /// Over host memory that the user owns.
   Array(void* data, const Shape& sizes, const Shape& strides, Dtype dtype);
 
+  /// A list at the start of a storage.
+  Array(Ref<Storage> storage, std::int64_t count, Dtype dtype, Device device)
+      : storage_(std::move(storage)), numel_(count), sizes_(count), strides_(1), dtype_(dtype), device_(device) {}
+
   /// Uninitialised, in page-locked host memory.
   static Array pinned(const Shape& sizes, const Shape& strides, Dtype dtype);
 
   /// Another window on the same storage. The caller keeps it within bounds.
   Array view(Shape sizes, Shape strides, std::int64_t offset) const;
+
+  /// The same window on another storage, or on none.
+  Array with_storage(Ref<Storage> storage) const {
+    Array result = *this;
+    result.storage_ = std::move(storage);
+    return result;
+  }
 
   bool defined() const { return static_cast<bool>(storage_); }
   Storage& storage() const { return *storage_; }
@@ -88,6 +99,9 @@ class Array {
   Device device_;
   bool contiguous_ = true;
 };
+
+/// For an operand that is left out.
+inline const Array kNoArray;
 
 /// Refuses a negative size, too many dims, and a product that overflows.
 std::int64_t checked_numel(const Shape& sizes);

@@ -6,6 +6,7 @@
 
 #include "memory/src/fail.hpp"
 #include "tensor/src/layout.hpp"
+#include "tensor/src/tape/tape.hpp"
 #include "tensor/src/transfer.hpp"
 #include "tensor/src/views.hpp"
 
@@ -17,6 +18,13 @@ void launch_copy(const Array& out, const Array& in, bool non_blocking = false);
 /// What is read from meta.
 Scalar unknown_value(Dtype from, Dtype to) {
   return is_floating_point(from) && is_floating_point(to) ? Scalar(NAN) : Scalar(0);
+}
+
+void copy_kernel(const Array& out, const Array& in) {
+  const Shape order = memory_order(out);
+  Strided source;
+  describe(source, in, out.sizes(), out.numel(), order);
+  backend_of(out.device()).copy(out.numel(), strided(out, order), source);
 }
 
 /// Only plain bytes cross to or from a GPU, so each side converts or rearranges on its own device.
@@ -31,15 +39,14 @@ void copy_across(const Array& out, const Array& in, bool non_blocking) {
 
 void launch_copy(const Array& out, const Array& in, bool non_blocking) {
   if (out.numel() == 0) return;
-  if (out.device().is_meta()) return;
-  if (in.device().is_meta()) return fill(out, unknown_value(in.dtype(), out.dtype()));
-  if (out.device() != in.device() && (out.device().is_cuda() || in.device().is_cuda())) {
-    return copy_across(out, in, non_blocking);
+  if (in.device().is_meta() && !out.device().is_meta()) return fill(out, unknown_value(in.dtype(), out.dtype()));
+  if (out.device() != in.device()) {
+    tape::before_read(in);
+    tape::before_write(out);
+    if (out.device().is_meta()) return;
+    return out.device().is_cuda() || in.device().is_cuda() ? copy_across(out, in, non_blocking) : copy_kernel(out, in);
   }
-  const Shape order = memory_order(out);
-  Strided source;
-  describe(source, in, out.sizes(), out.numel(), order);
-  backend_of(out.device()).copy(out.numel(), strided(out, order), source);
+  tape::launch({}, &copy_kernel, out, in);
 }
 
 /// PyTorch lets a tensor of the shape [0] join any other.
@@ -81,9 +88,12 @@ void copy_into(const Array& out, const Array& in, bool non_blocking) {
 void fill(const Array& out, const Scalar& value) {
   require_representable(value, out.dtype());
   if (out.numel() == 0) return;
-  Strided source;
-  describe(source, value, out.numel());
-  backend_of(out.device()).copy(out.numel(), strided(out, memory_order(out)), source);
+  const auto kernel = [value](const Array& target) {
+    Strided source;
+    describe(source, value, target.numel());
+    backend_of(target.device()).copy(target.numel(), strided(target, memory_order(target)), source);
+  };
+  tape::launch({}, kernel, out);
 }
 
 Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device) {
@@ -93,6 +103,7 @@ Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device) 
 }
 
 Scalar first_element(const Array& in) {
+  tape::before_read(in);
   Scalar result;
   with_type(in.dtype(), [&]<class T>(T value) {
     if (in.device().is_meta()) return void(result = unknown_value(in.dtype(), in.dtype()).to<T>());

@@ -6,6 +6,7 @@
 #include "memory/src/fail.hpp"
 #include "tensor/src/copy.hpp"
 #include "tensor/src/layout.hpp"
+#include "tensor/src/tape/tape.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -52,12 +53,20 @@ Array images_of(const Plan& plan, std::int64_t channels, std::int64_t Window::*s
   return {sizes, format_strides(sizes, plan.channels_last), dtype, device};
 }
 
-void launch(const Convolution& conv, Convolve::Result result, const Array& image, const Array& weight,
-            const Array& features, const Array& bias = {}) {
-  const auto arranged = [&](const Array& array) { return aligned(array, conv.channels_last); };
-  backend_of(image.device())
-      .convolve({conv, result, arranged(image).data(), arranged(weight).data(), arranged(features).data(),
-                 contiguous(bias).data()});
+/// The result comes first, and the other two in the order of image, weight and features.
+void launch(const Convolution& conv, Convolve::Result result, const Array& out, const Array& first, const Array& second,
+            const Array& bias = {}) {
+  const auto kernel = [=](const Array& to, const Array& a, const Array& b, const Array& shift) {
+    void* const image = (result == Convolve::kImage ? to : a).data();
+    void* const weight = (result == Convolve::kWeight ? to : result == Convolve::kImage ? a : b).data();
+    void* const features = (result == Convolve::kFeatures ? to : b).data();
+    backend_of(to.device()).convolve({conv, result, image, weight, features, shift.data()});
+  };
+  const std::int64_t taps = conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
+  const Array a = aligned(first, conv.channels_last);
+  const Array b = aligned(second, conv.channels_last);
+  tape::launch({.products = conv.batch * conv.out_channels * conv.rows.output * conv.columns.output * taps}, kernel,
+               out, a, b, contiguous(bias));
 }
 
 }  // namespace
@@ -92,9 +101,39 @@ Convolution plan_convolution(const Array& in, const Array& weight, const Array& 
           suggests_channels_last(in) || suggests_channels_last(weight)};
 }
 
+Convolution plan_transposed(const Array& in, const Array& weight, const Array& bias, const Sliding& sliding,
+                            const Shape& output_padding, std::int64_t groups) {
+  require_images(in);
+  require_alike(in, bias);
+  if (weight.dim() != 4 || weight.size(0) != in.size(1) || groups < 1 || in.size(1) % groups != 0) {
+    fail(
+        "the weight is {} and groups is {}, but for the input {} they must be [{}, out channels / groups, rows, "
+        "columns] "
+        "and a divisor of that",
+        weight.sizes(), groups, in.sizes(), in.size(1));
+  }
+  Shape sizes{in.size(0), weight.size(1) * groups};
+  if (bias.defined() && bias.sizes() != Shape(sizes[1]))
+    fail("the bias has the shape {}, but must be [{}], one for each output channel", bias.sizes(), sizes[1]);
+  for (const int side : {0, 1}) {
+    const std::int64_t stride = side_of(sliding.stride, side, "stride", 1);
+    const std::int64_t dilation = side_of(sliding.dilation, side, "dilation", 1);
+    const std::int64_t extra = side_of(output_padding, side, "output padding", 0);
+    if (extra >= std::max(stride, dilation))
+      fail("the output padding is {}, but must be below the stride or the dilation", output_padding);
+    sizes.push_back((in.size(2 + side) - 1) * stride - 2 * side_of(sliding.padding, side, "padding", 0) +
+                    dilation * (weight.size(2 + side) - 1) + extra + 1);
+    if (sizes.back() < 1)
+      fail("the padding {} leaves no output for the input {}; use less", sliding.padding, in.sizes());
+  }
+  Convolution conv = plan_convolution(in.view(sizes, contiguous_strides(sizes), 0), weight, {}, sliding, groups);
+  conv.channels_last = conv.channels_last || suggests_channels_last(in);
+  return conv;
+}
+
 Array convolve(const Convolution& conv, const Array& in, const Array& weight, const Array& bias) {
   Array out = images_of(conv, conv.out_channels, &Window::output, conv.dtype, in.device());
-  if (conv.batch > 0) launch(conv, Convolve::kFeatures, in, weight, out, bias);
+  if (conv.batch > 0) launch(conv, Convolve::kFeatures, out, in, weight, bias);
   return out;
 }
 
@@ -110,7 +149,7 @@ Array convolve_backward_weight(const Convolution& conv, const Array& grad, const
   const Shape sizes{conv.out_channels, conv.in_channels / conv.groups, conv.rows.kernel, conv.columns.kernel};
   Array out(sizes, format_strides(sizes, conv.channels_last), conv.dtype, grad.device());
   if (conv.batch == 0) fill(out, 0);
-  if (conv.batch > 0) launch(conv, Convolve::kWeight, in, out, grad);
+  if (conv.batch > 0) launch(conv, Convolve::kWeight, out, in, grad);
   return out;
 }
 
@@ -139,31 +178,38 @@ Extremes max_pool(const Pooling& pool, const Array& in) {
   Extremes out{images_of(pool, pool.channels, &Window::output, pool.dtype, in.device()),
                images_of(pool, pool.channels, &Window::output, kInt64, in.device())};
   if (out.values.numel() == 0) return out;
-  backend_of(in.device())
-      .max_pool(pool, contiguous(in, pool.channels_last).data(), out.values.data(),
-                as<std::int64_t>(out.indices.data()));
+  const auto kernel = [pool](const Array& y, const Array& at, const Array& x) {
+    backend_of(x.device()).max_pool(pool, x.data(), y.data(), as<std::int64_t>(at.data()));
+  };
+  tape::launch({.outputs = 2}, kernel, out.values, out.indices, contiguous(in, pool.channels_last));
   return out;
 }
 
 Array max_pool_backward(const Pooling& pool, const Array& grad, const Array& indices) {
   Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
   if (pool.batch == 0) return out;
-  backend_of(grad.device())
-      .max_pool_backward(pool, contiguous(grad, pool.channels_last).data(), as<std::int64_t>(indices.data()),
-                         out.data());
+  const auto kernel = [pool](const Array& dx, const Array& dy, const Array& at) {
+    backend_of(dx.device()).max_pool_backward(pool, dy.data(), as<std::int64_t>(at.data()), dx.data());
+  };
+  tape::launch({}, kernel, out, contiguous(grad, pool.channels_last), indices);
   return out;
 }
 
 Array average_pool(const Pooling& pool, const Array& in) {
   Array out = images_of(pool, pool.channels, &Window::output, pool.dtype, in.device());
-  if (out.numel() > 0) backend_of(in.device()).average_pool(pool, aligned(in, pool.channels_last).data(), out.data());
+  const auto kernel = [pool](const Array& y, const Array& x) {
+    backend_of(x.device()).average_pool(pool, x.data(), y.data());
+  };
+  if (out.numel() > 0) tape::launch({}, kernel, out, aligned(in, pool.channels_last));
   return out;
 }
 
 Array average_pool_backward(const Pooling& pool, const Array& grad) {
   Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
-  if (pool.batch > 0)
-    backend_of(grad.device()).average_pool_backward(pool, aligned(grad, pool.channels_last).data(), out.data());
+  const auto kernel = [pool](const Array& dx, const Array& dy) {
+    backend_of(dx.device()).average_pool_backward(pool, dy.data(), dx.data());
+  };
+  if (pool.batch > 0) tape::launch({}, kernel, out, aligned(grad, pool.channels_last));
   return out;
 }
 

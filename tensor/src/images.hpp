@@ -17,6 +17,9 @@ struct Sliding {
 
 Convolution plan_convolution(const Array& in, const Array& weight, const Array& bias, const Sliding& sliding,
                              std::int64_t groups);
+/// The convolution whose input gradient is the transposed one that is asked for.
+Convolution plan_transposed(const Array& in, const Array& weight, const Array& bias, const Sliding& sliding,
+                            const Shape& output_padding, std::int64_t groups);
 Array convolve(const Convolution& conv, const Array& in, const Array& weight, const Array& bias);
 Array convolve_backward_input(const Convolution& conv, const Array& grad, const Array& weight);
 Array convolve_backward_weight(const Convolution& conv, const Array& grad, const Array& in);

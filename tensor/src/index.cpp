@@ -3,6 +3,7 @@
 #include "memory/src/fail.hpp"
 #include "tensor/src/copy.hpp"
 #include "tensor/src/layout.hpp"
+#include "tensor/src/tape/tape.hpp"
 #include "tensor/src/views.hpp"
 
 namespace tare::detail::compute {
@@ -55,7 +56,10 @@ Array gather(const Array& in, std::int64_t dim, const Array& index) {
          index.sizes(), in.sizes(), dim);
   }
   Array out(index.sizes(), in.dtype(), in.device());
-  if (out.numel() > 0) backend_of(in.device()).gather(describe_indexing(with_a_dim(out), source, dim, positions));
+  const auto kernel = [dim](const Array& dense, const Array& indexed, const Array& at) {
+    backend_of(dense.device()).gather(describe_indexing(dense, indexed, dim, at));
+  };
+  if (out.numel() > 0) tape::launch({}, kernel, with_a_dim(out), source, positions);
   return out;
 }
 
@@ -63,8 +67,10 @@ Array scatter_sum(const Array& values, std::int64_t dim, const Array& index, con
   require_index(index, values.device());
   Array out = full(sizes, 0, values.dtype(), values.device());
   if (index.numel() == 0) return out;
-  backend_of(out.device())
-      .scatter_add(describe_indexing(with_a_dim(values), with_a_dim(out), wrap_dim(dim, out.dim()), with_a_dim(index)));
+  const auto kernel = [dim = wrap_dim(dim, out.dim())](const Array& indexed, const Array& dense, const Array& at) {
+    backend_of(dense.device()).scatter_add(describe_indexing(dense, indexed, dim, at));
+  };
+  tape::launch({}, kernel, with_a_dim(out), with_a_dim(values), with_a_dim(index));
   return out;
 }
 

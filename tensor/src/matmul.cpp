@@ -5,6 +5,7 @@
 #include "kernels/src/backend.hpp"
 #include "memory/src/fail.hpp"
 #include "tensor/src/copy.hpp"
+#include "tensor/src/tape/tape.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -23,10 +24,9 @@ std::optional<Matrix> as_matrix(const Array& array) {
   return std::nullopt;
 }
 
-Matrix matrix_or_copy(const Array& array, Array& copy) {
-  if (const auto matrix = as_matrix(array)) return *matrix;
-  copy = contiguous(array);
-  return *as_matrix(copy);
+/// The array itself, or else `copy`, which it fills.
+const Array& as_blas_takes_it(const Array& array, Array& copy) {
+  return as_matrix(array) ? array : copy = contiguous(array);
 }
 
 }  // namespace
@@ -42,9 +42,8 @@ Array matmul(const Array& a, const Array& b, const Array& bias) {
   Shape sizes = a.sizes();
   sizes[last] = b.size(last);
   Array out(sizes, a.dtype(), a.device());
-  Backend& backend = backend_of(a.device());
   const bool fuses_bias = bias.dim() == 1 && bias.numel() == sizes[last] && bias.is_contiguous() && a.size(last) > 0 &&
-                          is_floating_point(a.dtype()) && backend.adds_bias();
+                          is_floating_point(a.dtype()) && backend_of(a.device()).adds_bias();
   if (bias.defined() && !fuses_bias) copy_into(out, bias);
   if (out.numel() == 0 || a.size(last) == 0) {
     if (!bias.defined()) fill(out, 0);
@@ -52,16 +51,23 @@ Array matmul(const Array& a, const Array& b, const Array& bias) {
   }
   Array a_copy;
   Array b_copy;
-  backend.matmul({.dtype = a.dtype(),
-                  .batch = a.dim() == 3 ? a.size(0) : 1,
-                  .m = a.size(last - 1),
-                  .n = b.size(last),
-                  .k = a.size(last),
-                  .a = matrix_or_copy(a, a_copy),
-                  .b = matrix_or_copy(b, b_copy),
-                  .out = out.data(),
-                  .accumulate = bias.defined() && !fuses_bias,
-                  .bias = fuses_bias ? bias.data() : nullptr});
+  const auto kernel = [accumulate = bias.defined() && !fuses_bias](const Array& to, const Array& left,
+                                                                   const Array& right, const Array& row) {
+    backend_of(to.device())
+        .matmul({.dtype = to.dtype(),
+                 .batch = to.dim() == 3 ? to.size(0) : 1,
+                 .m = to.size(to.dim() - 2),
+                 .n = to.size(to.dim() - 1),
+                 .k = left.size(to.dim() - 1),
+                 .a = *as_matrix(left),
+                 .b = *as_matrix(right),
+                 .out = to.data(),
+                 .accumulate = accumulate,
+                 .bias = row.data()});
+  };
+  const Array& left = as_blas_takes_it(a, a_copy);
+  tape::launch({.products = out.numel() * a.size(last)}, kernel, out, left, as_blas_takes_it(b, b_copy),
+               fuses_bias ? bias : kNoArray);
   return out;
 }
 

@@ -7,6 +7,7 @@
 #include "tensor/src/layout.hpp"
 #include "tensor/src/pointwise.hpp"
 #include "tensor/src/reduce.hpp"
+#include "tensor/src/tape/tape.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -33,50 +34,67 @@ Array times_weight(const Array& values, const Array& weight) {
 
 bool is_plain(const Array& values) { return values.is_contiguous() && values.is_aligned(); }
 
-/// The job as a fused kernel takes it, if the arrays are laid out for one.
-std::optional<BatchNormalize> fused_job(const Array& in, const Array& weight, const Normalized& forward, double eps) {
-  const bool channels_last = !in.is_contiguous();
-  if (in.numel() == 0 || !has_format(in, channels_last) || !in.is_aligned() || !weight.defined() || !is_plain(weight))
-    return {};
-  return BatchNormalize{in.dtype(),
-                        in.size(0),
-                        in.size(1),
-                        in.numel() / in.size(0) / in.size(1),
-                        channels_last,
-                        in.data(),
-                        weight.data(),
-                        nullptr,
-                        forward.mean.data(),
-                        forward.inverse_deviation.data(),
-                        eps};
+bool can_fuse(const Array& in, const Array& weight) {
+  return in.numel() > 0 && has_format(in, !in.is_contiguous()) && in.is_aligned() && weight.defined() &&
+         is_plain(weight);
+}
+
+BatchNormalize fused_job(const Array& in, const Array& weight, const Array& bias, const Array& mean,
+                         const Array& inverse_deviation, double eps, bool training) {
+  return {in.dtype(),
+          in.size(0),
+          in.size(1),
+          in.numel() / in.size(0) / in.size(1),
+          !in.is_contiguous(),
+          in.data(),
+          weight.data(),
+          bias.data(),
+          mean.data(),
+          inverse_deviation.data(),
+          eps,
+          training};
 }
 
 std::optional<Normalized> fused_batch_norm(const Array& in, const Array& weight, const Array& bias,
                                            const BatchNorm& norm) {
-  if (!bias.defined()) return {};
+  if (!can_fuse(in, weight) || !bias.defined()) return {};
   if (!is_plain(bias) || !is_plain(norm.running_mean) || !is_plain(norm.running_var)) return {};
-  const auto statistic = [&] { return Array(in.size(1), in.dtype(), in.device()); };
-  const Normalized result{empty_like(in), norm.training ? statistic() : norm.running_mean,
-                          norm.training ? statistic() : Array()};
-  std::optional<BatchNormalize> job = fused_job(in, weight, result, norm.eps);
-  if (!job) return {};
-  job->bias = bias.data();
-  job->training = norm.training;
-  job->momentum = norm.momentum;
-  job->running_mean = norm.running_mean.data();
-  job->running_var = norm.running_var.data();
-  return backend_of(in.device()).batch_norm(*job, result.out.data()) ? std::optional(result) : std::nullopt;
+  const auto statistic = [&] { return norm.training ? Array(in.size(1), in.dtype(), in.device()) : Array(); };
+  Normalized result{empty_like(in), statistic(), statistic()};
+  // In training the running statistics are no operands, since only the first run touches them.
+  const auto kernel = [eps = norm.eps, training = norm.training, momentum = norm.momentum,
+                       updated = std::pair(norm.running_mean.data(), norm.running_var.data())](
+                          const Array& y, const Array& mean, const Array& inverse_deviation, const Array& x,
+                          const Array& scale, const Array& shift, const Array& known_mean, const Array& known_var) {
+    BatchNormalize job = fused_job(x, scale, shift, training ? mean : known_mean, inverse_deviation, eps, training);
+    job.momentum = momentum;
+    std::tie(job.running_mean, job.running_var) =
+        training && !rerunning ? updated : std::pair(known_mean.data(), known_var.data());
+    return backend_of(x.device()).batch_norm(job, y.data());
+  };
+  const auto known = [&](const Array& running) -> const Array& {
+    if (norm.training) tape::before_write(running);
+    return norm.training ? kNoArray : running;
+  };
+  const bool done = tape::launch({.outputs = 3}, kernel, result.out, result.mean, result.inverse_deviation, in, weight,
+                                 bias, known(norm.running_mean), known(norm.running_var));
+  if (!norm.training) result.mean = norm.running_mean;
+  return done ? std::optional(result) : std::nullopt;
 }
 
 std::optional<NormGradients> fused_batch_norm_backward(const Array& grad, const Array& in, const Array& weight,
                                                        const Normalized& forward, double eps, bool training) {
-  std::optional<BatchNormalize> job = fused_job(in, weight, forward, eps);
-  if (!job) return {};
-  job->training = training;
+  if (!can_fuse(in, weight)) return {};
   const NormGradients result{empty_like(in), empty_like(weight), empty_like(weight)};
-  const bool done = backend_of(in.device())
-                        .batch_norm_backward(*job, aligned(grad, job->channels_last).data(), result.in.data(),
-                                             result.weight.data(), result.bias.data());
+  const auto kernel = [=](const Array& dx, const Array& dw, const Array& db, const Array& dy, const Array& x,
+                          const Array& scale, const Array& mean, const Array& inverse_deviation) {
+    return backend_of(x.device())
+        .batch_norm_backward(fused_job(x, scale, {}, mean, inverse_deviation, eps, training), dy.data(), dx.data(),
+                             dw.data(), db.data());
+  };
+  const bool done =
+      tape::launch({.outputs = 3}, kernel, result.in, result.weight, result.bias, aligned(grad, !in.is_contiguous()),
+                   in, weight, forward.mean, forward.inverse_deviation);
   return done ? std::optional(result) : std::nullopt;
 }
 
@@ -96,10 +114,13 @@ Normalized layer_norm(const Array& in, const Shape& shape, const Array& weight, 
       {in.sizes(), in.dtype(), in.device()}, {per_row, in.dtype(), in.device()}, {per_row, in.dtype(), in.device()}};
   if (in.numel() == 0) return result;
   const Rows rows{in.dtype(), result.mean.numel(), checked_numel(shape)};
-  backend_of(in.device())
-      .layer_norm({rows, contiguous(in).data(), contiguous(weight).data(), contiguous(bias).data(), result.mean.data(),
-                   result.inverse_deviation.data()},
-                  eps, result.out.data());
+  const auto kernel = [rows, eps](const Array& y, const Array& mean, const Array& inverse_deviation, const Array& x,
+                                  const Array& scale, const Array& shift) {
+    backend_of(x.device())
+        .layer_norm({rows, x.data(), scale.data(), shift.data(), mean.data(), inverse_deviation.data()}, eps, y.data());
+  };
+  tape::launch({.outputs = 3}, kernel, result.out, result.mean, result.inverse_deviation, contiguous(in),
+               contiguous(weight), contiguous(bias));
   return result;
 }
 
@@ -111,10 +132,14 @@ NormGradients layer_norm_backward(const Array& grad, const Array& in, const Arra
                        for_weight ? full(shape, 0, in.dtype(), in.device()) : Array()};
   if (in.numel() == 0) return result;
   const Rows rows{in.dtype(), forward.mean.numel(), checked_numel(shape)};
-  backend_of(in.device())
-      .layer_norm_backward({rows, contiguous(in).data(), contiguous(weight).data(), nullptr, forward.mean.data(),
-                            forward.inverse_deviation.data()},
-                           contiguous(grad).data(), result.in.data(), result.weight.data());
+  const auto kernel = [rows](const Array& dx, const Array& dw, const Array& dy, const Array& x, const Array& scale,
+                             const Array& mean, const Array& inverse_deviation) {
+    backend_of(x.device())
+        .layer_norm_backward({rows, x.data(), scale.data(), nullptr, mean.data(), inverse_deviation.data()}, dy.data(),
+                             dx.data(), dw.data());
+  };
+  tape::launch({.outputs = 2}, kernel, result.in, result.weight, contiguous(grad), contiguous(in), contiguous(weight),
+               forward.mean, forward.inverse_deviation);
   return result;
 }
 
@@ -145,7 +170,7 @@ Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, c
   map_into<fn::Normalize>(
       result.out, {in, per_channel(result.mean, in), per_channel(times_weight(result.inverse_deviation, weight), in),
                    bias.defined() ? Term(shift) : Term(0)});
-  if (norm.training && has_running && count > 0) {
+  if (norm.training && has_running && count > 0 && !rerunning) {
     const Array mean_step = map<fn::Mul>({result.mean, norm.momentum});
     const Array variance_step = map<fn::Mul>({spread, norm.momentum * count / (count - 1)});
     map_into<fn::AddProduct>(norm.running_mean, {mean_step, norm.running_mean, 1 - norm.momentum});

@@ -6,6 +6,7 @@
 #include "memory/src/fail.hpp"
 #include "tensor/src/copy.hpp"
 #include "tensor/src/layout.hpp"
+#include "tensor/src/tape/tape.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -49,8 +50,7 @@ struct Common {
   std::size_t count = 0;
 };
 
-void launch(const Functor& functor, Dtype dtype, const Array& out, Terms terms) {
-  if (out.numel() == 0) return;
+void map_kernel(const Functor& functor, Dtype dtype, const Array& out, Terms terms) {
   const Shape order = memory_order(out);
   Map job;
   job.functor = functor;
@@ -66,6 +66,24 @@ void launch(const Functor& functor, Dtype dtype, const Array& out, Terms terms) 
     }
   }
   backend_of(out.device()).map(job);
+}
+
+void launch(const Functor& functor, Dtype dtype, const Array& out, Terms terms) {
+  if (out.numel() == 0) return;
+  if (!tape::is_in_use()) return map_kernel(functor, dtype, out, terms);
+  SmallVector<const Array*, kMaxArity + 1> operands{&out};
+  std::array<Scalar, kMaxArity> numbers;
+  for (const Term& term : terms) {
+    numbers.at(operands.size() - 1) = term.number;
+    operands.push_back(term.array != nullptr ? term.array : &kNoArray);
+  }
+  const auto again = [=](std::span<const Array> arrays) {
+    SmallVector<Term, kMaxArity> same;
+    for (const Array& array : arrays.subspan(1)) same.push_back(array.defined() ? Term(array) : numbers[same.size()]);
+    map_kernel(functor, dtype, arrays[0], {same.data(), same.size()});
+  };
+  const tape::Entry entry({}, {operands.data(), operands.size()}, again);
+  map_kernel(functor, dtype, out, terms);
 }
 
 /// The usual case, which needs no broadcasting, promotion or choice of layout: plain floating-point arrays, all alike.
@@ -84,6 +102,7 @@ bool are_uniform(const Functor& functor, Terms terms, const Array* model) {
 }
 
 void launch_uniform(const Functor& functor, const Array& out, Terms terms) {
+  if (tape::is_in_use()) return launch(functor, terms[0].array->dtype(), out, terms);
   const auto describe_whole = [&](Strided& operand, const Array& array) {
     operand.data = array.data();
     operand.dtype = array.dtype();

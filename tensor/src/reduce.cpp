@@ -4,6 +4,7 @@
 
 #include "memory/src/fail.hpp"
 #include "tensor/src/layout.hpp"
+#include "tensor/src/tape/tape.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -17,9 +18,6 @@ Reduce describe_reduction(Reducer reducer, const Array& in, Dims dims, Dtype dty
              .reduced = {{1, 1}},
              .out = {},
              .indices = nullptr};
-  if (job.length == 0 && reducer >= Reducer::Max) {
-    fail("the shape {} leaves no elements to choose from; check numel() first", in.sizes());
-  }
   // Unless positions are wanted, the elements may be visited as they lie in memory.
   const Shape order = reducer >= Reducer::ArgMax ? Shape() : memory_order(in);
   for (std::int64_t d = 0; d < in.dim(); ++d) {
@@ -30,6 +28,25 @@ Reduce describe_reduction(Reducer reducer, const Array& in, Dims dims, Dtype dty
     job.outputs *= in.size(d);
   }
   return job;
+}
+
+/// Either `out` or `indices` may be undefined.
+void launch_reduction(Reducer reducer, const Array& in, Dims dims, const ReduceOptions& options, const Array& out,
+                      const Array& indices) {
+  if (reducer >= Reducer::Max && dims.length(in.sizes()) == 0) {
+    fail("the shape {} leaves no elements to choose from; check numel() first", in.sizes());
+  }
+  const auto kernel = [=, dtype = options.dtype.value_or(in.dtype()), divisor = options.divisor](
+                          const Array& values, const Array& places, const Array& x, const Array& centers) {
+    Reduce job = describe_reduction(reducer, x, dims, dtype);
+    if (values.defined()) job.out = strided(values);
+    job.indices = as<std::int64_t>(places.data());
+    job.centers = centers.data();
+    job.divisor = divisor;
+    backend_of(x.device()).reduce(job);
+  };
+  if (out.numel() + indices.numel() == 0) return;
+  tape::launch({.outputs = 2}, kernel, out, indices, in, options.centers != nullptr ? *options.centers : kNoArray);
 }
 
 }  // namespace
@@ -57,13 +74,8 @@ std::int64_t Dims::length(const Shape& sizes) const {
 }
 
 Array reduce(Reducer reducer, const Array& in, Dims dims, const ReduceOptions& options) {
-  const Dtype dtype = options.dtype.value_or(in.dtype());
-  Reduce job = describe_reduction(reducer, in, dims, dtype);
-  Array out(dims.apply(in.sizes(), options.keepdim), dtype, in.device());
-  job.out = strided(out);
-  job.divisor = options.divisor;
-  if (options.centers != nullptr) job.centers = options.centers->data();
-  if (job.outputs > 0) backend_of(in.device()).reduce(job);
+  Array out(dims.apply(in.sizes(), options.keepdim), options.dtype.value_or(in.dtype()), in.device());
+  launch_reduction(reducer, in, dims, options, out, kNoArray);
   return out;
 }
 
@@ -78,12 +90,9 @@ Array variance(const Array& in, const Array& mean, Dims dims, bool keepdim, doub
 }
 
 Extremes locate(Reducer reducer, const Array& in, Dims dims, bool keepdim, bool with_values) {
-  Reduce job = describe_reduction(reducer, in, dims, in.dtype());
   const Shape sizes = dims.apply(in.sizes(), keepdim);
   Extremes result{with_values ? Array(sizes, in.dtype(), in.device()) : Array(), Array(sizes, kInt64, in.device())};
-  if (with_values) job.out = strided(result.values);
-  job.indices = as<std::int64_t>(result.indices.data());
-  if (job.outputs > 0) backend_of(in.device()).reduce(job);
+  launch_reduction(reducer, in, dims, {}, result.values, result.indices);
   return result;
 }
 

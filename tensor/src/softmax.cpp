@@ -6,6 +6,7 @@
 #include "tensor/src/copy.hpp"
 #include "tensor/src/pointwise.hpp"
 #include "tensor/src/reduce.hpp"
+#include "tensor/src/tape/tape.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -27,7 +28,10 @@ Array softmax(const Array& in, std::int64_t dim, bool log) {
   Array out(in.sizes(), in.dtype(), in.device());
   if (out.numel() == 0) return out;
   if (const auto rows = as_rows(out, dim)) {
-    backend_of(in.device()).softmax(*rows, log, contiguous(in).data(), out.data());
+    const auto kernel = [rows, log](const Array& y, const Array& x) {
+      backend_of(x.device()).softmax(*rows, log, x.data(), y.data());
+    };
+    tape::launch({.products = 32 * out.numel()}, kernel, out, contiguous(in));
     return out;
   }
   const Array largest = along(Reducer::Max, in, dim);
@@ -45,7 +49,10 @@ Array softmax_backward(const Array& grad, const Array& result, std::int64_t dim,
   Array out(grad.sizes(), grad.dtype(), grad.device());
   if (out.numel() == 0) return out;
   if (const auto rows = as_rows(out, dim)) {
-    backend_of(grad.device()).softmax_backward(*rows, log, contiguous(grad).data(), result.data(), out.data());
+    const auto kernel = [rows, log](const Array& dx, const Array& dy, const Array& y) {
+      backend_of(y.device()).softmax_backward(*rows, log, dy.data(), y.data(), dx.data());
+    };
+    tape::launch({}, kernel, out, contiguous(grad), result);
   } else if (log) {
     map_into<fn::LogSoftmaxBackward>(out, {grad, result, along(Reducer::Sum, grad, dim)});
   } else {

@@ -10,6 +10,8 @@
 
 namespace tare::detail {
 
+struct Value;
+
 /// One block of a device's memory, shared by a tensor and its views.
 class Storage final : public Tracked {
  public:
@@ -50,6 +52,16 @@ class Storage final : public Tracked {
   /// Times in a row that one line's cat() has taken in its own result, up to 255.
   std::atomic<std::uint8_t> regrowths{0};
 
+  void swap_blocks(Storage& other) {
+    const CensusLock lock;
+    std::swap(allocation_, other.allocation_);
+  }
+
+  // For the tape, which changes them under its lock.
+  std::atomic<Value*> value{nullptr};
+  std::atomic<bool> is_tape_source{false};
+  bool is_written = false;
+
   /// Counts in-place writes, so that the graph can tell when something that it saved has changed.
   std::uint32_t version() const { return version_.load(std::memory_order_relaxed); }
 
@@ -63,7 +75,10 @@ class Storage final : public Tracked {
   Origin last_writer() const { return {writer_op_, {CallSite::Here(), writer_file_, writer_line_}}; }
 
  private:
+  void leave_tape() noexcept;
+
   ~Storage() override {
+    if (value.load(std::memory_order_acquire) != nullptr) leave_tape();
     delist();
     allocation_.use = use();
     if (allocator_ != nullptr) allocator_->free(allocation_);

@@ -91,6 +91,51 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const S
   return batched_like(x, convolve(conv, images, weight, bias));
 }
 
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Shape& padding,
+              const Shape& dilation, std::int64_t groups, CallSite site) {
+  const OpScope scope("conv1d", site);
+  if (x.dim() < 2 || x.dim() > 3 || weight.dim() != 3) {
+    fail(
+        "the input is {} and the weight {}, but they must be [batch, channels, length] or one such signal, and [out "
+        "channels, in channels / groups, length]",
+        x.sizes(), weight.sizes());
+  }
+  const auto on_one_row = [](const Shape& option, std::int64_t down) -> Shape {
+    if (option.size() != 1) fail("an option is {}, but must be one number", option);
+    return {down, option[0]};
+  };
+  return conv2d(x.contiguous().unsqueeze(-2), weight.contiguous().unsqueeze(2), bias, on_one_row(stride, 1),
+                on_one_row(padding, 0), on_one_row(dilation, 1), groups)
+      .squeeze(-2);
+}
+
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride,
+                        const Shape& padding, const Shape& output_padding, std::int64_t groups, const Shape& dilation,
+                        CallSite site) {
+  const OpScope scope("conv_transpose2d", site);
+  const Tensor images = as_batch(x);
+  const Convolution conv = compute::plan_transposed(array_of(images), array_of(weight), optional_array(bias),
+                                                    {stride, padding, dilation}, output_padding, groups);
+  // With an output padding of a whole stride, the convolution has more outputs than this has inputs.
+  const auto fitted = [](const Tensor& maps, std::int64_t rows, std::int64_t columns) {
+    const Shape more{0, columns - maps.size(3), 0, rows - maps.size(2)};
+    return more[1] == 0 && more[3] == 0 ? maps : constant_pad_nd(maps, more);
+  };
+  const Tensor result =
+      input_gradient(conv, fitted(images.detach(), conv.rows.output, conv.columns.output), weight.detach());
+  if (bias.defined()) result.add_(bias.detach().view({-1, 1, 1}));
+  if (!is_recorded(x, weight, bias)) return batched_like(x, result);
+  record("conv_transpose2d", result, {images, weight, bias}, {images, weight}, [=](const Backward& pass) -> Gradients {
+    const Tensor& grad = pass.grad();
+    return {pass.needs(0) ? fitted(convolve(conv, grad, pass.saved(1)), pass.input_sizes()[2], pass.input_sizes()[3])
+                          : Tensor(),
+            pass.needs(1) ? weight_gradient(conv, fitted(pass.saved(0), conv.rows.output, conv.columns.output), grad)
+                          : Tensor(),
+            pass.needs(2) ? grad.sum({0, 2, 3}) : Tensor()};
+  });
+  return batched_like(x, result);
+}
+
 Tensor max_pool2d(const Tensor& x, const Shape& kernel_size, const Shape& stride, const Shape& padding,
                   const Shape& dilation, bool ceil_mode, CallSite site) {
   const OpScope scope("max_pool2d", site);

@@ -28,17 +28,45 @@ Tensor detail::scatter_sum(const Tensor& values, std::int64_t dim, const Tensor&
   return result;
 }
 
-namespace {
-
-/// A list of positions along `dim`, expanded to pick whole slices of a tensor of the given sizes.
-Tensor slices_at(const Tensor& positions, std::int64_t dim, Shape sizes) {
+Tensor detail::slices_at(const Tensor& positions, std::int64_t dim, Shape sizes) {
   Shape spread;
   spread.resize(sizes.size(), 1);
   if (!sizes.empty()) sizes[dim] = spread[dim] = positions.numel();
   return positions.reshape(spread).expand(sizes);
 }
 
+namespace {
+
+/// What scatter_add adds to x.
+Tensor scattered(const Tensor& x, std::int64_t dim, const Tensor& index, Tensor src) {
+  require_alike(array_of(x), array_of(src));
+  dim = wrap_dim(dim, x.dim());
+  bool fits = index.dim() == x.dim() && src.dim() == x.dim();
+  for (std::int64_t d = 0; fits && d < x.dim(); ++d)
+    fits = index.size(d) <= src.size(d) && (d == dim || index.size(d) <= x.size(d));
+  if (!fits) {
+    fail(
+        "indices of shape {} do not fit src {} and the target {}; they need as many dims, and no larger sizes except "
+        "than the target's dim {}",
+        index.sizes(), src.sizes(), x.sizes(), dim);
+  }
+  for (std::int64_t d = 0; d < x.dim(); ++d) {
+    if (src.size(d) > index.size(d)) src = src.narrow(d, 0, index.size(d));
+  }
+  return scatter_sum(src, dim, index, x.sizes());
+}
+
 }  // namespace
+
+Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site) {
+  const OpScope scope("scatter_add", site);
+  return scattered(x, dim, index, src).add_(x);
+}
+
+Tensor& Tensor::scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site) const {
+  const OpScope scope("scatter_add_", site);
+  return add_(scattered(*this, dim, index, src));
+}
 
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite site) {
   const OpScope scope("gather", site);

@@ -1,8 +1,12 @@
 #include "tensor/src/normalize.hpp"
 
+#include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
 #include "autograd/src/graph.hpp"
+#include "memory/src/fail.hpp"
+#include "tensor/src/pointwise.hpp"
+#include "tensor/src/views.hpp"
 
 namespace tare {
 
@@ -10,7 +14,7 @@ using namespace detail;
 
 namespace {
 
-/// Both ops save their tensors in this order.
+/// All of them save their tensors in this order.
 enum Slot : std::uint8_t { kInput, kWeight, kMean, kInverseDeviation, kRunningVariance };
 
 compute::Normalized statistics_of(const Backward& pass) {
@@ -82,7 +86,56 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
   return {slow.input, slow.weight_terms.sum(dims), grad_bias};
 }
 
+/// `grouped` is [batch, groups, channels in each, pixels].
+Gradients group_norm_gradients(const Backward& pass, const Shape& grouped, double eps) {
+  const Tensor grad = pass.grad().reshape(grouped);
+  const Tensor x = pass.saved(kInput).reshape(grouped);
+  const Tensor weight =
+      pass.saved(kWeight).defined() ? pass.saved(kWeight).reshape({grouped[1], grouped[2], 1}) : Tensor();
+  SlowGradients found;
+  if (grad_enabled) {
+    found = differentiable_gradients(grad, x, weight, {2, 3}, eps);
+  } else {
+    if (pass.needs(1))
+      found.weight_terms = (x - pass.saved(kMean)).mul_(grad).sum(3, true) * pass.saved(kInverseDeviation);
+    found.input = wrap(compute::layer_norm_backward(array_of(weight.defined() ? grad * weight : grad), array_of(x), {},
+                                                    statistics_of(pass), {grouped[2], grouped[3]}, pass.needs(0), false)
+                           .in);
+  }
+  return {pass.needs(0) ? found.input.reshape(pass.grad().sizes()) : Tensor(),
+          pass.needs(1) ? found.weight_terms.sum({0, 3}).flatten() : Tensor(),
+          pass.needs(2) ? grad.sum({0, 3}).flatten() : Tensor()};
+}
+
 }  // namespace
+
+Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Tensor& weight, const Tensor& bias, double eps,
+                  CallSite site) {
+  const OpScope scope("group_norm", site);
+  if (x.dim() < 2 || num_groups < 1 || x.size(1) % num_groups != 0)
+    fail("the input is {}, but must be [batch, channels, ...], with channels that {} groups divide", x.sizes(),
+         num_groups);
+  Shape grouped{x.size(0), num_groups, x.size(1) / num_groups, 1};
+  for (std::int64_t d = 2; d < x.dim(); ++d) grouped[3] *= x.size(d);
+  const auto per_channel = [&](const Tensor& values, int otherwise) {
+    if (!values.defined()) return full({}, otherwise, x.options());
+    require_alike(array_of(x), array_of(values));
+    if (values.sizes() != Shape(x.size(1))) fail("a weight or bias is {}, but must be [{}]", values.sizes(), x.size(1));
+    return values.detach().reshape({grouped[1], grouped[2], 1});
+  };
+  const Tensor dense = x.contiguous();
+  const compute::Normalized forward =
+      compute::layer_norm(*compute::try_view(array_of(dense), grouped), {grouped[2], grouped[3]}, {}, {}, eps);
+  if (weight.defined() || bias.defined()) {
+    compute::map_into<fn::AddProduct>(forward.out,
+                                      {array_of(per_channel(bias, 0)), forward.out, array_of(per_channel(weight, 1))});
+  }
+  Tensor result = wrap(*compute::try_view(forward.out, x.sizes()));
+  if (!is_recorded(x, weight, bias)) return result;
+  record("group_norm", result, {x, weight, bias}, {dense, weight, wrap(forward.mean), wrap(forward.inverse_deviation)},
+         [=](const Backward& pass) { return group_norm_gradients(pass, grouped, eps); });
+  return result;
+}
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, const Tensor& bias, double eps,
                   CallSite site) {

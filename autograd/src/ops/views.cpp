@@ -143,7 +143,8 @@ Tensor select(const Tensor& x, std::int64_t dim, std::int64_t index, CallSite si
 Tensor Tensor::operator[](const Operand& index) const {
   const OpScope scope("select", index.site());
   if (index.tensor() != nullptr && index.tensor()->dim() != 0) {
-    fail("the index has the shape {}, but [] takes one number; use index_select", index.tensor()->sizes());
+    fail("the index has the shape {}, but [] takes one number; use index({{...}}), index_put_ or index_select",
+         index.tensor()->sizes());
   }
   const Scalar number = index.tensor() != nullptr ? index.tensor()->item() : index.number();
   if (number.type() != kInt64) fail("the index is {}, but must be an integer", number);

@@ -11,6 +11,8 @@ class CpuBackend final : public Backend {
   void copy(std::int64_t count, const Strided& out, const Strided& in) override;
   void generate(const Sequence& sequence, const Strided& out) override;
   void reduce(const Reduce& reduce) override;
+  void scan(const Scan& job) override;
+  void sort(const Sort& job) override;
   void gather(const Indexing& indexing) override;
   void scatter_add(const Indexing& indexing) override;
   void matmul(const Matmul& product) override;

@@ -57,7 +57,7 @@ void CpuBackend::gather(const Indexing& indexing) {
 
 // On one thread, since indices may repeat.
 void CpuBackend::scatter_add(const Indexing& indexing) {
-  with_floating_type(indexing.dense.dtype, [&]<class T>(T) {
+  with_type(indexing.dense.dtype, [&]<class T>(T) {
     for_each_pair<T>(indexing, 0, indexing.count, [](const T& dense, T& indexed) { indexed += dense; });
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/src/gpu/index.hpp"
+#include "kernels/src/gpu/ordering.hpp"
 #include "kernels/src/gpu/pointwise.hpp"
 #include "kernels/src/gpu/pooling.hpp"
 #include "kernels/src/gpu/rows.hpp"
@@ -19,6 +20,8 @@ class GpuBackend : public Backend {
   }
   void generate(const Sequence& sequence, const Strided& out) override { gpu::generate(launcher(), sequence, out); }
   void reduce(const Reduce& reduce) override { gpu::reduce(launcher(), reduce); }
+  void scan(const Scan& job) override { gpu::scan(launcher(), job); }
+  void sort(const Sort& job) override { gpu::sort(launcher(), job); }
   void gather(const Indexing& indexing) override { gpu::gather(launcher(), indexing); }
   void scatter_add(const Indexing& indexing) override { gpu::scatter_add(launcher(), indexing); }
   void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) override {

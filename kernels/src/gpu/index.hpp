@@ -113,7 +113,7 @@ struct ScatterBody {
 
 template <class Launcher>
 void scatter_add(Launcher launcher, const Indexing& job) {
-  with_floating_type(job.dense.dtype, [&](auto zero) {
+  with_type(job.dense.dtype, [&](auto zero) {
     using T = decltype(zero);
     ScatterBody<T> body{{launcher, job}, as<T>(job.dense.data), as<T>(job.indexed.data), job.count};
     if (job.distinct) return launcher.each(job.count * job.width, body);

@@ -134,10 +134,8 @@ class CudaGpu final : public Gpu {
     const IndexFault seen = *fault;
     std::atomic_ref(fault->claimed).store(0);
     const OriginScope scope(seen.origin);
-    fail(
-        "the index {} is out of range for size {}; it must be at least 0 and below {} (found on cuda:{} after the op "
-        "returned, so discard what was computed from it)",
-        seen.index, seen.limit, seen.limit, device_);
+    fail("{} (found on cuda:{} after the op returned, so discard what was computed from it)",
+         describe_bad_index(seen.index, seen.limit), device_);
   }
 
  private:

@@ -23,10 +23,40 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, Ca
 Tensor addmm(const Tensor& bias, const Tensor& a, const Tensor& b, CallSite site = {});
 /// The rows of `weight` at `indices`. The row `padding_idx` gets no gradient; -1 means none.
 Tensor embedding(const Tensor& weight, const Tensor& indices, std::int64_t padding_idx = -1, CallSite site = {});
+/// int64, with a new last dim. Without `num_classes` it reads the largest class.
+Tensor one_hot(const Tensor& classes, std::int64_t num_classes = -1, CallSite site = {});
+
+/// softmax(query key^T scale + mask) value, for [..., length, features]. A bool mask is true where a query may look.
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const Tensor& attn_mask = {}, double dropout_p = 0, bool is_causal = false,
+                                    std::optional<double> scale = {}, CallSite site = {});
+
+/// `amounts` is what to add before and after the last dim, then the one before it, and so on. A negative one cuts.
+/// The mode is "constant", "reflect", "replicate" or "circular".
+Tensor pad(const Tensor& x, const Shape& amounts, std::string_view mode = "constant", std::optional<double> value = {},
+           CallSite site = {});
+Tensor constant_pad_nd(const Tensor& x, const Shape& amounts, const Scalar& value = 0, CallSite site = {});
+
+// Signals are [batch, channels, length]. A scale, if given, places the samples instead of the ratio of the sizes.
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const Shape& stride = 1,
+              const Shape& padding = 0, const Shape& dilation = 1, std::int64_t groups = 1, CallSite site = {});
+Tensor upsample_nearest1d(const Tensor& x, const Shape& output_size, std::optional<double> scale = {},
+                          CallSite site = {});
+Tensor upsample_linear1d(const Tensor& x, const Shape& output_size, bool align_corners,
+                         std::optional<double> scale = {}, CallSite site = {});
 
 // Images are [batch, channels, rows, columns], or one image without the batch. An option is one number or two.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const Shape& stride = 1,
               const Shape& padding = 0, const Shape& dilation = 1, std::int64_t groups = 1, CallSite site = {});
+/// The weight is [in channels, out channels / groups, rows, columns].
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const Shape& stride = 1,
+                        const Shape& padding = 0, const Shape& output_padding = 0, std::int64_t groups = 1,
+                        const Shape& dilation = 1, CallSite site = {});
+Tensor upsample_nearest2d(const Tensor& x, const Shape& output_size, std::optional<double> row_scale = {},
+                          std::optional<double> column_scale = {}, CallSite site = {});
+Tensor upsample_bilinear2d(const Tensor& x, const Shape& output_size, bool align_corners,
+                           std::optional<double> row_scale = {}, std::optional<double> column_scale = {},
+                           CallSite site = {});
 /// An empty stride means the kernel's size.
 Tensor max_pool2d(const Tensor& x, const Shape& kernel_size, const Shape& stride = {}, const Shape& padding = 0,
                   const Shape& dilation = 1, bool ceil_mode = false, CallSite site = {});
@@ -37,6 +67,8 @@ Tensor adaptive_avg_pool2d(const Tensor& x, const Shape& output_size, CallSite s
 ValuesAndIndices adaptive_max_pool2d(const Tensor& x, const Shape& output_size, CallSite site = {});
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {}, const Tensor& bias = {},
+                  double eps = 1e-5, CallSite site = {});
+Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5, CallSite site = {});
 /// In training it updates the running statistics in place. The last flag is libtorch's, and changes nothing.
 Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,

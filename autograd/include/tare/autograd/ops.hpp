@@ -90,6 +90,20 @@ Tensors unbind(const Tensor& x, std::int64_t dim = 0, CallSite site = {});
 // Indexing, which copies. Indices are int64 and not negative.
 Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite site = {});
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite site = {});
+/// x, with each element of `src` added at the place along `dim` that `index` gives it.
+Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site = {});
+Tensor tril(const Tensor& x, std::int64_t diagonal = 0, CallSite site = {});
+Tensor triu(const Tensor& x, std::int64_t diagonal = 0, CallSite site = {});
+// The shapes of these two depend on the values, so they wait for a GPU, and refuse meta.
+Tensor masked_select(const Tensor& x, const Tensor& mask, CallSite site = {});
+Tensor nonzero(const Tensor& x, CallSite site = {});
+
+// Order. Sorting is stable, and NaN is the largest.
+ValuesAndIndices sort(const Tensor& x, std::int64_t dim = -1, bool descending = false, CallSite site = {});
+Tensor argsort(const Tensor& x, std::int64_t dim = -1, bool descending = false, CallSite site = {});
+ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t dim = -1, bool largest = true, bool sorted = true,
+                      CallSite site = {});
+Tensor cumsum(const Tensor& x, std::int64_t dim, std::optional<Dtype> dtype = {}, CallSite site = {});
 
 // Reductions. Without dims, or with an empty list, they reduce all.
 Tensor sum(const Tensor& x, std::optional<Dtype> dtype = {}, CallSite site = {});

@@ -150,7 +150,13 @@ class Tensor {
   /// select(0, index), for a number or a 0-d tensor.
   Tensor operator[](const Operand& index) const;
 
+  /// Python's `x[mask]` or `x[rows, columns]`: a copy, by masks or int64 positions for the leading dims.
+  Tensor index(const Tensors& indices, CallSite site = {}) const;
+
   // In place.
+  /// `x[mask] = values`, with one mask.
+  Tensor& index_put_(const Tensors& indices, const Operand& values, CallSite site = {}) const;
+  Tensor& scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site = {}) const;
   Tensor& copy_(const Tensor& source, bool non_blocking = false, CallSite site = {}) const;
   Tensor& fill_(const Operand& value, CallSite site = {}) const;
   Tensor& zero_(CallSite site = {}) const { return fill_(0, site); }
@@ -293,6 +299,27 @@ class Tensor {
   }
   Tensor gather(std::int64_t dim, const Tensor& index, CallSite site = {}) const {
     return tare::gather(*this, dim, index, site);
+  }
+  Tensor scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site = {}) const {
+    return tare::scatter_add(*this, dim, index, src, site);
+  }
+  Tensor tril(std::int64_t diagonal = 0, CallSite site = {}) const { return tare::tril(*this, diagonal, site); }
+  Tensor triu(std::int64_t diagonal = 0, CallSite site = {}) const { return tare::triu(*this, diagonal, site); }
+  Tensor masked_select(const Tensor& mask, CallSite site = {}) const { return tare::masked_select(*this, mask, site); }
+  Tensor nonzero(CallSite site = {}) const { return tare::nonzero(*this, site); }
+
+  ValuesAndIndices sort(std::int64_t dim = -1, bool descending = false, CallSite site = {}) const {
+    return tare::sort(*this, dim, descending, site);
+  }
+  Tensor argsort(std::int64_t dim = -1, bool descending = false, CallSite site = {}) const {
+    return tare::argsort(*this, dim, descending, site);
+  }
+  ValuesAndIndices topk(std::int64_t k, std::int64_t dim = -1, bool largest = true, bool sorted = true,
+                        CallSite site = {}) const {
+    return tare::topk(*this, k, dim, largest, sorted, site);
+  }
+  Tensor cumsum(std::int64_t dim, std::optional<Dtype> dtype = {}, CallSite site = {}) const {
+    return tare::cumsum(*this, dim, dtype, site);
   }
 
   Tensor sum(std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::sum(*this, dtype, site); }

@@ -12,7 +12,8 @@ namespace tare {
 
 namespace detail {
 class Epoch;
-}
+class RunWalk;
+}  // namespace detail
 
 namespace data {
 
@@ -60,6 +61,8 @@ class DataLoader {
   std::default_sentinel_t end() const { return {}; }
 
  private:
+  friend class detail::RunWalk;
+
   std::shared_ptr<const Dataset> dataset_;
   DataLoaderOptions options_;
   CallSite site_;

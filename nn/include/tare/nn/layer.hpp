@@ -13,6 +13,8 @@ class Layer : public nn::Module {
  protected:
   explicit Layer(const char* type_name);
   virtual Tensor compute(const Tensor& x) const = 0;
+  /// The compute() of a layer that has a forward of another kind.
+  [[noreturn]] void fail_several_results() const;
 
  private:
   Tensor forward(const Tensor& x) final { return compute(x); }

@@ -47,6 +47,47 @@ class Conv2d : public detail::LayerOf<Conv2d> {
   Conv2dOptions options_;
 };
 
+using Conv1dOptions = Conv2dOptions;
+
+class Conv1d : public detail::LayerOf<Conv1d> {
+ public:
+  Conv1d(std::int64_t in_channels, std::int64_t out_channels, const Shape& kernel_size,
+         const Conv1dOptions& options = {}, CallSite site = {});
+  void reset_parameters() override;
+
+  Parameter weight;
+  Parameter bias;
+
+ private:
+  Tensor compute(const Tensor& x) const override;
+
+  Conv1dOptions options_;
+};
+
+struct ConvTranspose2dOptions {
+  Shape stride = 1;
+  Shape padding = 0;
+  Shape output_padding = 0;
+  std::int64_t groups = 1;
+  bool bias = true;
+  Shape dilation = 1;
+};
+
+class ConvTranspose2d : public detail::LayerOf<ConvTranspose2d> {
+ public:
+  ConvTranspose2d(std::int64_t in_channels, std::int64_t out_channels, const Shape& kernel_size,
+                  const ConvTranspose2dOptions& options = {}, CallSite site = {});
+  void reset_parameters() override;
+
+  Parameter weight;
+  Parameter bias;
+
+ private:
+  Tensor compute(const Tensor& x) const override;
+
+  ConvTranspose2dOptions options_;
+};
+
 struct EmbeddingOptions {
   /// This row starts as zeros, and gets no gradient.
   std::optional<std::int64_t> padding_idx{};
@@ -87,6 +128,27 @@ class LayerNorm : public detail::LayerOf<LayerNorm> {
   Tensor compute(const Tensor& x) const override;
 
   Shape shape_;
+  double eps_;
+};
+
+struct GroupNormOptions {
+  double eps = 1e-5;
+  bool affine = true;
+};
+
+class GroupNorm : public detail::LayerOf<GroupNorm> {
+ public:
+  GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const GroupNormOptions& options = {},
+            CallSite site = {});
+  void reset_parameters() override;
+
+  Parameter weight;
+  Parameter bias;
+
+ private:
+  Tensor compute(const Tensor& x) const override;
+
+  std::int64_t groups_;
   double eps_;
 };
 

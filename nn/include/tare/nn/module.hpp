@@ -53,6 +53,11 @@ using Buffer = Parameter;
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
+struct IncompatibleKeys {
+  std::vector<std::string> missing_keys;
+  std::vector<std::string> unexpected_keys;
+};
+
 /// A layer or a model. It is a handle: a copy has the same parameters, buffers, layers and mode. nn::clone makes an
 /// independent one. Other members of your own struct are copied as usual, so set them in its constructor, or keep
 /// them in a buffer or a shared_ptr.
@@ -72,6 +77,9 @@ class Module {
   NamedTensors named_buffers() const;
   /// Parameters and buffers under PyTorch's keys. They are detached, but share the module's memory.
   NamedTensors state_dict() const;
+  /// Copies the values in, from any device and dtype. Other shapes are an error, and if `strict`, so are other keys.
+  /// If it throws, it has changed nothing.
+  IncompatibleKeys load_state_dict(const NamedTensors& tensors, bool strict = true, CallSite site = {});
 
   void train(bool on = true);
   void eval() { train(false); }

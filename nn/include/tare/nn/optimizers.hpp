@@ -31,6 +31,7 @@ class OptimizerOptions {
 namespace detail {
 
 struct OptimizerState;
+class RunWalk;
 
 /// Each option is a getter, and a setter that chains.
 template <class Derived>
@@ -140,6 +141,8 @@ class Optimizer {
   Optimizer(const char* name, const ParamGroups& groups, const OptimizerOptions& defaults, CallSite site);
 
  private:
+  friend class detail::RunWalk;
+
   std::shared_ptr<detail::OptimizerState> state_;
 };
 

@@ -24,6 +24,8 @@ class LRScheduler {
   virtual double rate(std::int64_t steps, double initial, double current) const = 0;
 
  private:
+  friend class detail::RunWalk;
+
   Optimizer optimizer_;
   std::vector<double> initial_rates_;
   std::int64_t steps_ = 0;

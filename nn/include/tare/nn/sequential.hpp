@@ -54,3 +54,10 @@ class Sequential : public detail::LayerOf<Sequential> {
 };
 
 }  // namespace tare::nn
+
+namespace tare {
+
+/// Runs the layers in even segments, each but the last as a checkpoint.
+Tensor checkpoint_sequential(const nn::Sequential& layers, std::int64_t segments, const Tensor& x, CallSite site = {});
+
+}  // namespace tare

@@ -1,4 +1,4 @@
-#include "nn/src/stored.hpp"
+#include "nn/src/files/stored.hpp"
 
 #include <algorithm>
 #include <array>

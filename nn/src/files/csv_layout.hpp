@@ -3,7 +3,7 @@
 
 #include <tare/nn/csv.hpp>
 
-#include "nn/src/csv_text.hpp"
+#include "nn/src/files/csv_text.hpp"
 
 namespace tare::detail {
 

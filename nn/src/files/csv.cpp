@@ -11,7 +11,7 @@
 
 #include "memory/src/fail.hpp"
 #include "memory/src/op_scope.hpp"
-#include "nn/src/csv_layout.hpp"
+#include "nn/src/files/csv_layout.hpp"
 
 namespace tare::detail {
 namespace {

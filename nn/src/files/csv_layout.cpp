@@ -1,4 +1,4 @@
-#include "nn/src/csv_layout.hpp"
+#include "nn/src/files/csv_layout.hpp"
 
 #include <algorithm>
 

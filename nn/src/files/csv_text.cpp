@@ -1,4 +1,4 @@
-#include "nn/src/csv_text.hpp"
+#include "nn/src/files/csv_text.hpp"
 
 #include <algorithm>
 #include <array>
@@ -12,7 +12,7 @@
 #include "memory/src/fail.hpp"
 #include "memory/src/file.hpp"
 #include "memory/src/text.hpp"
-#include "nn/src/stored.hpp"
+#include "nn/src/files/stored.hpp"
 
 namespace tare::detail {
 namespace {

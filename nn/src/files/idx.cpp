@@ -11,7 +11,7 @@
 
 #include "memory/src/fail.hpp"
 #include "memory/src/op_scope.hpp"
-#include "nn/src/stored.hpp"
+#include "nn/src/files/stored.hpp"
 
 namespace tare::data {
 namespace {

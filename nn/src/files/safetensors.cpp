@@ -12,7 +12,7 @@
 #include "memory/src/fail.hpp"
 #include "memory/src/file.hpp"
 #include "memory/src/op_scope.hpp"
-#include "nn/src/stored.hpp"
+#include "nn/src/files/stored.hpp"
 
 namespace tare::safetensors {
 namespace {

@@ -1,0 +1,90 @@
+// Inputs are [steps, batch, features], or [steps, features] for one sequence. States are [layers x directions, batch,
+// hidden], and start as zeros if left out. Each returns the last layer's output at every step, and the final state.
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+#include <vector>
+
+#include <tare/nn/layer.hpp>
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Woverloaded-virtual"
+
+namespace tare {
+
+namespace nn {
+
+struct RecurrentOptions {
+  std::int64_t num_layers = 1;
+  bool bias = true;
+  bool batch_first = false;
+  /// On the output of each layer but the last.
+  double dropout = 0;
+  bool bidirectional = false;
+};
+
+}  // namespace nn
+
+namespace detail {
+
+class Recurrent : public Layer {
+ public:
+  void reset_parameters() override;
+
+  struct Weights {
+    nn::Parameter weight_ih;
+    nn::Parameter weight_hh;
+    nn::Parameter bias_ih;
+    nn::Parameter bias_hh;
+  };
+  /// By layer, and then by direction.
+  std::vector<Weights> all_weights;
+
+ protected:
+  /// Advances the state, whose first part is also the output.
+  using Cell = void (*)(const Weights& weights, const Tensor& x, Tensors& state);
+
+  Recurrent(const char* name, std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
+            const nn::RecurrentOptions& options, CallSite site);
+
+  Tensor run(Cell cell, const Tensor& input, Tensors& state, CallSite site) const;
+
+ private:
+  Tensor compute(const Tensor& x) const override;
+
+  std::int64_t hidden_size_;
+  nn::RecurrentOptions options_;
+};
+
+}  // namespace detail
+
+namespace nn {
+
+class LSTM : public detail::Recurrent {
+ public:
+  /// h and c.
+  using State = std::tuple<Tensor, Tensor>;
+
+  LSTM(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options = {}, CallSite site = {})
+      : Recurrent("LSTM", 4, input_size, hidden_size, options, site) {}
+
+  std::tuple<Tensor, State> operator()(const Tensor& x, const State& state = {}, CallSite site = {}) const;
+  auto forward(const Tensor& x, const State& state = {}, CallSite site = {}) const { return (*this)(x, state, site); }
+  LSTM clone(CallSite site = {}) const { return nn::clone(*this, site); }
+};
+
+class GRU : public detail::Recurrent {
+ public:
+  GRU(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options = {}, CallSite site = {})
+      : Recurrent("GRU", 3, input_size, hidden_size, options, site) {}
+
+  std::tuple<Tensor, Tensor> operator()(const Tensor& x, const Tensor& state = {}, CallSite site = {}) const;
+  auto forward(const Tensor& x, const Tensor& state = {}, CallSite site = {}) const { return (*this)(x, state, site); }
+  GRU clone(CallSite site = {}) const { return nn::clone(*this, site); }
+};
+
+}  // namespace nn
+}  // namespace tare
+
+#pragma GCC diagnostic pop

@@ -1,0 +1,35 @@
+// Checkpoints, as safetensors files with PyTorch's keys. docs/files.md has the format.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <tare/nn/data_loader.hpp>
+#include <tare/nn/module.hpp>
+#include <tare/nn/schedules.hpp>
+
+namespace tare {
+
+/// A part of a training run besides its model. A number is one of your own, such as the epoch or the best loss.
+struct Resumable {
+  Resumable(const optim::Optimizer& optimizer) : part(&optimizer) {}
+  Resumable(optim::LRScheduler& scheduler) : part(&scheduler) {}
+  Resumable(const data::DataLoader& loader) : part(&loader) {}
+  Resumable(int& number) : part(&number) {}
+  Resumable(std::int64_t& number) : part(&number) {}
+  Resumable(double& number) : part(&number) {}
+
+  std::variant<const optim::Optimizer*, optim::LRScheduler*, const data::DataLoader*, int*, std::int64_t*, double*>
+      part;
+};
+
+/// Replaces the file wholly or not at all. With any of `run`, it saves the random state too.
+void save(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run = {}, CallSite site = {});
+
+/// Fills in what was saved, on whichever device it is now. List `run` as for save(), or leave it out for the model
+/// alone. If it throws, it has changed nothing.
+void load(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run = {}, CallSite site = {});
+
+}  // namespace tare

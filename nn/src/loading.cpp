@@ -1,0 +1,96 @@
+#include "nn/src/loading.hpp"
+
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "autograd/src/aliasing.hpp"
+#include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
+#include "tensor/src/layout.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+Loading::Loading(const nn::NamedTensors& given) {
+  for (const auto& [key, tensor] : given) {
+    if (!left_.emplace(key, tensor).second) fail("the key '{}' is there twice; keep one", key);
+  }
+}
+
+Tensor Loading::take(const std::string& key, const Shape& sizes) {
+  const auto entry = left_.extract(key);
+  if (entry && entry.mapped().sizes() == sizes) return entry.mapped();
+  if (entry)
+    misshapen_.push_back(fmt::format("{} is {}, not {}", key, to_string(entry.mapped().sizes()), to_string(sizes)));
+  if (!entry) missing_.push_back(key);
+  return {};
+}
+
+void Loading::skip_all_under(const std::string& prefix) {
+  std::erase_if(left_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+}
+
+void Loading::plan_copy(const Tensor& target, const Tensor& source) {
+  if (!source.defined()) return;
+  const Array& to = array_of(target);
+  Array ready = array_of(source);
+  if (!target.is_meta()) require_values(ready);
+  compute::require_writable(to);
+  tape::before_write(to);
+  if (ready.dtype() != to.dtype() || !ready.has_layout_of(to) || !to.is_dense()) {
+    ready = compute::empty_like(to, to.dtype(), to.is_dense() ? source.device() : to.device());
+    compute::copy_into(ready, array_of(source));
+  }
+  plan([target, ready] {
+    compute::copy_into(array_of(target), ready);
+    count_write(target);
+  });
+}
+
+void Loading::plan_module(const nn::Module& module) {
+  const nn::NamedTensors own = module.state_dict();
+  const auto place_of = [](const Tensor& tensor) {
+    return std::pair(&array_of(tensor).storage(), tensor.storage_offset());
+  };
+  std::set<decltype(place_of({}))> given;
+  for (const auto& [key, tensor] : own) {
+    if (has(key)) given.insert(place_of(tensor));
+  }
+  for (const auto& [key, tensor] : own) {
+    // Files often have tied weights under one of their names, and old ones have no count of batches.
+    if (!has(key) && (given.contains(place_of(tensor)) || key.ends_with("num_batches_tracked"))) continue;
+    plan_copy(tensor, take(key, tensor.sizes()));
+  }
+}
+
+nn::IncompatibleKeys Loading::finish(const std::string& source, bool strict) {
+  nn::IncompatibleKeys keys{missing_, {}};
+  for (const auto& [key, tensor] : left_) keys.unexpected_keys.push_back(key);
+  std::string lists;
+  const auto list = [&](const char* title, const std::vector<std::string>& items) {
+    if (!items.empty()) lists += fmt::format("\n  {}: {}", title, fmt::join(items, "; "));
+  };
+  if (strict) list("missing", keys.missing_keys);
+  if (strict) list("unexpected", keys.unexpected_keys);
+  list("other shapes", misshapen_);
+  if (!lists.empty()) {
+    fail(
+        "{} does not match, so nothing was changed:{}\nbuild what was saved, or choose tensors for load_state_dict "
+        "with "
+        "strict = false",
+        source, lists);
+  }
+  for (const auto& change : changes_) change();
+  return keys;
+}
+
+nn::IncompatibleKeys nn::Module::load_state_dict(const NamedTensors& tensors, bool strict, CallSite site) {
+  const OpScope scope("load_state_dict", site);
+  Loading loading(tensors);
+  loading.plan_module(*this);
+  return loading.finish("the state", strict);
+}
+
+}  // namespace tare

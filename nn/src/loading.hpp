@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include <tare/nn/module.hpp>
+
+namespace tare::detail {
+
+/// Loads in two phases. The first matches keys and allocates all that is needed; the second copies, and cannot fail.
+class Loading {
+ public:
+  explicit Loading(const nn::NamedTensors& given);
+
+  bool has(const std::string& key) const { return left_.contains(key); }
+  /// Undefined, and noted, if it is missing or has another shape.
+  Tensor take(const std::string& key, const Shape& sizes);
+  void skip_all_under(const std::string& prefix);
+
+  void plan_copy(const Tensor& target, const Tensor& source);
+  void plan_module(const nn::Module& module);
+  void plan(std::function<void()> change) { changes_.push_back(std::move(change)); }
+
+  /// `source` is what an error calls the tensors.
+  nn::IncompatibleKeys finish(const std::string& source, bool strict);
+
+ private:
+  std::map<std::string, Tensor> left_;
+  std::vector<std::string> missing_;
+  std::vector<std::string> misshapen_;
+  std::vector<std::function<void()>> changes_;
+};
+
+}  // namespace tare::detail

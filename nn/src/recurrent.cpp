@@ -1,0 +1,127 @@
+#include <cmath>
+
+#include <tare/autograd/factories.hpp>
+#include <tare/autograd/functional.hpp>
+#include <tare/nn/recurrent.hpp>
+
+#include "autograd/src/ops/stacker.hpp"
+#include "memory/src/fail.hpp"
+#include "nn/src/module_state.hpp"
+
+namespace tare {
+
+using detail::Recurrent;
+
+namespace {
+
+void lstm_cell(const Recurrent::Weights& weights, const Tensor& x, Tensors& state) {
+  // Input, forget, candidate and output.
+  const Tensors gates = linear(x, weights.weight_ih, weights.bias_ih)
+                            .add_(linear(state[0], weights.weight_hh, weights.bias_hh))
+                            .chunk(4, 1);
+  state[1] = (sigmoid(gates[1]) * state[1]).add_(sigmoid(gates[0]) * tanh(gates[2]));
+  state[0] = sigmoid(gates[3]) * tanh(state[1]);
+}
+
+void gru_cell(const Recurrent::Weights& weights, const Tensor& x, Tensors& state) {
+  // Reset, update and candidate.
+  const Tensors from_input = linear(x, weights.weight_ih, weights.bias_ih).chunk(3, 1);
+  const Tensors from_state = linear(state[0], weights.weight_hh, weights.bias_hh).chunk(3, 1);
+  const Tensor reset = (from_input[0] + from_state[0]).sigmoid_();
+  const Tensor update = (from_input[1] + from_state[1]).sigmoid_();
+  // Saving a copy lets the other two thirds go.
+  const Tensor candidate = (reset * from_state[2].clone()).add_(from_input[2]).tanh_();
+  state[0] = ((state[0] - candidate) * update).add_(candidate);
+}
+
+}  // namespace
+
+Recurrent::Recurrent(const char* name, std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
+                     const nn::RecurrentOptions& options, CallSite site)
+    : Layer(name), hidden_size_(hidden_size), options_(options) {
+  const OpScope scope(name, site);
+  if (std::min({input_size, hidden_size, options.num_layers}) < 1) {
+    fail("input_size, hidden_size and num_layers are {}, {} and {}, but must be positive", input_size, hidden_size,
+         options.num_layers);
+  }
+  if (!(options.dropout >= 0 && options.dropout <= 1)) fail("dropout is {}, but must be from 0 to 1", options.dropout);
+  const std::int64_t directions = options.bidirectional ? 2 : 1;
+  const std::int64_t rows = checked_numel({gates, hidden_size});
+  for (std::int64_t i = 0; i / directions < options.num_layers; ++i) {
+    const auto make = [&](const char* kind, const Shape& sizes) {
+      return add_parameter(fmt::format("{}_l{}{}", kind, i / directions, i % directions == 1 ? "_reverse" : ""),
+                           empty(sizes));
+    };
+    Weights& weights = all_weights.emplace_back();
+    weights.weight_ih = make("weight_ih", {rows, i < directions ? input_size : directions * hidden_size});
+    weights.weight_hh = make("weight_hh", {rows, hidden_size});
+    if (options.bias) weights.bias_ih = make("bias_ih", rows);
+    if (options.bias) weights.bias_hh = make("bias_hh", rows);
+  }
+  Recurrent::reset_parameters();
+}
+
+void Recurrent::reset_parameters() {
+  const ResetScope scope(all_weights[0].weight_ih);
+  const double bound = 1 / std::sqrt(hidden_size_);
+  for (const Tensor& parameter : parameters()) parameter.uniform_(-bound, bound);
+}
+
+Tensor Recurrent::compute(const Tensor& /*x*/) const { fail_several_results(); }
+
+Tensor Recurrent::run(Cell cell, const Tensor& input, Tensors& state, CallSite site) const {
+  const LayerCall call(*this, site);
+  const OpScope scope("forward", site);
+  const std::int64_t features = all_weights[0].weight_ih.size(1);
+  const bool is_batched = input.dim() == 3;
+  const std::int64_t time = is_batched && options_.batch_first ? 1 : 0;
+  if ((!is_batched && input.dim() != 2) || input.size(-1) != features || input.size(time) == 0) {
+    fail("the input is {}, but must be [{}, {}] or [steps, {}], with at least one step", input.sizes(),
+         options_.batch_first ? "batch, steps" : "steps, batch", features, features);
+  }
+  Tensors steps = (is_batched ? input : input.unsqueeze(1)).unbind(time);
+  const Shape batched{std::ssize(all_weights), steps[0].size(0), hidden_size_};
+  const Shape sizes = is_batched ? batched : Shape{batched[0], hidden_size_};
+  for (Tensor& part : state) {
+    if (part.defined() && part.sizes() != sizes) fail("a state is {}, but must be {}", part.sizes(), sizes);
+    part = part.defined() ? part.reshape(batched) : zeros(batched, input.options());
+  }
+
+  std::vector<Tensors> finals(state.size());
+  Tensor output;
+  for (std::int64_t number = 0; number < std::ssize(all_weights);) {
+    if (number > 0) steps = dropout(std::exchange(output, {}), options_.dropout, is_training()).unbind(time);
+    for (const bool reversed : {false, true}) {
+      if (reversed && !options_.bidirectional) continue;
+      Shape stacked{batched[1], batched[1], hidden_size_};
+      stacked[time] = std::ssize(steps);
+      Stacker outputs(stacked, input, time);
+      Tensors carried;
+      for (const Tensor& part : state) carried.push_back(part[number]);
+      for (std::int64_t i = 0; i < std::ssize(steps); ++i) {
+        const std::int64_t at = reversed ? std::ssize(steps) - 1 - i : i;
+        cell(all_weights[number], steps[at], carried);
+        outputs.set(at, carried[0]);
+      }
+      for (std::size_t i = 0; i < carried.size(); ++i) finals[i].push_back(carried[i]);
+      output = reversed ? cat({output, outputs.finish()}, 2) : outputs.finish();
+      ++number;
+    }
+  }
+  for (std::size_t i = 0; i < state.size(); ++i) state[i] = is_batched ? stack(finals[i]) : cat(finals[i]);
+  return is_batched ? output : output.squeeze(1);
+}
+
+std::tuple<Tensor, nn::LSTM::State> nn::LSTM::operator()(const Tensor& x, const State& state, CallSite site) const {
+  Tensors parts{std::get<0>(state), std::get<1>(state)};
+  Tensor output = run(lstm_cell, x, parts, site);
+  return {output, {parts[0], parts[1]}};
+}
+
+std::tuple<Tensor, Tensor> nn::GRU::operator()(const Tensor& x, const Tensor& state, CallSite site) const {
+  Tensors parts{state};
+  Tensor output = run(gru_cell, x, parts, site);
+  return {output, parts[0]};
+}
+
+}  // namespace tare
