@@ -35,7 +35,7 @@ if(TARE_HAS_CUDA)
   add_executable(tare_tests_on_mock emulation/mock_runtime.cpp)
   target_link_libraries(tare_tests_on_mock PRIVATE test_objects)
   add_test(NAME mock_runtime COMMAND tare_tests_on_mock --filenames-as-tags
-    "[mockable],[#devices_test],[#ops_test],[#tensor_test],[#nn_test],[#data_test]")
+    "[mockable],[#devices_test],[#ops_test],[#tensor_test],[#nn_test],[#data_test],[#layers_test],[#save_test],[#saving_test]")
   set_tests_properties(mock_runtime PROPERTIES ENVIRONMENT TARE_TEST_DEVICE=cuda)
 endif()
 
@@ -61,6 +61,14 @@ add_test(NAME manual COMMAND manual)
 
 add_test(NAME command COMMAND tare_cli replay ${CMAKE_CURRENT_SOURCE_DIR}/data/allocator/oom_fragmentation.jsonl)
 set_tests_properties(command PROPERTIES PASS_REGULAR_EXPRESSION "first out of memory: event [0-9]+")
+
+add_test(NAME first_loop COMMAND first_loop)
+set_tests_properties(first_loop PROPERTIES PASS_REGULAR_EXPRESSION "accuracy on new points: 0.9")
+add_test(NAME csv_folds COMMAND csv_folds ${CMAKE_CURRENT_SOURCE_DIR}/data/files/rings.csv --label ring --ignore id)
+set_tests_properties(csv_folds PROPERTIES PASS_REGULAR_EXPRESSION "150 rows, 2 features, 3 classes.*mean accuracy (0.9|1 )")
+# Guessing would give 5.5, and the letters' frequencies alone about 3.2.
+add_test(NAME char_transformer COMMAND char_transformer ${PROJECT_SOURCE_DIR}/LICENSE --steps 40)
+set_tests_properties(char_transformer PROPERTIES PASS_REGULAR_EXPRESSION "step 40: loss [012][.]")
 
 add_test(NAME will_it_fit COMMAND will_it_fit 8GiB)
 set_tests_properties(will_it_fit PROPERTIES PASS_REGULAR_EXPRESSION "images: fits.*tokens: fits.*billion: does not fit")

@@ -89,6 +89,17 @@ TEST_CASE("training-step: weights, activations, gradients and state come in turn
   CHECK(Run("training-step", true).mebibytes()[4] == 24 + 36);
 }
 
+TEST_CASE("make-it-fit: the plain step is too large, and four cures give its gradient") {
+  CHECK_THAT(Run("make-it-fit", false).text, says("the job is too large") && says("RecomputeGuard"));
+  const Run fixed("make-it-fit", true);
+  CHECK(fixed.allocated.size() == 4);
+  std::vector<double> gradients;
+  for (auto at = fixed.text.find("gradient "); at != std::string::npos; at = fixed.text.find("gradient ", at + 1))
+    gradients.push_back(std::stod(fixed.text.substr(at + 9)));
+  REQUIRE(gradients.size() == 4);
+  for (const double gradient : gradients) CHECK(gradient == Approx(gradients[0]).epsilon(1e-4));
+}
+
 TEST_CASE("the command lists the lessons, tells one, and takes a device and a capacity") {
   const std::string lab = TARE_COMMAND " lab ";
   CHECK_THAT(run_command(lab).text, says("cross-validation  I reassign") && says("training-step"));

@@ -34,6 +34,15 @@ using Integers = std::vector<std::int64_t>;
 inline Floats floats(const Tensor& tensor) { return tensor.to_vector<float>(); }
 inline Integers integers(const Tensor& tensor) { return tensor.to_vector<std::int64_t>(); }
 
+/// Every number of a module, in order.
+inline Floats state_of(const nn::Module& model, bool with_gradients = false) {
+  tare::Tensors all;
+  for (const auto& [key, tensor] : model.state_dict()) all.push_back(tensor);
+  for (const Tensor& parameter : with_gradients ? model.parameters() : tare::Tensors()) all.push_back(parameter.grad());
+  for (Tensor& tensor : all) tensor = tensor.cpu().flatten();
+  return floats(tare::cat(all));
+}
+
 /// The devices present, or the one that TARE_TEST_DEVICE names. sim:2 computes with the GPU's kernels.
 std::vector<tare::Device> test_devices(bool with_cpu);
 

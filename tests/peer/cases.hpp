@@ -26,6 +26,7 @@ struct Case {
 std::vector<Case> pointwise_cases();
 std::vector<Case> shape_cases();
 std::vector<Case> network_cases();
+std::vector<Case> layer_cases();
 std::vector<Case> autograd_cases();
 std::vector<Case> all_cases();
 

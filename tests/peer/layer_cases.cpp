@@ -78,26 +78,26 @@ std::vector<Case> layer_cases() {
        [](In x) {
          return x[0].index({places(x[0], {3, 1}, 4), indices(x[0], {-1, 0})});
        }},
-      {"values_one_hot",
+      {"one_hot_counting",
        {{1}},
        [](In x) {
          return lib::one_hot(indices(x[0], {0, 3, 1}));
        },
        false},
-      {"values_index",
+      {"index",
        {{4, 5}},
        [](In x) {
          return x[0].index({pattern(x[0], {4, 5})});
        }},
-      {"values_index_rows", {{6, 3}}, [](In x) { return x[0].index({pattern(x[0], {6})}); }},
-      {"values_index_nothing", {{6, 3}}, [](In x) { return x[0].index({x[0] > 5}); }, false},
-      {"values_index_misfit", {{6, 3}}, [](In x) { return x[0].index({pattern(x[0], {3})}); }, false},
-      {"values_masked_select",
+      {"index_rows", {{6, 3}}, [](In x) { return x[0].index({pattern(x[0], {6})}); }},
+      {"index_nothing", {{6, 3}}, [](In x) { return x[0].index({x[0] > 5}); }, false},
+      {"index_misfit", {{6, 3}}, [](In x) { return x[0].index({pattern(x[0], {3})}); }, false},
+      {"masked_select",
        {{4, 5}},
        [](In x) {
          return x[0].masked_select(pattern(x[0], {4, 5}));
        }},
-      {"values_nonzero", {{3, 2, 4}}, [](In x) { return x[0].relu().nonzero().contiguous(); }, false},
+      {"nonzero", {{3, 2, 4}}, [](In x) { return x[0].relu().nonzero().contiguous(); }, false},
       {"index_put_number",
        {{6, 3}},
        [](In x) {

@@ -39,3 +39,70 @@ save_file(tensors, here / "every-type.safetensors", {"note": "größe"})
 idx = b"\0\0\x0b\x03" + np.array(grid.shape, ">u4").tobytes() + grid.astype(">i2").tobytes()
 (here / "int16.idx").write_bytes(idx)
 (here / "int16.idx.gz").write_bytes(gzip.compress(idx, mtime=0))
+
+# Three rings, in which no straight line tells the classes apart.
+rng = np.random.default_rng(0)
+rows = ["id,x,ring,y"]
+for i in range(150):
+    radius, angle = 1 + 2 * (i % 3) + rng.normal(0, 0.1), rng.uniform(0, 2 * np.pi)
+    rows.append(f"{i},{radius * np.cos(angle):.3f},{['inner', 'middle', 'outer'][i % 3]},{radius * np.sin(angle):.3f}")
+(here / "rings.csv").write_text("\n".join(rows) + "\n")
+
+# What PyTorch's layers give: NAME.state.KEY, NAME.in.N, NAME.out.N, and NAME.grad.KEY of the outputs' summed squares.
+torch.manual_seed(0)
+answers = {}
+
+
+def answer(name, layer, shapes, call):
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter.uniform_(-0.5, 0.5)
+    inputs = [torch.randn(shape) for shape in shapes]
+    outputs = call(layer, *inputs)
+    if list(layer.parameters()):
+        sum(y.square().sum() for y in outputs).backward()
+    for kind, named in [
+        ("state", layer.state_dict().items()),
+        ("in", enumerate(inputs)),
+        ("out", enumerate(outputs)),
+        ("grad", ((key, parameter.grad) for key, parameter in layer.named_parameters())),
+    ]:
+        answers.update({f"{name}.{kind}.{key}": tensor.detach().contiguous() for key, tensor in named})
+
+
+def lstm(layer, x, *state):
+    y, (h, c) = layer(x, state or None)
+    return y, h, c
+
+
+def attend_masked(layer, q, k, mask):
+    return layer(q, k, k, key_padding_mask=torch.tensor([[0, 0, 0, 1, 1], [0, 0, 0, 0, 0]]) > 0, attn_mask=mask > 1)
+
+
+def attend_causal(layer, x):
+    return layer(x, x, x, need_weights=False, attn_mask=torch.ones(5, 5).triu(1) > 0)[:1]
+
+
+def plain(layer, x):
+    return (layer(x),)
+
+
+nn = torch.nn
+deep = {"num_layers": 2, "batch_first": True, "bidirectional": True}
+answer("lstm", nn.LSTM(3, 2, **deep), [(2, 5, 3), (4, 2, 2), (4, 2, 2)], lstm)
+answer("lstm_single", nn.LSTM(3, 2, bias=False), [(4, 3)], lstm)
+answer("gru", nn.GRU(3, 2, 2), [(5, 2, 3), (2, 2, 2)], lambda layer, x, h: layer(x, h))
+answer("attention", nn.MultiheadAttention(6, 2), [(3, 2, 6), (5, 2, 6), (4, 3, 5)], attend_masked)
+answer("attention_causal", nn.MultiheadAttention(6, 3, batch_first=True), [(2, 5, 6)], attend_causal)
+others = nn.Sequential(
+    nn.ConvTranspose2d(2, 4, 3, stride=2, output_padding=1),
+    nn.GroupNorm(2, 4),
+    nn.ReflectionPad2d(1),
+    nn.Upsample(scale_factor=1.3, mode="bilinear"),
+    nn.ZeroPad2d((1, 0, -2, 0)),
+    nn.Flatten(2),
+    nn.Upsample(size=9),
+    nn.Conv1d(4, 2, 3, stride=2, padding=1),
+)
+answer("others", others, [(2, 2, 3, 2)], plain)
+save_file(answers, here / "layers.safetensors")

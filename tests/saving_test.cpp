@@ -1,0 +1,229 @@
+// Checkpoints, hooks, offloading and automatic recomputation. The reference is always the same program without them.
+#include <thread>
+
+#include "random_program.hpp"
+
+namespace {
+
+/// 1 MiB a layer.
+Tensor deep(const Tensor& input, const Tensor& bias, int layers = 24) {
+  Tensor x = input;
+  for (int i = 0; i < layers; ++i) x = (x * 1.1 + bias).tanh();
+  return x;
+}
+
+nn::Sequential noisy_layers() {
+  nn::Sequential model;
+  for (int i = 0; i < 4; ++i)
+    model.push_back(nn::Sequential{nn::Linear(8, 8), nn::BatchNorm1d(8, {.affine = i != 1}),
+                                   nn::ReLU({.inplace = true}), nn::Dropout(0.3)});
+  return model;
+}
+
+}  // namespace
+
+TEST_CASE("checkpoints, offloading and hooks give the same gradients, random numbers and running statistics") {
+  const tare::Device device = EACH_DEVICE();
+  const auto run = [&](const auto& forward) {
+    tare::manual_seed(5);
+    nn::Sequential model = noisy_layers();
+    model.to(device);
+    const Tensor loss = forward(model, tare::randn({6, 8}, device)).square().sum();
+    loss.backward({}, /*retain_graph=*/true);
+    loss.backward();
+    Floats all = state_of(model, /*with_gradients=*/true);
+    all.push_back(tare::rand({}).item<float>());
+    return all;
+  };
+  const Floats plain = run([](auto model, const Tensor& x) { return model(x); });
+  CHECK(run([](auto model, const Tensor& x) { return tare::checkpoint(model, x); }) == plain);
+  CHECK(run([](auto model, const Tensor& x) { return tare::checkpoint_sequential(model, 3, x); }) == plain);
+  CHECK(run([](auto model, const Tensor& x) {
+          const memory::OffloadGuard guard({.pin_memory = true});
+          return tare::checkpoint([model](const Tensor& y) { return tare::checkpoint_sequential(model, 4, y); }, x);
+        }) == plain);
+  CHECK(run([](auto model, const Tensor& x) {
+          const tare::autograd::SavedTensorHooks hooks(
+              [](const Tensor& saved) { return std::pair(saved.cpu().clone(), saved.device()); },
+              [](const auto& packed) { return packed.first.to(packed.second); });
+          return model(x);
+        }) == plain);
+}
+
+TEST_CASE("second derivatives pass through each way of saving") {
+  const RandomProgram program(GENERATE(1, 2, 3), 15, 4, tare::dtype(tare::kFloat64).device(kSim));
+  const auto curvature = [&](const auto& forward) {
+    const Tensor slope = tare::autograd::grad({forward()}, {program.leaves[0]}, {}, {}, /*create_graph=*/true)[0];
+    return tare::autograd::grad({slope.square().sum()}, {program.leaves[0]})[0];
+  };
+  const auto forward = [&] { return program(program.leaves); };
+  const Tensor plain = curvature(forward);
+  CHECK(curvature([&] {
+          return tare::checkpoint([&](const Tensor&) { return program(program.leaves); }, program.leaves[0]);
+        }).allclose(plain));
+  {
+    const memory::OffloadGuard guard;
+    CHECK(curvature(forward).allclose(plain));
+  }
+  const tare::autograd::SavedTensorHooks hooks([](const Tensor& saved) { return saved.clone(); },
+                                               [](const Tensor& kept) { return kept; });
+  CHECK(curvature(forward).allclose(plain));
+}
+
+TEST_CASE("a checkpoint keeps its input alone, offloading nothing, and the explanation knows whose they are") {
+  const FreshSim sim;
+  const Tensor bias = tare::zeros({}, sim.device).requires_grad_();
+  const Tensor kept = tare::checkpoint([=](const Tensor& x) { return deep(x, bias).sum(); }, sim.matrix());
+  CHECK(sim.allocated() == 1_MiB + 1024);
+  CHECK(memory::explain(sim.device).holders[0].kind == memory::Holder::Kind::Graph);
+  kept.backward();
+  CHECK(sim.allocated() == 1536);
+
+  const std::size_t on_host = memory::allocated(kCPU);
+  const memory::OffloadGuard guard;
+  const Tensor loss = deep(sim.matrix(), bias).sum();
+  CHECK(sim.allocated() == 2048);
+  CHECK(memory::allocated(kCPU) == on_host + 24_MiB);
+  loss.backward();
+  CHECK(memory::allocated(kCPU) == on_host);
+}
+
+TEST_CASE("a checkpoint or a hook that does not give back what was saved is an error") {
+  const Tensor x = tare::ones(3).requires_grad_() * 2;
+  int calls = 0;
+  const Tensor changing = tare::checkpoint([&](const Tensor& y) { return calls++ == 0 ? y.sin() : y.sin().sin(); }, x);
+  CHECK_THROWS_WITH(changing.sum().backward(), says("saved 1 tensors, but 2"));
+  CHECK_THROWS_WITH(tare::checkpoint([](const Tensor& y) { return y.exp().add_(1); }, x).sum().backward(),
+                    says("overwritten by add_"));
+  const Tensor stale = tare::checkpoint([](const Tensor& y) { return y.exp(); }, x);
+  x.mul_(2);
+  CHECK_THROWS_WITH(stale.sum().backward(), says("that checkpoint at") && says("overwritten by mul_"));
+  const tare::autograd::SavedTensorHooks hooks([](const Tensor& saved) { return saved.sum(); },
+                                               [](const Tensor& kept) { return kept; });
+  CHECK_THROWS_WITH(x.exp().sum().backward(), says("got back []"));
+}
+
+TEST_CASE("on random graphs at random capacities, recomputation never changes a bit, and meta foresees it") {
+  const std::string settings = GENERATE("", "expandable_segments:True");
+  std::mt19937 random(7);
+  int squeezed = 0;
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    INFO("seed " << seed);
+    const auto rows = static_cast<std::int64_t>(3000 + random() % 15000);
+    const double share = 0.15 + 0.01 * static_cast<double>(random() % 60);
+    const FreshSim sim;
+    const Floats plain = RandomProgram(seed, 50, rows, sim.device).gradients();
+    const auto capacity = static_cast<std::size_t>(share * static_cast<double>(memory::max_allocated(sim.device)));
+    const auto run = [&](tare::Device device) {
+      memory::empty_cache(device);
+      memory::set_allocator_settings(device, settings);
+      memory::set_capacity(device, capacity);
+      const std::size_t before = memory::stats(device).allocated.added;
+      const memory::RecomputeGuard guard;
+      try {
+        const Floats gradients = RandomProgram(seed, 50, rows, device).gradients();
+        if (!device.is_meta()) CHECK((gradients == plain));
+        if (!device.is_meta()) ++squeezed;
+      } catch (const tare::OutOfMemoryError& error) {
+        CHECK_THAT(error.what(), says("RecomputeGuard could not make room"));
+      }
+      return memory::stats(device).allocated.added - before;
+    };
+    CHECK(run(sim.device) == run({tare::kMeta, 1}));
+  }
+  CHECK(squeezed >= 15);
+}
+
+TEST_CASE("recomputation works on each device, with batch norm's statistics updated once") {
+  const tare::Device device = EACH_DEVICE();
+  const std::size_t capacity = memory::capacity(device);
+  const auto run = [&] {
+    tare::manual_seed(1);
+    nn::Sequential model{noisy_layers(), noisy_layers(), noisy_layers(), noisy_layers()};
+    model.to(device);
+    tare::optim::Adam optimizer(model.parameters());
+    for (int step = 0; step < 2; ++step) {
+      optimizer.zero_grad();
+      model(tare::randn({8192, 8}, device)).square().mean().backward();
+      optimizer.step();
+    }
+    return state_of(model);
+  };
+  const Floats plain = run();
+  memory::empty_cache(device);
+  memory::set_capacity(device, memory::reserved(device) + 6_MiB);
+  CHECK_THROWS_AS(run(), tare::OutOfMemoryError);
+  const memory::RecomputeGuard guard;
+  CHECK(run() == plain);
+  memory::set_capacity(device, capacity);
+}
+
+TEST_CASE("what was dropped comes back as it was, whatever has become of its sources") {
+  const auto run = [](std::size_t capacity) {
+    const FreshSim sim(capacity);
+    const Tensor bias = tare::linspace(0, 1, 512, sim.device).requires_grad_();
+    Tensor input = sim.matrix();
+    Tensor loss;
+    {
+      const memory::RecomputeGuard guard;
+      loss = (deep(input, bias) * deep(tare::full({512, 512}, 0.3).to(sim.device), bias)).sum();
+    }
+    // No graph saved these, so to change them is allowed.
+    input.data_ptr<float>()[0] = 9;
+    input.reset();
+    bias.detach().mul_(3);
+    std::thread([&] { loss.backward(); }).join();
+    return floats(bias.grad());
+  };
+  CHECK(run(14_MiB) == run(1_GiB));
+}
+
+TEST_CASE(
+    "under the guard a write to a saved tensor is still an error, and lifetimes are the same while there is room") {
+  const FreshSim sim;
+  const Tensor bias = tare::zeros({}, sim.device).requires_grad_();
+  const memory::RecomputeGuard guard;
+  const Tensor total = tare::zeros({}, sim.device);
+  for (int step = 0; step < 3; ++step) {
+    const Tensor loss = deep(sim.matrix(), bias).sum();
+    CHECK(sim.allocated() / 1_MiB == 24);
+    loss.backward();
+    total += loss.detach();
+    CHECK(sim.allocated() < 4_KiB);
+  }
+  CHECK_THROWS_WITH(deep(sim.matrix(), bias).add_(1).sum().backward(), says("overwritten by add_"));
+}
+
+TEST_CASE("tensors that the user keeps between dropped ones are moved aside for a large block") {
+  const auto run = [](std::size_t capacity) {
+    const FreshSim sim(capacity);
+    const Tensor bias = tare::zeros({}, sim.device).requires_grad_();
+    const memory::RecomputeGuard guard;
+    tare::Tensors steps{tare::full({256, 256}, 0.1, sim.device)};
+    while (steps.size() < 48) steps.push_back(deep(steps.back(), bias, 7));
+    const Tensor all = tare::stack(steps);
+    steps.clear();
+    all.mean().backward();
+    return floats(bias.grad());
+  };
+  CHECK(run(36_MiB) == run(1_GiB));
+}
+
+TEST_CASE("a job that is too large is pointed to the cures, and under the guard is told what could not be dropped") {
+  const FreshSim sim(10_MiB);
+  const Tensor bias = tare::zeros({}, sim.device).requires_grad_();
+  nn::Sequential model;
+  while (model.size() < 20) model.push_back(nn::Linear(64, 64));
+  model.to(sim.device);
+  CHECK_THAT(failure_of([&] {
+               model(tare::ones({4096, 64}, sim.device));
+             }).what(),
+             says("RecomputeGuard") && says("checkpoint") && says("OffloadGuard"));
+  const Tensor outside = sim.matrix();
+  const memory::RecomputeGuard guard;
+  const auto hoard = [&] {
+    for (tare::Tensors kept;;) kept.push_back(deep(outside, bias, 2));
+  };
+  CHECK_THAT(failure_of(hoard).what(),
+             says("MiB that your code or the running op holds") && says("1.0 MiB that it cannot recompute"));
+}
