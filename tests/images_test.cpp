@@ -113,3 +113,33 @@ TEST_CASE("float32 in either format agrees with float64 in the plain format") {
     }
   }
 }
+
+TEST_CASE("wide 3 x 3 convolutions, which take fewer products, agree with float64, and keep infinities and zeros") {
+  std::mt19937 random(3);
+  const auto pick = [&](int least, int most) {
+    return least + static_cast<std::int64_t>(random() % (most - least + 1));
+  };
+  const int threads = tare::get_num_threads();
+  for (int round = 0; round < 40; ++round) {
+    tare::set_num_threads(1 + round % 3);
+    const int most = round % 4 == 0 ? 150 : 15;
+    const Tensor x = tare::randn({pick(1, most > 15 ? 2 : 12), pick(16, 37), pick(8, most / 2 + 8), pick(8, most)});
+    const Tensor weight = tare::randn({pick(16, 41), x.size(1), 3, 3}) / 9;
+    const Tensor bias = tare::randn(weight.size(0));
+    const Shape padding{pick(0, 3), pick(0, 2)};
+    INFO(x.sizes() << weight.sizes() << padding);
+    const Op op = [&](const Tensor& a, const Tensor& b) { return tare::conv2d(a, b, bias.to(a.dtype()), 1, padding); };
+    const auto format = round % 5 == 1 ? tare::MemoryFormat::ChannelsLast : tare::MemoryFormat::Contiguous;
+    CHECK(outcome(op, x.to(format), weight.to(format))
+              .allclose(outcome(op, x.to(tare::kFloat64), weight.to(tare::kFloat64)), 1e-3, 3e-3));
+  }
+  tare::set_num_threads(threads);
+
+  const Tensor spike = tare::zeros({1, 16, 20, 20});
+  for (const float height : {1e30F, INFINITY}) {
+    spike[0][3][7][8] = height;
+    const Tensor y = tare::conv2d(spike, tare::ones({16, 16, 3, 3}));
+    CHECK((y == height).sum().item<int>() == 16 * 9);
+    CHECK((y == 0).sum().item<int>() == 16 * (18 * 18 - 9));
+  }
+}

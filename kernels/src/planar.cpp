@@ -16,7 +16,9 @@ class Planar {
         twin_{memory_.data(), dtype, false, {{count_, 1}}} {}
 
   void* data() const { return twin_.data; }
-  void load(Backend& backend) const { backend.copy(count_, twin_, original_); }
+  void load(Backend& backend) const {
+    if (count_ > 0) backend.copy(count_, twin_, original_);
+  }
   void store(Backend& backend) const { backend.copy(count_, original_, twin_); }
 
  private:
@@ -28,12 +30,13 @@ class Planar {
 
 }  // namespace
 
-void convolve_through_planar(Backend& backend, Allocator& workspace, int stream, const Convolve& job) {
+void convolve_through_planar(Backend& backend, Allocator& workspace, int stream, const Convolve& job,
+                             bool keeps_weight) {
   const Convolution& conv = job.conv;
   const Planar image(workspace, stream, conv.dtype, job.image, conv.batch, conv.in_channels,
                      conv.rows.input * conv.columns.input);
-  const Planar weight(workspace, stream, conv.dtype, job.weight, conv.out_channels, conv.in_channels / conv.groups,
-                      conv.rows.kernel * conv.columns.kernel);
+  const Planar weight(workspace, stream, conv.dtype, job.weight, keeps_weight ? 0 : conv.out_channels,
+                      conv.in_channels / conv.groups, conv.rows.kernel * conv.columns.kernel);
   const Planar features(workspace, stream, conv.dtype, job.features, conv.batch, conv.out_channels,
                         conv.rows.output * conv.columns.output);
   const Planar* result = job.result == Convolve::kImage    ? &image
@@ -42,8 +45,9 @@ void convolve_through_planar(Backend& backend, Allocator& workspace, int stream,
   for (const Planar* buffer : {&image, &weight, &features}) {
     if (buffer != result) buffer->load(backend);
   }
-  Convolve planar{conv, job.result, image.data(), weight.data(), features.data(), job.bias};
+  Convolve planar{conv, job.result, image.data(), keeps_weight ? job.weight : weight.data(), features.data(), job.bias};
   planar.conv.channels_last = false;
+  planar.conv.filters_last = keeps_weight;
   backend.convolve(planar);
   result->store(backend);
 }

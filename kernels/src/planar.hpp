@@ -7,6 +7,7 @@ namespace tare::detail {
 class Allocator;
 
 /// Runs a channels-last convolution for a kernel that takes only planar buffers, through copies from `workspace`.
-void convolve_through_planar(Backend& backend, Allocator& workspace, int stream, const Convolve& job);
+void convolve_through_planar(Backend& backend, Allocator& workspace, int stream, const Convolve& job,
+                             bool keeps_weight = false);
 
 }  // namespace tare::detail

@@ -32,6 +32,7 @@ constexpr Pointwise kLogitLoss = {"binary_cross_entropy_with_logits",
                                   {{{kA | kB | kC, logit_loss_by_logit}, {kA | kB | kC, logit_loss_by_target}}}};
 
 Tensor logit_loss_by_target(T t) {
+  if (t.c.tensor() == nullptr) return -t.x * t.grad;  // No pos_weight.
   const Tensor minus_log_sigmoid = apply(kLogitLoss, {t.x, 1, 1});
   return ((t.c - 1) * minus_log_sigmoid - t.x) * t.grad;
 }

@@ -8,6 +8,7 @@
 #include "kernels/src/cpu/tile.hpp"
 #include "kernels/src/cpu/transpose.hpp"
 #include "kernels/src/cpu/windows.hpp"
+#include "kernels/src/cpu/winograd.hpp"
 #include "kernels/src/planar.hpp"
 
 namespace tare::detail {
@@ -38,6 +39,10 @@ void store_row(T* to, std::int64_t step, const T* from, std::int64_t count, T bi
 /// Filters are the rows of each tile, and outputs its columns.
 template <class T>
 void correlate(const Convolution& conv, const T* in, const T* weight, const T* bias, T* out, const Spacing spacing) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (spacing.column == 1 && spacing.row == conv.columns.output && convolve_by_winograd(conv, in, weight, bias, out))
+      return;
+  }
   const WindowLayout layout(conv, kTileRows);
   const std::int64_t filters = conv.out_channels / conv.groups;
   const std::int64_t taps = std::ssize(layout.tap_offsets());
@@ -250,7 +255,8 @@ class WeightGradient {
 void CpuBackend::convolve(const Convolve& job) {
   const Convolution& conv = job.conv;
   if (conv.channels_last) {
-    if (!onednn::convolve(job)) convolve_through_planar(*this, scratch_allocator(), 0, job);
+    if (!onednn::convolve(job))
+      convolve_through_planar(*this, scratch_allocator(), 0, job, /*keeps_weight=*/job.result == Convolve::kFeatures);
     return;
   }
   with_floating_type(conv.dtype, [&]<class T>(T) {

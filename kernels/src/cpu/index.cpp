@@ -9,7 +9,7 @@ namespace tare::detail {
 namespace {
 
 /// Calls `pair(dense element, indexed element)` for positions [begin, end).
-template <class T, class Pair>
+template <class T, bool Copies, class Pair>
 void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, const Pair& pair) {
   BlockBuffer buffer;
   std::array<std::int64_t, kBlock> dense_offsets;
@@ -38,7 +38,11 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
     for (std::int64_t i = 0; i < count; ++i) {
       T* dense_row = dense + dense_offsets[i];
       T* indexed_row = indexed + indexed_offsets[i] + index[i] * job.stride;
-      for (std::int64_t j = 0; j < width; ++j) pair(dense_row[j], indexed_row[j]);
+      if (Copies && width >= 32) {
+        std::copy_n(indexed_row, width, dense_row);
+      } else {
+        for (std::int64_t j = 0; j < width; ++j) pair(dense_row[j], indexed_row[j]);
+      }
     }
   });
 }
@@ -50,7 +54,7 @@ void CpuBackend::gather(const Indexing& indexing) {
   with_type(indexing.dense.dtype, [&]<class T>(T) {
     parallel_for(indexing.count, indexing.width + 2, [&](std::int64_t begin, std::int64_t end) {
       const OriginScope scope(origin);  // So that another thread's error names the op too.
-      for_each_pair<T>(indexing, begin, end, [](T& dense, const T& indexed) { dense = indexed; });
+      for_each_pair<T, /*Copies=*/true>(indexing, begin, end, [](T& dense, const T& indexed) { dense = indexed; });
     });
   });
 }
@@ -58,7 +62,8 @@ void CpuBackend::gather(const Indexing& indexing) {
 // On one thread, since indices may repeat.
 void CpuBackend::scatter_add(const Indexing& indexing) {
   with_type(indexing.dense.dtype, [&]<class T>(T) {
-    for_each_pair<T>(indexing, 0, indexing.count, [](const T& dense, T& indexed) { indexed += dense; });
+    for_each_pair<T, /*Copies=*/false>(indexing, 0, indexing.count,
+                                       [](const T& dense, T& indexed) { indexed += dense; });
   });
 }
 

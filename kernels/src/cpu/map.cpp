@@ -21,12 +21,14 @@ template <class F, class T, std::size_t... I>
   const std::array operands = {as<T>(in[I].data)...};
   if constexpr (std::is_floating_point_v<T> && !kFunctor<F>.predicate) {
     const std::array masks = {in[I].mask...};
-    std::int64_t i = 0;
-    for (; i + kLanes<T> <= count; i += kLanes<T>)
+    // The tail goes through a packet too, so that a result does not depend on its position. That overlaps the one
+    // before, so it is computed first, in case `out` is an operand.
+    const std::int64_t last = count - kLanes<T>;
+    const Packet<T> tail =
+        F::call((last < 0 ? load_lanes(operands[I], count) : load_packet(operands[I] + (last & masks[I])))...);
+    for (std::int64_t i = 0; i < last; i += kLanes<T>)
       store_packet(as<T>(out) + i, F::call(load_packet(operands[I] + (i & masks[I]))...));
-    // The tail goes through a packet too, so that a result does not depend on its position.
-    if (i < count)
-      store_lanes(as<T>(out) + i, count - i, F::call(load_lanes(operands[I] + (i & masks[I]), count - i)...));
+    last < 0 ? store_lanes(as<T>(out), count, tail) : store_packet(as<T>(out) + last, tail);
   } else {
     auto* results = static_cast<std::conditional_t<kFunctor<F>.predicate, bool, T>*>(out);
 #pragma omp simd

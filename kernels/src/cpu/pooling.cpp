@@ -1,3 +1,4 @@
+#include <array>
 #include <limits>
 #include <type_traits>
 #include <vector>
@@ -73,20 +74,31 @@ void max_pool_any(const Pooling& pool, Depth depth, const T* __restrict in, T* _
   });
 }
 
-/// With the channels last, a packet of them at a time. A pixel's number must fit in a T.
-template <class T>
+/// With the channels last, a few packets of them at a time, whose comparisons need not wait for each other. A pixel's
+/// number must fit in a T.
+template <class T, int Abreast>
 void max_pool_deep(const Pooling& pool, const T* in, T* out, std::int64_t* indices) {
+  constexpr int kStep = Abreast * kLanes<T>;
   const std::int64_t depth = pool.depth();
   for_each_window(pool, kNothing, [=](std::int64_t plane, std::int64_t at, const Span& rows, const Span& columns) {
-    for (std::int64_t next = 0; next < depth; next += kLanes<T>) {
-      const std::int64_t c = std::min(next, depth - kLanes<T>);
-      Packet<T> best = -std::numeric_limits<T>::infinity() - Packet<T>{};
-      Packet<T> best_at = static_cast<T>(rows.begin * pool.columns.input + columns.begin) - Packet<T>{};
+    for (std::int64_t next = 0; next < depth; next += kStep) {
+      const std::int64_t c = std::min(next, depth - kStep);
+      std::array<Packet<T>, Abreast> best;
+      std::array<Packet<T>, Abreast> best_at;
+      best.fill(-std::numeric_limits<T>::infinity() - Packet<T>{});
+      best_at.fill(static_cast<T>(rows.begin * pool.columns.input + columns.begin) - Packet<T>{});
       for_each_pixel(pool, rows, columns, [&](std::int64_t pixel) {
-        keep_larger(best, best_at, load_packet(in + plane + pixel * depth + c), static_cast<T>(pixel) - Packet<T>{});
+        for (int i = 0; i < Abreast; ++i) {
+          keep_larger(best[i], best_at[i], load_packet(in + plane + pixel * depth + c + i * kLanes<T>),
+                      static_cast<T>(pixel) - Packet<T>{});
+        }
       });
-      store_packet(out + at + c, best);
-      for (int lane = 0; lane < kLanes<T>; ++lane) indices[at + c + lane] = static_cast<int>(best_at[lane]);
+      std::array<T, kStep> places;
+      for (int i = 0; i < Abreast; ++i) {
+        store_packet(out + at + c + i * kLanes<T>, best[i]);
+        store_packet(&places[i * kLanes<T>], best_at[i]);
+      }
+      std::transform(places.begin(), places.end(), indices + at + c, [](T place) { return static_cast<int>(place); });
     }
   });
 }
@@ -130,7 +142,7 @@ void CpuBackend::max_pool(const Pooling& pool, const void* in, void* out, std::i
       return max_pool_halving(pool, as<T>(in), as<T>(out), indices);
     }
     if (depth >= kLanes<T> && pool.in_pixels() < 1 << 22 && pool.rows.dilation * pool.columns.dilation == 1)
-      return max_pool_deep(pool, as<T>(in), as<T>(out), indices);
+      return (depth >= 4 * kLanes<T> ? max_pool_deep<T, 4> : max_pool_deep<T, 1>)(pool, as<T>(in), as<T>(out), indices);
     max_pool_any(pool, depth, as<T>(in), as<T>(out), indices);
   });
 }
