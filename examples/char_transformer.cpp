@@ -69,6 +69,7 @@ int main(int argc, char** argv) try {
   tare::optim::AdamW optimizer(model.parameters(), 3e-3);
   int step = 0;
   if (std::filesystem::exists(checkpoint)) tare::load(model, checkpoint, {optimizer, step});
+  if (!checkpoint.empty()) tare::save(model, checkpoint, {optimizer, step});  // A bad path fails now.
 
   while (step < steps) {
     const Tensor places = tare::randint(text.numel() - kContext, {16, 1}) + tare::arange(kContext + 1);

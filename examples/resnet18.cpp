@@ -53,7 +53,8 @@ Tensor read_photo(const std::string& path) {
   int height = 0;
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(stbi_load(path.c_str(), &width, &height, nullptr, 3),
                                                          stbi_image_free);
-  if (!pixels) throw std::runtime_error(path + ": " + stbi_failure_reason() + "; give a JPEG or PNG file");
+  if (!pixels)
+    throw std::runtime_error("cannot read " + path + " as a whole JPEG or PNG file (" + stbi_failure_reason() + ")");
   const int side = std::max(std::min(width, height) * 95 / 100, 1);
   const stbi_uc* corner = pixels.get() + 3 * (std::int64_t{(height - side) / 2} * width + (width - side) / 2);
   const Tensor small = tare::empty({1, 224, 224, 3}, tare::kUInt8);

@@ -95,6 +95,6 @@ int main(int argc, char** argv) try {
   answer("a transformer of 1.6 billion", capacity, [](int64_t batch) { train_transformer(batch, 1600, 48); });
   return 0;
 } catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
+  std::cerr << error.what() << "\nusage: will_it_fit [CAPACITY]\n";
   return 1;
 }

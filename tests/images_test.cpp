@@ -136,7 +136,7 @@ TEST_CASE("wide 3 x 3 convolutions, which take fewer products, agree with float6
   tare::set_num_threads(threads);
 
   const Tensor spike = tare::zeros({1, 16, 20, 20});
-  for (const float height : {1e30F, INFINITY}) {
+  for (const float height : {0x1p100F, INFINITY}) {
     spike[0][3][7][8] = height;
     const Tensor y = tare::conv2d(spike, tare::ones({16, 16, 3, 3}));
     CHECK((y == height).sum().item<int>() == 16 * 9);

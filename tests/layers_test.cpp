@@ -112,6 +112,9 @@ TEST_CASE("the new layers and indices refuse what does not fit, and say what wou
   CHECK_THROWS_WITH(nn::Sequential(nn::GRU(3, 2))(x), says("returns a tuple"));
   CHECK_THROWS_WITH(nn::MultiheadAttention(6, 4), says("divide embed_dim"));
   CHECK_THROWS_WITH(nn::MultiheadAttention(3, 1)(x, x, x, {.attn_mask = x}), says("must be [2, 2]"));
+  CHECK_THROWS_WITH(nn::MultiheadAttention(3, 1)(x, x, x, {.key_padding_mask = tare::tensor({0, 1})}),
+                    says("must be bool"));
+  CHECK_THROWS_WITH(x.index({tare::tensor({-5})}), says("the index -5"));
   CHECK_THROWS_WITH(nn::Upsample({})(x), says("give one of them"));
   CHECK_THROWS_WITH(x.index({tare::tensor({0}), tare::tensor({3})}), says("out of range for size 3"));
   CHECK_THROWS_WITH(x[x > 0], says("use index({...})"));

@@ -68,6 +68,10 @@ TEST_CASE("a checkpoint has PyTorch's keys, and its model loads alone, on anothe
   CHECK_THROWS_WITH(tare::load(other.model, file.path, other.parts()),
                     says("missing: training.SGD.0.param_groups.0.lr"));
   CHECK(other.epoch == 0);
+  double loss = 0;
+  CHECK_THROWS_WITH(tare::load(other.model, file.path, {loss}), says("its variable cannot hold"));
+  tare::load(other.model, file.path, {other.epoch});
+  CHECK(other.epoch == 1);
 }
 
 TEST_CASE("a mismatch lists every missing, unexpected and misshapen key, and changes nothing") {

@@ -95,6 +95,10 @@ TEST_CASE("a checkpoint or a hook that does not give back what was saved is an e
   CHECK_THROWS_WITH(changing.sum().backward(), says("saved 1 tensors, but 2"));
   CHECK_THROWS_WITH(tare::checkpoint([](const Tensor& y) { return y.exp().add_(1); }, x).sum().backward(),
                     says("overwritten by add_"));
+  const Tensor plain = tare::ones(3);
+  const Tensor product = tare::checkpoint([x](const Tensor& y) { return x * y; }, plain);
+  plain.detach().requires_grad_();
+  CHECK_NOTHROW(product.sum().backward({}, /*retain_graph=*/true));
   const Tensor stale = tare::checkpoint([](const Tensor& y) { return y.exp(); }, x);
   x.mul_(2);
   CHECK_THROWS_WITH(stale.sum().backward(), says("that checkpoint at") && says("overwritten by mul_"));
@@ -207,6 +211,44 @@ TEST_CASE("tensors that the user keeps between dropped ones are moved aside for 
     return floats(bias.grad());
   };
   CHECK(run(36_MiB) == run(1_GiB));
+}
+
+TEST_CASE("under the guard, what is carried from step to step keeps only a bounded part of its past") {
+  const FreshSim sim;
+  const nn::Linear layer = [&] {
+    nn::Linear made(512, 512);
+    return made.to(sim.device), made;
+  }();
+  tare::optim::SGD optimizer(layer.parameters(), 1e-3);
+  const std::size_t on_host = memory::allocated(kCPU);
+  const bool trains = GENERATE(true, false);
+  const memory::RecomputeGuard guard;
+  Tensor carried = tare::zeros({1, 512}, sim.device);
+  Tensor loss;
+  for (int step = 0; step < 200; ++step) {
+    carried = trains ? layer(carried.detach()).tanh() : carried + tare::ones({512, 512}).to(sim.device).mean(0);
+    if (!trains) continue;
+    loss = carried.sum();
+    loss.backward({}, /*retain_graph=*/true);
+    optimizer.step();
+  }
+  CHECK(sim.allocated() + memory::allocated(kCPU) - on_host < 70_MiB);
+}
+
+TEST_CASE("a residual stream that nothing saves is recomputed about once") {
+  const tare::Device meta(tare::kMeta, 2);
+  const auto bytes_made = [&](std::size_t capacity) {
+    memory::set_capacity(meta, capacity);
+    const std::size_t before = memory::stats(meta).allocated.added;
+    const Tensor weight = tare::ones({64, 64}, meta).requires_grad_();
+    const memory::RecomputeGuard guard;
+    Tensor stream = tare::ones({65536, 64}, meta);
+    for (int layer = 0; layer < 64; ++layer) stream = stream + stream.relu().mm(weight);
+    stream.sum().backward();
+    return memory::stats(meta).allocated.added - before;
+  };
+  // A forward makes three tensors of 16 MiB in each layer, and saves one.
+  CHECK(bytes_made(64 * 16_MiB / 3) - bytes_made(8_GiB) < 64 * 48_MiB * 5 / 4);
 }
 
 TEST_CASE("a job that is too large is pointed to the cures, and under the guard is told what could not be dropped") {

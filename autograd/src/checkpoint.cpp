@@ -23,8 +23,8 @@ class Segment final : public Node {
 
   Gradients apply(const Backward& /*pass*/) override { return {}; }
 
-  std::size_t add_number() {
-    is_wanted_.push_back(true);
+  std::size_t add_number(bool is_wanted) {
+    is_wanted_.push_back(is_wanted);
     return is_wanted_.size() - 1;
   }
 
@@ -54,7 +54,6 @@ class Segment final : public Node {
     std::vector<std::uint32_t> versions;
     {
       const Packer collect([&](Tensor& kept) -> std::unique_ptr<Packed> {
-        if (is_of_model(kept)) return nullptr;
         versions.push_back(impl_of(kept).version());
         results.push_back(results.size() < is_wanted_.size() && is_wanted_[results.size()] ? kept : Tensor());
         return nullptr;
@@ -81,9 +80,7 @@ class Segment final : public Node {
 };
 
 struct Numbered final : Packed {
-  explicit Numbered(const Ref<Segment>& owner) : segment(*owner), number(segment.add_number()) {
-    helper = Ref<Node>::share(&segment);
-  }
+  Numbered(Segment& owner, std::size_t given) : segment(owner), number(given) { helper = Ref<Node>::share(&segment); }
   ~Numbered() override { segment.forget(number); }
 
   Tensor unpack(const Tensor& /*kept*/) override { return segment.take(number); }
@@ -99,20 +96,21 @@ struct Numbered final : Packed {
 }  // namespace
 
 struct CheckpointScope::State {
+  explicit State(Ref<Segment> made) : segment(std::move(made)) {}
+
   Ref<Segment> segment;
   compute::DrawScope noted{segment->draws, /*repeats=*/false};
   Packer packer{[this](Tensor& kept) -> std::unique_ptr<Packed> {
+    const std::size_t number = segment->add_number(!is_of_model(kept));
     if (is_of_model(kept)) return nullptr;
     kept.reset();
-    return std::make_unique<Numbered>(segment);
+    return std::make_unique<Numbered>(*segment, number);
   }};
 };
 
 CheckpointScope::CheckpointScope(std::function<void(const Tensors&)> rerun, const Tensors& inputs, CallSite site) {
   const OpScope scope("checkpoint", site);
-  if (grad_enabled)
-    state_.reset(new State{
-        Ref<Segment>::adopt(new Segment(std::move(rerun), inputs))});  // NOLINT(modernize-make-unique): an aggregate.
+  if (grad_enabled) state_ = std::make_unique<State>(Ref<Segment>::adopt(new Segment(std::move(rerun), inputs)));
 }
 
 CheckpointScope::~CheckpointScope() = default;

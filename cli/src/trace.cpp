@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <memory>
 
 #include <fmt/format.h>
 
@@ -42,8 +43,7 @@ memory::Use use_of(const JsonLine& line) {
 
 class Reader {
  public:
-  explicit Reader(const std::string& path)
-      : file_(open_file(path)), buffer_(Trace::kMaxLineBytes + 1), trace_{path, {}} {}
+  explicit Reader(const std::string& path) : file_(open_file(path)), trace_{path, {}} {}
 
   Trace read(const std::string& device) {
     const int first = file_.peek();
@@ -75,13 +75,13 @@ class Reader {
 
   std::optional<JsonLine> next() {
     while (true) {
-      file_.getline(buffer_.data(), static_cast<std::streamsize>(buffer_.size()));
+      file_.getline(buffer_.get(), Trace::kMaxLineBytes + 1);
       if (file_.bad()) fail("cannot read it: {}", std::strerror(errno));
       if (file_.gcount() == 0) return std::nullopt;
       ++line_number_;
       if (file_.fail())
         fail("the line is longer than {} bytes; a trace has one short JSON object a line", Trace::kMaxLineBytes);
-      const std::string_view line(buffer_.data(), file_.gcount() - (file_.eof() ? 0 : 1));
+      const std::string_view line(buffer_.get(), file_.gcount() - (file_.eof() ? 0 : 1));
       if (line.find_first_not_of(" \t\r") != std::string_view::npos) return JsonLine(line);
     }
   }
@@ -170,7 +170,7 @@ class Reader {
   }
 
   std::ifstream file_;
-  std::vector<char> buffer_;
+  std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(Trace::kMaxLineBytes + 1);
   std::size_t line_number_ = 0;
   Trace trace_;
   std::unordered_map<std::uint64_t, std::uint64_t> live_;  ///< From the file's ids to the timeline's.

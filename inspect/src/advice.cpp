@@ -188,7 +188,7 @@ class Advisor {
       fix(fmt::format(
           "it is carried from step to step with its history; detach() it between steps{}",
           after_backward ? ", in place of retain_graph" : ", or run under tare::NoGradGuard if no backward() follows"));
-      if (!after_backward)
+      if (!after_backward && !tape::is_in_use())
         fix("if it is one long sequence, cut that into pieces, or declare a tare::memory::RecomputeGuard");
     } else if (spans_steps) {
       fix(after_backward

@@ -14,7 +14,7 @@ Census::Census()
     types_[i] = object(i).type();
     handles[i] = static_cast<std::int32_t>(object(i).owners());
     // The tape's share in a storage that others own too keeps nothing alive: it would be let go for room.
-    if (storage(i) != nullptr && storage(i)->is_tape_source && handles[i] > 1) --handles[i];
+    if (storage(i) != nullptr && storage(i)->is_kept_by_tape && handles[i] > 1) --handles[i];
     starts_.push_back(edges_.size());
     add_edges(i);
   }

@@ -87,7 +87,8 @@ void diagnose(Explanation& state, const Failure& failure) {
                                        : fmt::format("{} have piled up, most of it behind {}", format_bytes(leaked),
                                                      to_string(largest->origin.site));
   const std::string undropped = tape::describe_room(allocator_of(failure.device));
-  if (is_leak) {
+  // What the guard keeps of one long step looks like the remains of several.
+  if (is_leak && (undropped.empty() || largest->count >= 3 || largest->kind != Holder::Kind::Graph)) {
     state.cause = Cause::Leak;
     state.diagnosis = "most likely a leak: " + pile;
   } else {

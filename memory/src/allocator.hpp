@@ -104,6 +104,7 @@ class Workspace {
 
   void* data() const { return allocation_.data; }
   std::size_t bytes() const { return allocation_.bytes; }
+  Allocation& allocation() { return allocation_; }
 
  private:
   Allocator& allocator_;

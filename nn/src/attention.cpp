@@ -16,7 +16,10 @@ using detail::fail;
 Tensor joined_mask(const AttendOptions& options, bool with_causal, const Shape& scores, const TensorOptions& kind) {
   Tensor total;
   const auto join = [&](const Tensor& mask) {
-    const Tensor added = mask.dtype() == kBool ? zeros(mask.sizes(), kind).masked_fill_(mask, -INFINITY) : mask;
+    if (mask.dtype() != kBool && !mask.is_floating_point())
+      fail("a mask is {}, but must be bool, and true where no query may look; compare it with 0 or 1", mask.dtype());
+    const Tensor added =
+        mask.dtype() == kBool ? zeros(mask.sizes(), kind).masked_fill_(mask, -INFINITY) : mask.to(kind.dtype());
     total = total.defined() ? total + added : added;
   };
   const Shape plain{scores[2], scores[3]};

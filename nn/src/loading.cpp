@@ -28,8 +28,8 @@ Tensor Loading::take(const std::string& key, const Shape& sizes) {
   return {};
 }
 
-void Loading::skip_all_under(const std::string& prefix) {
-  std::erase_if(left_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+void Loading::skip_if(const std::function<bool(const std::string& key)>& is_unwanted) {
+  std::erase_if(left_, [&](const auto& entry) { return is_unwanted(entry.first); });
 }
 
 void Loading::plan_copy(const Tensor& target, const Tensor& source) {
@@ -76,11 +76,8 @@ nn::IncompatibleKeys Loading::finish(const std::string& source, bool strict) {
   if (strict) list("unexpected", keys.unexpected_keys);
   list("other shapes", misshapen_);
   if (!lists.empty()) {
-    fail(
-        "{} does not match, so nothing was changed:{}\nbuild what was saved, or choose tensors for load_state_dict "
-        "with "
-        "strict = false",
-        source, lists);
+    fail("{} does not match, so nothing was changed:{}\nbuild what was saved, or {}", source, lists,
+         strict ? "give the tensors that fit to load_state_dict, with strict = false" : "leave those keys out");
   }
   for (const auto& change : changes_) change();
   return keys;

@@ -15,7 +15,7 @@ class Loading {
   bool has(const std::string& key) const { return left_.contains(key); }
   /// Undefined, and noted, if it is missing or has another shape.
   Tensor take(const std::string& key, const Shape& sizes);
-  void skip_all_under(const std::string& prefix);
+  void skip_if(const std::function<bool(const std::string& key)>& is_unwanted);
 
   void plan_copy(const Tensor& target, const Tensor& source);
   void plan_module(const nn::Module& module);

@@ -84,6 +84,7 @@ Tensor Recurrent::run(Cell cell, const Tensor& input, Tensors& state, CallSite s
   const Shape sizes = is_batched ? batched : Shape{batched[0], hidden_size_};
   for (Tensor& part : state) {
     if (part.defined() && part.sizes() != sizes) fail("a state is {}, but must be {}", part.sizes(), sizes);
+    require_alike(array_of(input), optional_array(part));
     part = part.defined() ? part.reshape(batched) : zeros(batched, input.options());
   }
 

@@ -1,5 +1,7 @@
 // One walk over a run's state serves both saving and loading. Every number is a tensor, so a mismatch of any kind is
 // told as keys and shapes.
+#include <cstring>
+
 #include <tare/autograd/factories.hpp>
 #include <tare/nn/safetensors.hpp>
 #include <tare/nn/save.hpp>
@@ -26,6 +28,12 @@ class detail::RunWalk {
     if (!run.empty())
       number("random_state", compute::random_state.load(), [](auto state) { compute::random_state = state; });
     for (const Resumable& one : run) std::visit([&](auto* part) { visit(*part); }, one.part);
+    if (loading_ == nullptr) return;
+    loading_->skip_if([&](const std::string& key) {
+      if (!key.starts_with(kPrefix)) return false;
+      const std::string rest = key.substr(std::strlen(kPrefix));
+      return !counts_.contains(rest.substr(0, rest.find('.')));
+    });
   }
 
  private:
@@ -38,6 +46,10 @@ class detail::RunWalk {
     if (saved_ != nullptr) {
       saved_->emplace_back(kPrefix + key, full({}, static_cast<Stored>(value), dtype(dtype_of<Stored>()).device(kCPU)));
     } else if (const Tensor found = loading_->take(kPrefix + key, {}); found.defined()) {
+      if (found.dtype() != dtype_of<Stored>() ||
+          (std::is_same_v<T, int> && !std::in_range<int>(found.item<std::int64_t>())))
+        fail("{}{} is {} {}, which its variable cannot hold; list the numbers as they were saved", kPrefix, key,
+             found.dtype(), found.item());
       loading_->plan([set, read = static_cast<T>(found.item<Stored>())] { set(read); });
     }
   }
@@ -143,7 +155,6 @@ void load(const nn::Module& model, const std::string& path, const std::vector<Re
   const OpScope scope("load", site);
   Loading loading(safetensors::load_file(path).tensors);
   loading.plan_module(model);
-  if (run.empty()) loading.skip_all_under(RunWalk::kPrefix);
   RunWalk(nullptr, &loading).walk(run);
   loading.finish(path, /*strict=*/true);
 }

@@ -52,14 +52,14 @@ class Storage final : public Tracked {
   /// Times in a row that one line's cat() has taken in its own result, up to 255.
   std::atomic<std::uint8_t> regrowths{0};
 
-  void swap_blocks(Storage& other) {
+  void swap_blocks(Allocation& other) {
     const CensusLock lock;
-    std::swap(allocation_, other.allocation_);
+    std::swap(allocation_, other);
   }
 
   // For the tape, which changes them under its lock.
   std::atomic<Value*> value{nullptr};
-  std::atomic<bool> is_tape_source{false};
+  std::atomic<bool> is_kept_by_tape{false};
   bool is_written = false;
 
   /// Counts in-place writes, so that the graph can tell when something that it saved has changed.

@@ -125,6 +125,14 @@ std::vector<Case> layer_cases() {
        [](In x) {
          return lib::pad(x[0], {4, 1, 2, 3}, "circular");
        }},
+      {"pad_circular_cutting",
+       {{1, 2, 3, 4}},
+       [](In x) {
+         return lib::pad(x[0], {-1, 2, 1, -1}, "circular");
+       }},
+      {"upsample_to_same_size",
+       {{1, 2, 4}},
+       [](In x) { return lib::upsample_linear1d(x[0], lib::IntArrayRef(Sizes{4}), false, std::optional(1.2)); }},
       {"pad_reflect",
        {{2, 2, 3, 4}},
        [](In x) {

@@ -28,7 +28,7 @@ struct Attention {
       scores.masked_fill_(places(-1) > places(-2).unsqueeze(1), -INFINITY);
     }
     if (!mask.defined() || scores.numel() == 0) return softmax(scores, -1);
-    scores = mask.dtype() == kBool ? scores.masked_fill(~mask, -INFINITY) : scores + mask;
+    mask.dtype() == kBool ? scores.masked_fill_(~mask, -INFINITY) : scores.add_(mask);
     // A query that may look nowhere gets zeros.
     const Tensor blind = scores.detach().amax(-1, /*keepdim=*/true) == -INFINITY;
     return softmax(scores.masked_fill_(blind, 0), -1).masked_fill(blind, 0);
@@ -88,7 +88,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
          query.sizes(), key.sizes(), value.sizes());
   }
   require_floating(array_of(query), "query");
-  if (attn_mask.defined() && attn_mask.dtype() != kBool) require_alike(array_of(query), array_of(attn_mask));
+  if (attn_mask.defined() && attn_mask.dtype() != kBool)
+    require_floating(array_of(attn_mask), "mask, if it is not bool,");
   Attention attention{scale.value_or(1 / std::sqrt(query.size(-1))), dropout_p, is_causal};
 
   const auto has_batch_of_query = [&](const Tensor& x) {

@@ -94,7 +94,7 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const S
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Shape& padding,
               const Shape& dilation, std::int64_t groups, CallSite site) {
   const OpScope scope("conv1d", site);
-  if (x.dim() < 2 || x.dim() > 3 || weight.dim() != 3) {
+  if (x.dim() < 2 || x.dim() > 3 || weight.dim() != 3 || groups < 1 || x.size(-2) / groups != weight.size(1)) {
     fail(
         "the input is {} and the weight {}, but they must be [batch, channels, length] or one such signal, and [out "
         "channels, in channels / groups, length]",

@@ -4,6 +4,7 @@
 
 #include "autograd/src/ops/indexing.hpp"
 #include "memory/src/fail.hpp"
+#include "tensor/src/index.hpp"
 #include "tensor/src/layout.hpp"
 #include "tensor/src/views.hpp"
 
@@ -59,10 +60,12 @@ struct Picked {
         dim += index.dim();
       } else {
         if (dim == std::ssize(sizes)) fail("there are more indices than the shape {} has dims", sizes);
-        // Looking each up refuses those out of range.
         span = sizes[dim++];
-        own = index.to(device).flatten();
-        own = arange(span, integers_beside(own)).index_select(0, where(own < 0, own + span, own)).view(index.sizes());
+        own = index.to(device);
+        compute::require_index(array_of(own), device);
+        own = where((own < 0) & (own >= -span), own + span, own);
+        // Looking each up refuses those out of range.
+        zeros({}, own.options()).expand(span).index_select(0, own.flatten());
       }
       positions = positions.defined() ? positions * span + own : own;
       flat[0] *= span;
@@ -145,8 +148,8 @@ Tensor Tensor::index(const Tensors& indices, CallSite site) const {
 
 Tensor& Tensor::index_put_(const Tensors& indices, const Operand& values, CallSite site) const {
   const OpScope scope("index_put_", site);
-  if (indices.size() != 1)
-    fail("there are {} indices, but it takes one mask; for positions use scatter_add_", indices.size());
+  if (indices.size() != 1 || indices[0].dtype() != kBool)
+    fail("it takes one bool mask, and no positions; to write at those, use [] or scatter_add_");
   require_mask_at(indices[0], sizes(), 0);
   Shape column = indices[0].sizes();
   column.resize(dim(), 1);
@@ -155,7 +158,9 @@ Tensor& Tensor::index_put_(const Tensors& indices, const Operand& values, CallSi
   require_alike(array_of(*this), array_of(*values.tensor()));
   const Picked picked(sizes(), indices, device());
   const Tensor index = slices_at(picked.positions, 0, picked.flat);
-  const Tensor spread = scatter_sum(values.tensor()->expand(index.sizes()), 0, index, picked.flat);
+  Tensor given = *values.tensor();
+  while (given.dim() > index.dim() && given.size(0) == 1) given = given.squeeze(0);
+  const Tensor spread = scatter_sum(given.expand(index.sizes()), 0, index, picked.flat);
   return copy_(where(mask, spread.view(sizes()), *this));
 }
 

@@ -14,6 +14,9 @@ using namespace detail;
 
 namespace {
 
+/// The taps are listed on the host.
+constexpr std::int64_t kLongestSide = 1 << 26;
+
 struct Taps {
   std::int64_t dim;
   std::int64_t inputs;
@@ -60,13 +63,14 @@ Tensor upsample(const Tensor& x, const Shape& output_size, std::initializer_list
   for (std::int64_t d = count; d-- > 0;) {
     Taps& taps = dims.emplace_back(Taps{d + 2, x.size(d + 2)});
     const std::int64_t outputs = output_size[d];
-    if (taps.inputs < 1 || outputs < 1 || outputs > INT32_MAX) {
-      fail("the input is {} and the output size {}, but each side must be from 1 to 2^31 - 1", x.sizes(), output_size);
+    if (taps.inputs < 1 || outputs < 1 || outputs > kLongestSide) {
+      fail("the input is {} and the output size {}, but each side must be from 1 to 2^26", x.sizes(), output_size);
     }
     const std::optional<double> scale = scales.begin()[d];
     const double step = align_corners ? static_cast<double>(taps.inputs - 1) / std::max<double>(outputs - 1, 1)
-                        : scale > 0   ? 1 / *scale
-                                      : static_cast<double>(taps.inputs) / static_cast<double>(outputs);
+                        : scale > 0 && !(linear && outputs == taps.inputs)
+                            ? 1 / *scale
+                            : static_cast<double>(taps.inputs) / static_cast<double>(outputs);
     for (std::int64_t i = 0; i < outputs; ++i) {
       // PyTorch finds the nearest in single precision, which decides near ties.
       const double at = !linear         ? static_cast<float>(i) * static_cast<float>(step)
@@ -131,14 +135,18 @@ Tensor pad(const Tensor& x, const Shape& amounts, std::string_view mode, std::op
   std::vector<Taps> dims;
   for (std::int64_t pair = 0; 2 * pair < std::ssize(amounts); ++pair) {
     Taps& taps = dims.emplace_back(Taps{x.dim() - 1 - pair, x.size(-1 - pair)});
-    const std::int64_t size = taps.inputs;
-    const std::int64_t most = size == 0 ? 0 : mode == "reflect" ? size - 1 : mode == "circular" ? size : INT32_MAX;
+    // A circle is cut before it is closed.
+    const auto cut = [&](std::int64_t end) {
+      return mode == "circular" ? std::max<std::int64_t>(-amounts[2 * pair + end], 0) : 0;
+    };
+    const std::int64_t size = taps.inputs - cut(0) - cut(1);
+    const std::int64_t most = size == 0 ? 0 : mode == "reflect" ? size - 1 : mode == "circular" ? size : kLongestSide;
     if (std::max(amounts[2 * pair], amounts[2 * pair + 1]) > most) {
       fail("the padding is {}, but in the mode '{}' a dim of size {} takes at most {}", amounts, mode, size, most);
     }
     for (std::int64_t i = -amounts[2 * pair]; std::ssize(taps.first) < sizes[taps.dim]; ++i) {
       taps.first.push_back(mode == "reflect"    ? size - 1 - std::abs(size - 1 - std::abs(i))
-                           : mode == "circular" ? (i + size) % size
+                           : mode == "circular" ? (i - cut(0) + size) % size + cut(0)
                                                 : std::clamp<std::int64_t>(i, 0, size - 1));
     }
   }

@@ -14,14 +14,14 @@
 namespace tare::detail::tape {
 namespace {
 
-/// Calls `visit` with the value's step, and with those that would have to run before it.
+/// Calls `visit` with the value's step, and with those that would have to run before it, as long as it returns true.
 template <class Visit>
 void for_each_step_to(const Value& value, std::uint64_t mark, const Visit& visit) {
   value.maker->visit = mark;
   for (std::vector<Step*> left{value.maker.get()}; !left.empty();) {
     Step& step = *left.back();
     left.pop_back();
-    visit(step);
+    if (!visit(step)) continue;
     for (const auto& input : step.inputs) {
       if (input && !input->is_at_hand() && std::exchange(input->maker->visit, mark) != mark)
         left.push_back(input->maker.get());
@@ -29,11 +29,17 @@ void for_each_step_to(const Value& value, std::uint64_t mark, const Visit& visit
   }
 }
 
-double cost_of_dropping(const Value& first) {
-  if (first.source) return 4 * static_cast<double>(first.home->allocation().size);
+void weigh_value(Value& first) {
+  first.known_cost = 4 * static_cast<double>(first.home->allocation().size);
+  if (!first.maker) return;
   const std::uint64_t mark = ++state().visits;
-  double cost = 0;
-  const auto add = [&](const Step& step) { cost += step.cost; };
+  std::uint64_t steps = 0;
+  first.known_cost = 0;
+  const auto add = [&](const Step& step) {
+    first.known_cost += step.cost;
+    ++steps;
+    return true;
+  };
   for_each_step_to(first, mark, add);
   for (std::vector<const Value*> left{&first}; !left.empty();) {
     const Value& value = *left.back();
@@ -46,7 +52,8 @@ double cost_of_dropping(const Value& first) {
       }
     }
   }
-  return cost;
+  // A few more drops change little in a large neighbourhood.
+  first.trusted_until = state().drops + steps * steps / 1024;
 }
 
 /// Weighing takes a walk, so a value is ranked by its last known cost, and weighed again only when it comes first.
@@ -60,7 +67,7 @@ struct Candidate {
 
   void weigh() {
     is_weighed = true;
-    value->known_cost = cost_of_dropping(*value);
+    if (state().drops >= value->trusted_until) weigh_value(*value);
     score = value->known_cost / gain;
   }
 
@@ -72,43 +79,60 @@ struct Candidate {
   bool is_weighed = false;
 };
 
-bool can_drop(const Value& value) { return value.is_only_ours() && !(value.source && value.device.is_cpu()); }
+bool can_drop(const Value& value) { return value.is_only_ours() && (value.maker || !value.device.is_cpu()); }
 
 }  // namespace
 
 void drop(Value& value) {
   value.let_go();
   value.known_cost = 0;
-  for_each_step_to(value, ++state().visits, [](Step& step) { step.is_owed = true; });
+  value.trusted_until = 0;
+  ++state().drops;
+  if (!value.holds.empty())
+    for_each_step_to(value, ++state().visits, [](Step& step) { return !std::exchange(step.is_owed, true); });
 }
 
 bool make_room(Allocator& allocator, const Shortage& shortage) {
-  const std::size_t bytes = shortage.bytes;
-  const int stream = shortage.stream;
   const Lock lock;
   std::vector<Candidate> all;
   for (Value* value : state().housed) {
     if (value->home->comes_from(allocator) && can_drop(*value)) all.emplace_back(*value);
   }
+  const std::size_t count = all.size();
   std::priority_queue<Candidate> left({}, std::move(all));
-  Values best;
-  while (!left.empty()) {
-    for (const std::size_t count = 2 * best.size() + 1; !left.empty() && best.size() < count;) {
+  const auto take_best = [&] {
+    while (!left.top().is_weighed) {
       Candidate next = left.top();
       left.pop();
-      if (next.is_weighed) {
-        best.push_back(next.value->shared_from_this());
-      } else {
-        next.weigh();
-        left.push(next);
-      }
+      next.weigh();
+      left.push(next);
     }
-    const std::vector<std::size_t> chosen = allocator.enough_to_free(blocks_of(best), bytes, stream);
-    for (const std::size_t i : chosen) drop(*best[i]);
-    if (!chosen.empty()) return true;
+    Value* const best = left.top().value;
+    left.pop();
+    return best->shared_from_this();
+  };
+
+  Values offered;
+  std::vector<std::size_t> chosen;
+  while (chosen.empty() && !left.empty()) {
+    for (const std::size_t more = 2 * offered.size() + 1; !left.empty() && offered.size() < more;)
+      offered.push_back(take_best());
+    chosen = allocator.enough_to_free(blocks_of(offered), shortage.bytes, shortage.stream);
   }
   // Moving, unlike dropping, could go on for ever.
-  return shortage.attempts < 8 && stream == 0 && compact(allocator, bytes, std::move(best));
+  if (chosen.empty())
+    return shortage.attempts < 8 && shortage.stream == 0 && compact(allocator, shortage.bytes, std::move(offered));
+  for (const std::size_t i : chosen) drop(*offered[i]);
+
+  // Ranking takes time in proportion to the candidates, so among very many it must serve more than one request.
+  for (const auto& spared : offered) {
+    if (spared->home != nullptr) left.emplace(*spared);
+  }
+  for (std::size_t dropped = chosen.size(); dropped < count / 48 && !left.empty(); ++dropped) {
+    const std::shared_ptr<Value> value = take_best();
+    if (value->plan == 0 || value->plan != state().plan) drop(*value);
+  }
+  return true;
 }
 
 std::string describe_room(const Allocator& allocator) {
@@ -121,7 +145,7 @@ std::string describe_room(const Allocator& allocator) {
     if (!value->home->comes_from(allocator)) continue;
     any = true;
     if (value->home->use() > memory::Use::Activation) continue;
-    (can_drop(*value) ? scattered : value->source ? sources : in_use) += value->home->allocation().size;
+    (can_drop(*value) ? scattered : value->maker ? in_use : sources) += value->home->allocation().size;
   }
   if (!any) return "";
   std::string text = "RecomputeGuard could not make room. It drops no parameters, gradients or optimizer state";

@@ -6,16 +6,28 @@
 namespace tare::detail::tape {
 namespace {
 
-/// A longer chain starts anew from a source, so that a loop with no backward() cannot fill the host.
-constexpr int kDeepest = 16384;
+/// A running total in a loop with no backward() would keep all that ever went into it. So once this much load has come
+/// after the start of its chain, a value starts anew as a source. No one source counts for over half.
+constexpr std::size_t kMostLoad = 64_MiB;
+constexpr std::size_t kStepLoad = 2_KiB;
+/// A value becomes a waypoint after this many steps that nothing saved, as along a residual stream, or with this many
+/// readers.
+constexpr int kLongestUnsaved = 4;
+constexpr std::size_t kMostReaders = 8;
 constexpr double kProductsPerByte = 3;
 constexpr double kLaunchCost = 2000;
 
 bool is_blank(const Storage& storage) { return storage.birth() >= taping_since && !storage.is_written; }
 
+void restart_if_old(const Array& array) {
+  Value* const value = array.defined() ? array.storage().value.load() : nullptr;
+  if (value != nullptr && value->maker && state().load - value->maker->since > kMostLoad) value->yield();
+}
+
 bool can_tape(Work work, Operands operands) {
   const Device device = (*std::find_if(operands.begin(), operands.end(), std::mem_fn(&Array::defined)))->device();
   if (taping_since == kNever || !grad_enabled || current_streams[device] != 0) return false;
+  for (const Array* operand : operands) restart_if_old(*operand);
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i]->defined()) continue;
     const Storage& storage = operands[i]->storage();
@@ -24,7 +36,6 @@ bool can_tape(Work work, Operands operands) {
     // The user's own memory may change unseen, and a write to a source leaves it one.
     if (storage.is_borrowed() || (operands[i]->device() != device && operands[i]->dim() > 0)) return false;
     if (i < work.outputs && !is_made && !is_blank(storage)) return false;
-    if (is_made && value->maker->depth >= kDeepest) return false;
   }
   return true;
 }
@@ -33,7 +44,18 @@ std::shared_ptr<Value> value_in(const Array& array) {
   if (Value* const value = array.storage().value) return value->shared_from_this();
   auto source = std::make_shared<Value>(array.device());
   source->move_in(array.storage());
+  if (array.storage().use() != memory::Use::Parameter)
+    state().load += std::min(array.storage().allocation().bytes, kMostLoad / 2);
   return source;
+}
+
+void note_reader(Value& value, Step& reader) {
+  value.readers.push_back(&reader);
+  reader.since = std::min(reader.since, value.maker->since);
+  if (value.is_at_hand()) return;
+  value.is_waypoint = value.maker->unsaved_depth >= kLongestUnsaved || value.readers.size() >= kMostReaders;
+  if (value.is_waypoint) return value.keep();
+  reader.unsaved_depth = std::max(reader.unsaved_depth, value.maker->unsaved_depth + 1);
 }
 
 std::shared_ptr<Step> make_step(Work work, Operands operands, Kernel kernel) {
@@ -50,10 +72,9 @@ std::shared_ptr<Step> make_step(Work work, Operands operands, Kernel kernel) {
     if (is_output && is_blank(operand->storage())) continue;
     input = value_in(*operand);
     input->last_read = state().clock;
-    if (!input->maker) continue;
-    input->readers.push_back(step.get());
-    step->depth = std::max(step->depth, input->maker->depth + 1);
+    if (input->maker) note_reader(*input, *step);
   }
+  step->since = std::min(step->since, state().load += kStepLoad);
   step->time = state().now = state().clock += step->cost;
   return step;
 }
@@ -115,7 +136,7 @@ Hold::~Hold() {
   const Lock lock;
   if (!value_) return;
   std::erase(value_->holds, this);
-  if (value_->holds.empty() && value_->home != nullptr) value_->move_out();
+  if (value_->home != nullptr && !value_->is_at_hand()) value_->move_out();
   value_.reset();
 }
 

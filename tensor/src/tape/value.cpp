@@ -60,15 +60,17 @@ void Value::lend(const Ref<Storage>& storage) const {
 void Value::move_in(Storage& storage) {
   tape::state().housed.push_back(this);
   place_ = tape::state().housed.size() - 1;
-  if (maker) {
-    self_ = shared_from_this();
-  } else {
-    source = Ref<Storage>::share(&storage);
-  }
   home = &storage;
-  storage.is_tape_source = !maker;
+  self_ = shared_from_this();
+  if (!maker || is_waypoint) keep();
   storage.value = this;
   lend(Ref<Storage>::share(&storage));
+}
+
+void Value::keep() noexcept {
+  kept = Ref<Storage>::share(home);
+  home->is_kept_by_tape = true;
+  self_.reset();
 }
 
 void Value::move_out() noexcept {
@@ -76,15 +78,15 @@ void Value::move_out() noexcept {
   housed[place_] = housed.back();
   housed[place_]->place_ = place_;
   housed.pop_back();
-  home->is_tape_source = false;
+  home->is_kept_by_tape = false;
   std::exchange(home, nullptr)->value = nullptr;
-  source = {};
+  kept = {};
   const std::shared_ptr<Value> last_owner = std::move(self_);
 }
 
 void Value::copy_to_host() {
   const Scoped untaped(tape::taping_since, tape::kNever);
-  const Array bytes = tape::bytes_of(source, device);
+  const Array bytes = tape::bytes_of(kept, device);
   const Array copy = device.is_meta() ? Array() : compute::convert(bytes, kUInt8, kCPU);
   auto step = std::make_shared<tape::Step>();
   step->kernel = [copy](std::span<const Array> operands) {
@@ -96,18 +98,20 @@ void Value::copy_to_host() {
   step->output_bytes = {bytes.nbytes()};
   step->cost = 2 * static_cast<double>(bytes.nbytes());
   maker = std::move(step);
+  tape::state().load += bytes.nbytes();
 }
 
 void Value::let_go() {
   const auto nothing = Ref<Storage>::adopt(new Storage(nullptr, 0));
-  if (source) copy_to_host();
+  if (!maker) copy_to_host();
   move_out();
   lend(nothing);
 }
 
 void Value::yield() {
   const std::shared_ptr<Value> alive = shared_from_this();
-  if (source) copy_to_host();
+  if (!maker) copy_to_host();
+  is_waypoint = false;
   for (tape::Hold* hold : std::exchange(holds, {})) {
     hold->version_ = home->version();
     hold->value_.reset();

@@ -16,7 +16,7 @@ struct MultiheadAttentionOptions {
   bool batch_first = false;
 };
 
-/// A bool mask is true where a query may not look. Any other is added to the scores.
+/// A bool mask is true where a query may not look. A floating-point one is added to the scores.
 struct AttendOptions {
   /// [batch, keys].
   Tensor key_padding_mask{};

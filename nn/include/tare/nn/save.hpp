@@ -28,8 +28,8 @@ struct Resumable {
 /// Replaces the file wholly or not at all. With any of `run`, it saves the random state too.
 void save(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run = {}, CallSite site = {});
 
-/// Fills in what was saved, on whichever device it is now. List `run` as for save(), or leave it out for the model
-/// alone. If it throws, it has changed nothing.
+/// Fills in what was saved, on whichever device it is now. List `run` as for save(), less any kind that you do not
+/// want. If it throws, it has changed nothing.
 void load(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run = {}, CallSite site = {});
 
 }  // namespace tare
