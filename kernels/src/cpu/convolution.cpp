@@ -183,12 +183,7 @@ class WeightGradient {
            T* sums) const {
     const Zeros<T> windows(layout_.size());
     const Scratch<T> panels(divide_up(filters_, kPanel) * kPanel * layout_.most_outputs());
-    const Band first = layout_.band(0);
-    std::vector<std::int64_t> outputs;
-    for (std::int64_t row = 0; row < first.images * first.rows; ++row) {
-      for (std::int64_t x = 0; x < conv_.columns.output; ++x)
-        outputs.push_back(layout_.row_offset(row / first.rows, row % first.rows) + x);
-    }
+    const std::vector<std::int64_t> outputs = layout_.output_offsets();
     for (std::int64_t number = first_band; number < end_band; ++number) {
       const Band band = layout_.band(number);
       layout_.copy(band, in_, windows.data(), first_channel, end_channel);

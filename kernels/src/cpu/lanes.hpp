@@ -24,11 +24,19 @@ struct Lanes {
     return P(Bits(std::is_same_v<R, reducer::Extreme<T, true>> ? larger_lanes(b, a) : smaller_lanes(b, a)) | (b != b));
   }
 
-  /// Of at least a packet of contiguous numbers.
+  /// Of contiguous numbers.
   static T along(const T* x, std::int64_t count, T center) {
+    return over(
+        count, [middle = center - P{}](P one) { return lift(one, middle); }, x);
+  }
+
+  /// Of term(x[i]...).
+  template <class Term, class... Inputs>
+  [[gnu::flatten]] static T over(std::int64_t count, const Term& term_of, const Inputs*... x) {
     constexpr int kStep = kLanes<T>;
-    const P middle = center - P{};
-    const auto term = [&](std::int64_t i) { return lift(load_packet(x + i), middle); };
+    if (count < kStep)
+      return fold(lane_numbers<T>() < static_cast<T>(count) ? term_of(load_lanes(x, count)...) : identity());
+    const auto term = [&](std::int64_t i) { return term_of(load_packet(x + i)...); };
     P ways[4] = {identity(), identity(), identity(), identity()};
     std::int64_t i = 0;
     for (; i + 4 * kStep <= count; i += 4 * kStep) {
@@ -39,7 +47,11 @@ struct Lanes {
     if (i < count)
       ways[1] =
           merge(ways[1], lane_numbers<T>() >= static_cast<T>(i + kStep - count) ? term(count - kStep) : identity());
-    P all = merge(merge(ways[0], ways[1]), merge(ways[2], ways[3]));
+    return fold(merge(merge(ways[0], ways[1]), merge(ways[2], ways[3])));
+  }
+
+  static T fold(P all) {
+    constexpr int kStep = kLanes<T>;
 #pragma GCC unroll 4
     for (int half = kStep / 2; half > 0; half /= 2) {
       P swapped = all;
@@ -50,8 +62,14 @@ struct Lanes {
     return all[0];
   }
 
-  /// out[i] is that of x[row + i] over the rows. There is at least a packet of them.
+  /// out[i] is that of x[row + i] over the rows. `out` has room for a whole packet.
   static void across(const T* x, std::span<const std::int64_t> rows, std::int64_t count, const T* centers, T* out) {
+    if (count < kLanes<T>) {
+      P total = identity();
+      for (const std::int64_t row : rows)
+        total = merge(total, lift(load_lanes(x + row, count), load_lanes(centers, count)));
+      return store_packet(out, total);
+    }
     const auto reduce = [&]<int Width>(std::int64_t i) {
       P totals[Width];
       for (P& total : totals) total = identity();

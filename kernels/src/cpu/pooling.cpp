@@ -64,18 +64,17 @@ void max_pool_any(const Pooling& pool, Depth depth, const T* __restrict in, T* _
                   std::int64_t* __restrict indices) {
   for_each_window(pool, kNothing, [=](std::int64_t plane, std::int64_t at, const Span& rows, const Span& columns) {
     for (std::int64_t c = 0; c < depth; ++c) {
-      out[at + c] = -std::numeric_limits<T>::infinity();
-      indices[at + c] = rows.begin * pool.columns.input + columns.begin;
+      T best = -std::numeric_limits<T>::infinity();
+      std::int64_t best_at = rows.begin * pool.columns.input + columns.begin;
+      for_each_pixel(pool, rows, columns,
+                     [&](std::int64_t pixel) { keep_larger(best, best_at, in[plane + pixel * depth + c], pixel); });
+      out[at + c] = best;
+      indices[at + c] = best_at;
     }
-    for_each_pixel(pool, rows, columns, [=](std::int64_t pixel) {
-      for (std::int64_t c = 0; c < depth; ++c)
-        keep_larger(out[at + c], indices[at + c], in[plane + pixel * depth + c], pixel);
-    });
   });
 }
 
-/// With the channels last, a few packets of them at a time, whose comparisons need not wait for each other. A pixel's
-/// number must fit in a T.
+/// With the channels last, a few packets of them at a time, whose comparisons need not wait for each other.
 template <class T, int Abreast>
 void max_pool_deep(const Pooling& pool, const T* in, T* out, std::int64_t* indices) {
   constexpr int kStep = Abreast * kLanes<T>;
@@ -110,24 +109,34 @@ bool halves(const Window& window) {
          2 * window.output <= window.input;
 }
 
-/// The usual 2 x 2 pool, whose fixed window lets the compiler vectorise along a row.
+/// The usual 2 x 2 pool, a packet along a row at a time. What runs past a row's end is overwritten by the next.
 template <class T>
 void max_pool_halving(const Pooling& pool, const T* in, T* out, std::int64_t* indices) {
-  const auto width = static_cast<int>(pool.columns.input);
-  const auto out_width = static_cast<int>(pool.columns.output);
-  for_each_plane(pool, [=](std::int64_t plane, std::int64_t position) {
-    for (int y = 0; y < pool.rows.output; ++y, position += out_width) {
-      const T* top = in + plane + std::int64_t{2} * y * width;
-      const T* bottom = top + width;
-#pragma omp simd simdlen(4)
-      for (std::int64_t x = 0; x < out_width; ++x) {
-        T best = top[2 * x];
-        int best_at = 0;
-        keep_larger(best, best_at, top[2 * x + 1], 1);
-        keep_larger(best, best_at, bottom[2 * x], width);
-        keep_larger(best, best_at, bottom[2 * x + 1], width + 1);
-        out[position + x] = best;
-        indices[position + x] = 2 * (y * width + static_cast<int>(x)) + best_at;
+  const std::int64_t width = pool.columns.input;
+  const std::int64_t out_width = pool.columns.output;
+  const std::int64_t in_pixels = pool.in_pixels();
+  const Packet<T> evens = 2 * lane_numbers<T>();
+  parallel_for(pool.planes(), 2 * in_pixels, [=](std::int64_t begin, std::int64_t end) {
+    const auto load = [=](std::int64_t at) { return load_up_to(in + at, end * in_pixels - at); };
+    const std::int64_t out_end = end * pool.out_pixels();
+    for (std::int64_t plane = begin, row = begin * pool.out_pixels(); plane < end; ++plane) {
+      for (std::int64_t y = 0; y < pool.rows.output; ++y, row += out_width) {
+        for (std::int64_t x = 0; x < out_width; x += kLanes<T>) {
+          const std::int64_t corner = 2 * (y * width + x);
+          Packet<T> best = -std::numeric_limits<T>::infinity() - Packet<T>{};
+          Packet<T> best_at = static_cast<T>(corner) + evens;
+          for (const std::int64_t pixel : {corner, corner + width}) {
+            const Packet<T> a = load(plane * in_pixels + pixel);
+            const Packet<T> b = load(plane * in_pixels + pixel + kLanes<T>);
+            keep_larger(best, best_at, alternate_lanes<0>(a, b), static_cast<T>(pixel) + evens);
+            keep_larger(best, best_at, alternate_lanes<1>(a, b), static_cast<T>(pixel + 1) + evens);
+          }
+          const auto store = [&](auto count) {
+            for (int i = 0; i < count; ++i) indices[row + x + i] = static_cast<int>(best_at[i]);
+            store_up_to(out + row + x, count, best);
+          };
+          out_end - row - x >= kLanes<T> ? store(std::integral_constant<int, kLanes<T>>()) : store(out_end - row - x);
+        }
       }
     }
   });
@@ -137,11 +146,10 @@ void max_pool_halving(const Pooling& pool, const T* in, T* out, std::int64_t* in
 
 void CpuBackend::max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) {
   with_type_and_depth(pool, [&]<class T>(T, auto depth) {
-    if (depth == 1 && halves(pool.rows) && halves(pool.columns) &&
-        pool.in_pixels() <= std::numeric_limits<int>::max()) {
+    const bool pixels_fit = pool.in_pixels() < 1 << 23;  // In a T.
+    if (depth == 1 && pixels_fit && halves(pool.rows) && halves(pool.columns))
       return max_pool_halving(pool, as<T>(in), as<T>(out), indices);
-    }
-    if (depth >= kLanes<T> && pool.in_pixels() < 1 << 22 && pool.rows.dilation * pool.columns.dilation == 1)
+    if (depth >= kLanes<T> && pixels_fit && pool.rows.dilation * pool.columns.dilation == 1)
       return (depth >= 4 * kLanes<T> ? max_pool_deep<T, 4> : max_pool_deep<T, 1>)(pool, as<T>(in), as<T>(out), indices);
     max_pool_any(pool, depth, as<T>(in), as<T>(out), indices);
   });

@@ -40,7 +40,7 @@ class Reduction {
 
   /// Whether packets can be loaded from along these axes.
   bool has_packets(const Axes& axes) const {
-    return job_.in.dtype == kDtype && axes.back().stride == 1 && axes.back().size >= kLanes<T>;
+    return job_.in.dtype == kDtype && axes.back().stride == 1 && axes.back().size >= std::min(kLanes<T>, 8);
   }
 
   /// Part of one output's elements.
@@ -77,9 +77,7 @@ class Reduction {
     for_each_run(job_.reduced, begin, end - begin,
                  [&](std::int64_t /*done*/, std::int64_t offset, std::int64_t length) {
                    for_each_block(offset, offset + length, [&](std::int64_t first, std::int64_t count) {
-                     if (count >= kLanes<T>) total = R::merge(total, Lanes<R, T>::along(data + first, count, middle));
-                     for (std::int64_t i = 0; count < kLanes<T> && i < count; ++i)
-                       total = R::merge(total, R::lift(data[first + i], middle, 0));
+                     total = R::merge(total, Lanes<R, T>::along(data + first, count, middle));
                    });
                  });
     return total;
@@ -123,7 +121,7 @@ class Reduction {
       count = std::min({kBlock, end - first, row - first % row});
       std::fill_n(totals.begin(), count, R::identity());
       for (std::int64_t i = 0; i < count; ++i) centers[i] = center(first + i);
-      const bool in_packets = kInPackets && has_packets(job_.in.axes) && job_.length > 2 && count >= kLanes<T>;
+      const bool in_packets = kInPackets && has_packets(job_.in.axes) && job_.length > 2;
       if constexpr (kInPackets) {
         if (in_packets) add_rows(first, count, centers.data(), as<T>(buffer.bytes), totals.data());
       }

@@ -1,5 +1,8 @@
 // Softmax and layer normalisation, which work on one contiguous row at a time.
+#include <functional>
+
 #include "kernels/src/cpu/cpu_backend.hpp"
+#include "kernels/src/cpu/lanes.hpp"
 #include "kernels/src/cpu/packet.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 
@@ -8,18 +11,13 @@ namespace {
 
 constexpr std::int64_t kCostPerElement = 8;
 
-/// The sum of term(i) for i below `length`. Partial sums stay short, so that long rows lose no precision.
-template <class T, class Term>
-T sum_of(std::int64_t length, const Term& term) {
+/// The sum of term(x[i]...). Partial sums stay short, so that long rows lose no precision.
+template <class T, class Term, class... More>
+T sum_of(std::int64_t length, const Term& term, const T* x, const More*... more) {
   constexpr std::int64_t kPiece = 2048;
   double total = 0;
-  for (std::int64_t begin = 0; begin < length; begin += kPiece) {
-    const std::int64_t end = std::min(length, begin + kPiece);
-    T sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (std::int64_t i = begin; i < end; ++i) sum += term(i);
-    total += sum;
-  }
+  for (std::int64_t i = 0; i < length; i += kPiece)
+    total += Lanes<reducer::Sum<T>, T>::over(std::min(kPiece, length - i), term, x + i, (more + i)...);
   return static_cast<T>(total);
 }
 
@@ -41,17 +39,15 @@ void for_each_group(const Rows& rows, const Body& body) {
 template <class T>
 void softmax_rows(std::int64_t count, std::int64_t length, bool log, const T* in, T* out) {
   const auto subtract_largest = [&](std::int64_t start, T more) {
-    T largest = in[start];
-    // A NaN needs no care here: it spoils the sum.
-#pragma omp simd reduction(max : largest)
-    for (std::int64_t i = start; i < start + length; ++i) largest = in[i] > largest ? in[i] : largest;
-    for (std::int64_t i = start; i < start + length; ++i) out[i] = in[i] - largest - more;
+    const T largest = Lanes<reducer::Extreme<T, true>, T>::along(in + start, length, 0);
+    map_row(
+        length, [=](auto x) { return x - largest - more; }, out + start, in + start);
   };
   for (std::int64_t row = 0; row < count; ++row) subtract_largest(row * length, 0);
   exponentiate(count * length, out, out);
   for (std::int64_t row = 0; row < count; ++row) {
     T* y = out + row * length;
-    const T sum = sum_of<T>(length, [=](std::int64_t i) { return y[i]; });
+    const T sum = sum_of(length, std::identity(), y);
     if (log) {
       subtract_largest(row * length, std::log(sum));
     } else {
@@ -66,10 +62,10 @@ void softmax_backward_rows(std::int64_t count, std::int64_t length, bool log, co
   if (log) exponentiate(count * length, out, y);
   for (std::int64_t row = 0; row < count; ++row, grad += length, y += length, out += length) {
     if (log) {
-      const T sum = sum_of<T>(length, [=](std::int64_t i) { return grad[i]; });
+      const T sum = sum_of(length, std::identity(), grad);
       for (std::int64_t i = 0; i < length; ++i) out[i] = grad[i] - out[i] * sum;
     } else {
-      const T dot = sum_of<T>(length, [=](std::int64_t i) { return grad[i] * y[i]; });
+      const T dot = sum_of(length, std::multiplies(), grad, y);
       for (std::int64_t i = 0; i < length; ++i) out[i] = (grad[i] - dot) * y[i];
     }
   }
@@ -79,8 +75,10 @@ template <class T>
 void normalize_row(const LayerNorm& norm, std::int64_t row, T eps, T* out) {
   const std::int64_t length = norm.rows.length;
   const T* x = as<T>(norm.in) + row * length;
-  const T mean = sum_of<T>(length, [=](std::int64_t i) { return x[i]; }) / length;
-  const T variance = sum_of<T>(length, [=](std::int64_t i) { return (x[i] - mean) * (x[i] - mean); }) / length;
+  const T mean = sum_of(length, std::identity(), x) / length;
+  const T variance = sum_of(
+                         length, [=](auto one) { return (one - mean) * (one - mean); }, x) /
+                     length;
   const T scale = 1 / std::sqrt(variance + eps);
   as<T>(norm.mean)[row] = mean;
   as<T>(norm.inverse_deviation)[row] = scale;
@@ -105,8 +103,10 @@ void normalize_row_backward(const LayerNorm& norm, std::int64_t row, const T* gr
     for (std::int64_t i = 0; i < length; ++i) out[i] = g[i] * as<T>(norm.weight)[i];
     g = out;
   }
-  const T mean_grad = sum_of<T>(length, [=](std::int64_t i) { return g[i]; }) / length;
-  const T projection = sum_of<T>(length, [=](std::int64_t i) { return g[i] * normalized(i); }) / length;
+  const T mean_grad = sum_of(length, std::identity(), g) / length;
+  const T projection = sum_of(
+                           length, [=](auto a, auto b) { return a * (b - mean) * scale; }, g, x) /
+                       length;
 #pragma omp simd
   for (std::int64_t i = 0; i < length; ++i) out[i] = (g[i] - mean_grad - normalized(i) * projection) * scale;
 }

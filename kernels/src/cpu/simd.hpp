@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -49,7 +50,10 @@ void store_packet(T* to, Packet<T> packet) {
 /// Each gives b where either is NaN, as one instruction does, which GCC 12 does not find.
 template <class P>
 P larger_lanes(P a, P b) {
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  if constexpr (sizeof a == 64 && sizeof a[0] == 4) return _mm512_max_ps(a, b);
+  if constexpr (sizeof a == 64 && sizeof a[0] == 8) return _mm512_max_pd(a, b);
+#elif defined(__AVX2__)
   if constexpr (sizeof a == 32 && sizeof a[0] == 4) return _mm256_max_ps(a, b);
   if constexpr (sizeof a == 32 && sizeof a[0] == 8) return _mm256_max_pd(a, b);
 #endif
@@ -58,7 +62,10 @@ P larger_lanes(P a, P b) {
 
 template <class P>
 P smaller_lanes(P a, P b) {
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  if constexpr (sizeof a == 64 && sizeof a[0] == 4) return _mm512_min_ps(a, b);
+  if constexpr (sizeof a == 64 && sizeof a[0] == 8) return _mm512_min_pd(a, b);
+#elif defined(__AVX2__)
   if constexpr (sizeof a == 32 && sizeof a[0] == 4) return _mm256_min_ps(a, b);
   if constexpr (sizeof a == 32 && sizeof a[0] == 8) return _mm256_min_pd(a, b);
 #endif
@@ -73,11 +80,20 @@ Packet<T> lane_numbers() {
   return numbers;
 }
 
+/// Every other lane of a and then of b, from the lane `First`.
+template <int First, class P>
+P alternate_lanes(P a, P b) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) { return __builtin_shufflevector(a, b, (2 * I + First)...); }
+  (std::make_integer_sequence<int, sizeof a / sizeof a[0]>());
+}
+
 /// The first `count` lanes, and 1 in the rest.
 template <class T>
 Packet<T> load_lanes(const T* from, std::int64_t count) {
   Packet<T> packet = Packet<T>{} + 1;
-#if defined(__AVX2__) && !defined(__AVX512F__)
+#if defined(__AVX512F__)
+  packet = Packet<T>(_mm512_mask_loadu_ps(__m512(packet), (1U << count * sizeof(T) / 4) - 1, from));
+#elif defined(__AVX2__)
   const auto wanted = lane_numbers<T>() < static_cast<T>(count);
   packet = wanted ? Packet<T>(_mm256_maskload_ps(reinterpret_cast<const float*>(from), __m256i(wanted))) : packet;
 #else
@@ -90,9 +106,24 @@ Packet<T> load_lanes(const T* from, std::int64_t count) {
 
 template <class T>
 void store_lanes(T* to, std::int64_t count, Packet<T> packet) {
+#ifdef __AVX512F__
+  _mm512_mask_storeu_ps(to, (1U << count * sizeof(T) / 4) - 1, __m512(packet));
+#else
   for (int lane = 0; lane < kLanes<T>; ++lane) {
     if (lane < count) to[lane] = packet[lane];
   }
+#endif
+}
+
+/// A whole packet, or as many lanes as there are numbers `left`.
+template <class T>
+Packet<T> load_up_to(const T* from, std::int64_t left) {
+  return left >= kLanes<T> ? load_packet(from) : load_lanes(from, left > 0 ? left : 0);
+}
+
+template <class T>
+void store_up_to(T* to, std::int64_t left, Packet<T> packet) {
+  left >= kLanes<T> ? store_packet(to, packet) : store_lanes(to, left, packet);
 }
 
 /// out[i] = op(in[i]...). The tail goes through a packet too, so a result does not depend on its position.
@@ -107,6 +138,8 @@ template <class T, class Op, class... Inputs>
 template <class T, class Op>
 void map_row(std::int64_t count, const Op& op, T* out, const T* in) {
   if (count < kLanes<T>) {
+    // Only the widest registers have a quick store of some lanes.
+    if constexpr (kPacketBytes == 64) return store_lanes(out, count, op(load_lanes(in, count)));
     for (int i = 0; i < kLanes<T>; ++i) {
       if (i < count) out[i] = op(in[i]);
     }

@@ -6,13 +6,19 @@
 
 namespace tare::detail {
 
-template <class T>
-void transpose(const T* from, std::int64_t from_leading, T* to, std::int64_t to_leading, std::int64_t rows,
-               std::int64_t columns) {
-  namespace simd = Eigen::internal;
-  using Register = typename simd::packet_traits<T>::type;
-  constexpr int kSide = simd::packet_traits<T>::size;
+namespace {
+
+namespace simd = Eigen::internal;
+
+/// In squares of a register a side, or of the widest smaller register that fits.
+template <class Register, class T>
+void transpose_in(const T* from, std::int64_t from_leading, T* to, std::int64_t to_leading, std::int64_t rows,
+                  std::int64_t columns) {
+  using Half = typename simd::unpacket_traits<Register>::half;
+  constexpr int kSide = simd::unpacket_traits<Register>::size;
   if (rows < kSide || columns < kSide) {
+    if constexpr (!std::is_same_v<Half, Register>)
+      return transpose_in<Half>(from, from_leading, to, to_leading, rows, columns);
     for (std::int64_t row = 0; row < rows; ++row) {
       for (std::int64_t column = 0; column < columns; ++column)
         to[column * to_leading + row] = from[row * from_leading + column];
@@ -34,6 +40,14 @@ void transpose(const T* from, std::int64_t from_leading, T* to, std::int64_t to_
       }
     }
   }
+}
+
+}  // namespace
+
+template <class T>
+void transpose(const T* from, std::int64_t from_leading, T* to, std::int64_t to_leading, std::int64_t rows,
+               std::int64_t columns) {
+  transpose_in<typename simd::packet_traits<T>::type>(from, from_leading, to, to_leading, rows, columns);
 }
 
 template void transpose(const float*, std::int64_t, float*, std::int64_t, std::int64_t, std::int64_t);

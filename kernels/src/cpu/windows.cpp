@@ -31,10 +31,13 @@ std::vector<std::int64_t> phases_of(const Window& window) {
 }
 
 template <class T>
-void copy_row(T* __restrict to, const T* __restrict from, std::int64_t count, std::int64_t stride) {
+[[gnu::always_inline]] inline void copy_row(T* __restrict to, const T* __restrict from, std::int64_t count,
+                                            std::int64_t stride) {
   if (stride == 1) return map_row(count, std::identity(), to, from);
   if (stride == 2) {
-    for (std::int64_t i = 0; i < count; ++i) to[i] = from[2 * i];
+    const auto load = [=](std::int64_t i) { return load_up_to(from + i, 2 * count - 1 - i); };
+    for (std::int64_t i = 0; i < count; i += kLanes<T>)
+      store_up_to(to + i, count - i, alternate_lanes<0>(load(2 * i), load(2 * i + kLanes<T>)));
   } else {
     for (std::int64_t i = 0; i < count; ++i) to[i] = from[stride * i];
   }
@@ -91,29 +94,42 @@ WindowLayout::Band WindowLayout::band(std::int64_t number) const {
           std::min(band_rows_, conv_.rows.output - row)};
 }
 
+std::vector<std::int64_t> WindowLayout::output_offsets() const {
+  std::vector<std::int64_t> offsets;
+  for (std::int64_t row = 0; row < images_ * band_rows_; ++row) {
+    for (std::int64_t x = 0; x < conv_.columns.output; ++x)
+      offsets.push_back(row_offset(row / band_rows_, row % band_rows_) + x);
+  }
+  return offsets;
+}
+
 template <class T>
 void WindowLayout::copy(const Band& band, const T* images, T* to, std::int64_t begin, std::int64_t end) const {
   const Window down = conv_.rows;
   const Window across = conv_.columns;
   const std::int64_t rows = std::min(band.rows + reach(down), image_rows_);
+  const std::int64_t width = width_;
   for (const std::int64_t row_phase : row_phases_) {
+    // The rows from `low` to below `high` lie within the image.
+    const std::int64_t top = band.row * down.stride + row_phase - down.padding;
+    const std::int64_t low = std::min(rows, divide_up(std::max<std::int64_t>(-top, 0), down.stride));
+    const std::int64_t high = std::clamp(divide_up(down.input - top, down.stride), low, rows);
     for (const std::int64_t column_phase : column_phases_) {
       const std::int64_t left = column_phase - across.padding;
       const std::int64_t first = divide_up(std::max<std::int64_t>(-left, 0), across.stride);
-      const std::int64_t count = std::min(width_, divide_up(across.input - left, across.stride)) - first;
+      const std::int64_t count = std::min(width, divide_up(across.input - left, across.stride)) - first;
+      const bool rows_join = count == width && down.stride * across.input == width * across.stride;
       for (std::int64_t channel = begin; count > 0 && channel < end; ++channel) {
         for (std::int64_t image = 0; image < band.images; ++image) {
           const std::int64_t plane = (band.image + image) * conv_.in_channels + band.group * channels_ + channel;
-          const T* from = images + plane * down.input * across.input + left + first * across.stride;
-          T* row = to + channel * channel_size_ + row_offset(image, 0) + first;
-          for (std::int64_t i = 0, y = band.row * down.stride + row_phase - down.padding; i < rows;
-               ++i, y += down.stride, row += width_) {
-            if (y >= 0 && y < down.input) {
-              copy_row(row, from + y * across.input, count, across.stride);
-            } else if (bands_per_image_ > 1) {
-              std::fill_n(row, count, T{});
-            }
+          const T* const from = images + (plane * down.input + top) * across.input + left + first * across.stride;
+          T* const start = to + channel * channel_size_ + row_offset(image, 0);
+          if (bands_per_image_ > 1) {
+            std::fill(start, start + low * width, T{});
+            std::fill(start + high * width, start + rows * width, T{});
           }
+          for (std::int64_t i = low, joined = rows_join ? high - low : 1; i < high; i += joined)
+            copy_row(start + i * width + first, from + i * down.stride * across.input, joined * count, across.stride);
         }
       }
       to += plane_size_;

@@ -38,6 +38,8 @@ class WindowLayout {
   std::int64_t stretch(const Band& band) const {
     return row_offset(band.images - 1, band.rows - 1) + conv_.columns.output;
   }
+  /// Of each output of a whole band, within a stretch.
+  std::vector<std::int64_t> output_offsets() const;
 
   /// Fills in the channels from `begin` to below `end`. The copy must have started as zeros.
   template <class T>

@@ -21,6 +21,8 @@ using Floats = Packet<float>;
 constexpr int kTerms = 16;
 /// Patches at a time.
 constexpr std::int64_t kChunk = 64;
+/// In filters.
+constexpr std::int64_t kCostOfPicking = 40;
 /// Keeps the rows of a buffer in different sets of the cache.
 constexpr std::int64_t kSkew = 16;
 
@@ -39,11 +41,12 @@ void filter_terms(const float* __restrict taps, std::int64_t channels, float* __
   }
 }
 
-/// One packet of patches, whose 16 inputs lie at `offsets`.
-void patch_terms(const float* patches, const std::int64_t* offsets, float* terms, std::int64_t term_stride) {
+/// One packet of patches, whose 16 inputs are `load` of their offsets.
+template <class Load>
+void patch_terms(const Load& load, const std::int64_t* offsets, float* terms, std::int64_t term_stride) {
   const auto mix = [](Floats a, Floats b, Floats c, Floats d) { return std::array{a - c, b + c, c - b, b - d}; };
   const auto row = [&](int y) {
-    const auto at = [&](int x) { return load_packet(patches + offsets[4 * y + x]); };
+    const auto at = [&](int x) { return load(offsets[4 * y + x]); };
     return mix(at(0), at(1), at(2), at(3));
   };
   const std::array rows{row(0), row(1), row(2), row(3)};
@@ -79,6 +82,13 @@ class Winograd {
         out_(out),
         filters_(conv.out_channels * filter_stride_) {
     for (std::int64_t c = 0; c < channels_; ++c) channel_offsets_.push_back(c * kChunk);
+    // On small images, the ends of rows waste more products than it costs to pick the patches one by one.
+    const WindowLayout::Band band = layout_.band(0);
+    if ((layout_.stretch(band) - layout_.most_outputs()) * conv.out_channels >
+        kCostOfPicking * layout_.most_outputs()) {
+      picks_ = layout_.output_offsets();
+      picks_.resize(picks_.size() + kLanes<float>);
+    }
     parallel_for(conv.out_channels, kTerms * channels_, [&](std::int64_t begin, std::int64_t end) {
       const Scratch<float> taps(9 * channels_);
       for (std::int64_t f = begin; f < end; ++f) {
@@ -102,13 +112,10 @@ class Winograd {
       for (std::int64_t item = begin; item < end; ++item) {
         const WindowLayout::Band band = layout_.band(item / shares);
         layout_.copy(band, in, patches.data(), 0, channels_);
-        for (std::int64_t first = 0; first < layout_.stretch(band); first += kChunk) {
-          const std::int64_t packets = divide_up(std::min(kChunk, layout_.stretch(band) - first), kLanes<float>);
-          for (std::int64_t c = 0; c < channels_; ++c) {
-            for (std::int64_t i = 0; i < packets * kLanes<float>; i += kLanes<float>)
-              patch_terms(patches.data() + first + i, &layout_.tap_offsets()[kTerms * c], terms.data() + c * kChunk + i,
-                          term_stride_);
-          }
+        const std::int64_t count = picks_.empty() ? layout_.stretch(band) : start_of(band, band.images, 0);
+        for (std::int64_t first = 0; first < count; first += kChunk) {
+          const std::int64_t packets = divide_up(std::min(kChunk, count - first), kLanes<float>);
+          make_terms(patches.data(), first, packets, terms.data());
           const auto boundary = [&](std::int64_t share) { return conv_.out_channels * share / shares; };
           finish(terms.data(), packets, pieces_of(band, first), boundary(item % shares), boundary(item % shares + 1));
         }
@@ -133,11 +140,34 @@ class Winograd {
     return conv;
   }
 
+  /// The number of a row's first patch.
+  std::int64_t start_of(const WindowLayout::Band& band, std::int64_t image, std::int64_t row) const {
+    return picks_.empty() ? layout_.row_offset(image, row)
+                          : (image * band.rows + row) * divide_up(conv_.columns.output, 2);
+  }
+
+  void make_terms(const float* patches, std::int64_t first, std::int64_t packets, float* terms) const {
+    for (std::int64_t c = 0; c < channels_; ++c) {
+      for (std::int64_t i = 0; i < packets * kLanes<float>; i += kLanes<float>) {
+        const auto make = [&](const auto& load) {
+          patch_terms(load, &layout_.tap_offsets()[kTerms * c], terms + c * kChunk + i, term_stride_);
+        };
+        const auto pick = [&](std::int64_t offset) {
+          Floats picked{};
+          for (int lane = 0; lane < kLanes<float>; ++lane) picked[lane] = patches[offset + picks_[first + i + lane]];
+          return picked;
+        };
+        picks_.empty() ? make([&](std::int64_t offset) { return load_packet(patches + offset + first + i); })
+                       : make(pick);
+      }
+    }
+  }
+
   Pieces pieces_of(const WindowLayout::Band& band, std::int64_t first) const {
     Pieces pieces;
     for (std::int64_t image = 0; image < band.images; ++image) {
       for (std::int64_t y = 2 * band.row; y < std::min(2 * (band.row + band.rows), conv_.rows.output); ++y) {
-        const std::int64_t start = 2 * (layout_.row_offset(image, y / 2 - band.row) - first);
+        const std::int64_t start = 2 * (start_of(band, image, y / 2 - band.row) - first);
         const std::int64_t x = std::max<std::int64_t>(-start, 0);
         const std::int64_t count = std::min(conv_.columns.output, 2 * kChunk - start) - x;
         const std::int64_t row = (band.image + image) * conv_.out_channels * conv_.rows.output + y;
@@ -179,6 +209,7 @@ class Winograd {
   const std::int64_t term_stride_ = channels_ * kChunk + kSkew;
   const Scratch<float> filters_;
   std::vector<std::int64_t> channel_offsets_;
+  std::vector<std::int64_t> picks_;
   std::atomic<bool> is_finite_ = true;
 };
 
@@ -187,7 +218,7 @@ class Winograd {
 bool convolve_by_winograd(const Convolution& conv, const float* in, const float* weight, const float* bias,
                           float* out) {
   const auto suits = [](const Window& side) {
-    return side.kernel == 3 && side.stride == 1 && side.dilation == 1 && side.padding >= 0 && side.output >= 6;
+    return side.kernel == 3 && side.stride == 1 && side.dilation == 1 && side.padding >= 0 && side.output >= 4;
   };
   // With fewer channels or outputs, making the terms costs more than it saves.
   if (!suits(conv.rows) || !suits(conv.columns) || conv.groups > 1 ||

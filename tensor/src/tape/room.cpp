@@ -128,7 +128,7 @@ bool make_room(Allocator& allocator, const Shortage& shortage) {
   for (const auto& spared : offered) {
     if (spared->home != nullptr) left.emplace(*spared);
   }
-  for (std::size_t dropped = chosen.size(); dropped < count / 48 && !left.empty(); ++dropped) {
+  for (std::size_t dropped = chosen.size(); dropped < count / 16 && !left.empty(); ++dropped) {
     const std::shared_ptr<Value> value = take_best();
     if (value->plan == 0 || value->plan != state().plan) drop(*value);
   }
