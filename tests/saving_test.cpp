@@ -269,3 +269,31 @@ TEST_CASE("a job that is too large is pointed to the cures, and under the guard 
   CHECK_THAT(failure_of(hoard).what(),
              says("MiB that your code or the running op holds") && says("1.0 MiB that it cannot recompute"));
 }
+
+TEST_CASE("one forward through attention or a recurrent layer is too large, and several kept are a leak") {
+  using Cause = memory::Explanation::Cause;
+  const FreshSim sim(12_MiB);
+  const nn::MultiheadAttention attention(64, 2);
+  const nn::LSTM lstm(64, 64);
+  nn::Sequential(attention, lstm).to(sim.device);
+  const bool attends = GENERATE(true, false);
+  const auto forward = [&](std::int64_t batch) {
+    const Tensor x = tare::ones({64, batch, 64}, sim.device);
+    return attends ? std::get<0>(attention(x, x, x)) : std::get<0>(lstm(x));
+  };
+  CHECK(failure_of([&] { forward(64).exp().exp().exp().exp().exp().exp().exp(); }).explanation().cause ==
+        Cause::TooLarge);
+  const auto hoard = [&] {
+    for (tare::Tensors kept;;) kept.push_back(forward(4));
+  };
+  CHECK(failure_of(hoard).explanation().cause == Cause::Leak);
+}
+
+TEST_CASE("under the guard, a small tensor goes between large ones if there is no other room") {
+  const FreshSim sim(20_MiB);
+  const Tensor large = tare::empty({1 << 19}, sim.device);
+  CHECK_THROWS_AS(tare::empty({8}, sim.device), tare::OutOfMemoryError);
+  const memory::RecomputeGuard guard;
+  CHECK(tare::ones({8}, sim.device).sum().item<int>() == 8);
+  CHECK(sim.allocated() == 2_MiB);
+}

@@ -37,8 +37,10 @@ std::string Failure::describe() const {
                                format_bytes(capacity - reserved));
 }
 
+bool Allocator::might_make_room() const { return listener_ != nullptr && listener_->might_make_room(); }
+
 bool Allocator::ask_for_room(std::unique_lock<std::mutex>& lock, const Shortage& shortage) {
-  if (listener_ == nullptr || !listener_->might_make_room()) return false;
+  if (!might_make_room()) return false;
   // The failed attempt emptied the cache, which a replay of the trace would not otherwise know.
   report({.op = MemoryEvent::Op::EmptyCache});
   lock.unlock();

@@ -68,6 +68,7 @@ class Allocator {
  protected:
   /// Lets the listener free blocks, outside the lock. True if it did.
   bool ask_for_room(std::unique_lock<std::mutex>& lock, const Shortage& shortage);
+  bool might_make_room() const;
   /// Counts the failure, gives up the lock and throws. `refusal` is the cause, if the capacity was not.
   [[noreturn]] void run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, int stream, std::size_t capacity,
                             const std::string& refusal);

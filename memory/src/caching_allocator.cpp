@@ -43,6 +43,8 @@ Allocation CachingAllocator::allocate(std::size_t bytes, int stream) {
   Block* block = find(request);
   for (int attempts = 0; block == nullptr && ask_for_room(lock, {bytes, stream, attempts}); ++attempts)
     block = find(request);
+  // The last resort of a RecomputeGuard: a gap between large blocks.
+  if (block == nullptr && request.small && might_make_room()) block = best_fit({stream, request.size, false});
   if (block == nullptr) run_out(lock, bytes, stream, limit().value_or(driver_->capacity()), driver_->refusal());
   if (history != nullptr) history->add(bytes);
   return take(block, request.size, bytes);

@@ -80,10 +80,11 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, c
         "the query, key and value are {}, {} and {}, but each must be [{}, {}], with one batch, and the last two alike",
         query.sizes(), key.sizes(), value.sizes(), options_.batch_first ? "batch, length" : "length, batch", width);
   }
+  const Tensors thirds = in_proj_weight.chunk(3);
+  const Tensors biases = options_.bias ? in_proj_bias.chunk(3) : Tensors(3);
   // To [batch, heads, length, features].
   const auto project = [&](const Tensor& x, std::int64_t third) {
-    const auto part = [&](const Tensor& all) { return all.defined() ? all.narrow(0, third * width, width) : all; };
-    const Tensor y = linear(is_batched ? x : x.unsqueeze(0), part(in_proj_weight), part(in_proj_bias));
+    const Tensor y = linear(is_batched ? x : x.unsqueeze(0), thirds[third], biases[third]);
     return y.view({y.size(0), y.size(1), heads_, width / heads_}).permute({batch_dim, 2, 1 - batch_dim, 3});
   };
   const Tensor q = project(query, 0);

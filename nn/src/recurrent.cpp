@@ -12,9 +12,21 @@ namespace tare {
 
 using detail::Recurrent;
 
+/// All steps share one view of each weight, since explain() takes many uses of a weight for many forwards.
+struct Recurrent::Views {
+  static Tensor of(const Tensor& weight) { return weight.defined() ? weight.view_as(weight) : weight; }
+  explicit Views(const Weights& all)
+      : weight_ih(of(all.weight_ih)),
+        weight_hh(of(all.weight_hh)),
+        bias_ih(of(all.bias_ih)),
+        bias_hh(of(all.bias_hh)) {}
+
+  Tensor weight_ih, weight_hh, bias_ih, bias_hh;
+};
+
 namespace {
 
-void lstm_cell(const Recurrent::Weights& weights, const Tensor& x, Tensors& state) {
+void lstm_cell(const Recurrent::Views& weights, const Tensor& x, Tensors& state) {
   // Input, forget, candidate and output.
   const Tensors gates = linear(x, weights.weight_ih, weights.bias_ih)
                             .add_(linear(state[0], weights.weight_hh, weights.bias_hh))
@@ -23,7 +35,7 @@ void lstm_cell(const Recurrent::Weights& weights, const Tensor& x, Tensors& stat
   state[0] = sigmoid(gates[3]) * tanh(state[1]);
 }
 
-void gru_cell(const Recurrent::Weights& weights, const Tensor& x, Tensors& state) {
+void gru_cell(const Recurrent::Views& weights, const Tensor& x, Tensors& state) {
   // Reset, update and candidate.
   const Tensors from_input = linear(x, weights.weight_ih, weights.bias_ih).chunk(3, 1);
   const Tensors from_state = linear(state[0], weights.weight_hh, weights.bias_hh).chunk(3, 1);
@@ -97,11 +109,12 @@ Tensor Recurrent::run(Cell cell, const Tensor& input, Tensors& state, CallSite s
       Shape stacked{batched[1], batched[1], hidden_size_};
       stacked[time] = std::ssize(steps);
       Stacker outputs(stacked, input, time);
+      const Views weights(all_weights[number]);
       Tensors carried;
       for (const Tensor& part : state) carried.push_back(part[number]);
       for (std::int64_t i = 0; i < std::ssize(steps); ++i) {
         const std::int64_t at = reversed ? std::ssize(steps) - 1 - i : i;
-        cell(all_weights[number], steps[at], carried);
+        cell(weights, steps[at], carried);
         outputs.set(at, carried[0]);
       }
       for (std::size_t i = 0; i < carried.size(); ++i) finals[i].push_back(carried[i]);

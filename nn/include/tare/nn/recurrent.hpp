@@ -38,12 +38,13 @@ class Recurrent : public Layer {
     nn::Parameter bias_ih;
     nn::Parameter bias_hh;
   };
+  struct Views;
   /// By layer, and then by direction.
   std::vector<Weights> all_weights;
 
  protected:
   /// Advances the state, whose first part is also the output.
-  using Cell = void (*)(const Weights& weights, const Tensor& x, Tensors& state);
+  using Cell = void (*)(const Views& weights, const Tensor& x, Tensors& state);
 
   Recurrent(const char* name, std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
             const nn::RecurrentOptions& options, CallSite site);
