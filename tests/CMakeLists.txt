@@ -55,6 +55,7 @@ file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOUR
 add_custom_command(OUTPUT manual.cpp DEPENDS ${pages} extract_code.cmake VERBATIM
   COMMAND ${CMAKE_COMMAND} "-DPAGES=${pages}" -P ${CMAKE_CURRENT_SOURCE_DIR}/extract_code.cmake)
 add_executable(manual manual.cpp)
+set_target_properties(manual PROPERTIES UNITY_BUILD OFF)
 target_compile_options(manual PRIVATE -Wno-unused)
 target_link_libraries(manual PRIVATE tare)
 add_test(NAME manual COMMAND manual)

@@ -10,7 +10,7 @@ namespace {
 /// Left for the end of the program, graph and all.
 tare::Tensors kept_until_exit;
 
-Floats train_fold(nn::Sequential model, const Tensor& table, const tare::data::Fold& fold, bool recomputes) {
+Floats train_fold(const nn::Sequential& model, const Tensor& table, const tare::data::Fold& fold, bool recomputes) {
   std::optional<memory::RecomputeGuard> guard;
   if (recomputes) guard.emplace();
   const tare::Device device = model.parameters()[0].device();

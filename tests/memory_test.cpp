@@ -89,6 +89,18 @@ TEST_CASE("the cpu keeps a small cache, and gives a large block back at once") {
   CHECK_THROWS_WITH(tare::empty(std::int64_t{1} << 55), says("the host has no more memory"));
 }
 
+TEST_CASE("a loop's large blocks on the cpu keep what is written to them, and count only while they live") {
+  memory::empty_cache();
+  const std::size_t before = memory::reserved(kCPU);
+  for (int round = 1; round < 10; ++round) {
+    const Tensor a = tare::full({33, 1 << 20}, round, tare::kUInt8);
+    const Tensor b = tare::zeros_like(a);
+    CHECK(memory::reserved(kCPU) - before < 67_MiB);
+    CHECK((a.narrow(1, 0, 9) - b.narrow(1, 0, 9)).sum().item<int>() == 33 * 9 * round);
+  }
+  CHECK(memory::reserved(kCPU) - before < 1_MiB);
+}
+
 TEST_CASE("threads that allocate and free each other's blocks never overlap") {
   const FreshSim sim;
   std::vector<std::vector<Tensor>> kept(4, std::vector<Tensor>(16));

@@ -26,19 +26,18 @@ std::vector<Allocation> tape::blocks_of(const Values& values) {
 
 // A step releases those before it, to any depth. So their values queue up here and are released by one loop.
 tape::Step::~Step() {
-  static auto* const queue = new std::vector<std::shared_ptr<Value>>;
-  static bool draining = false;
+  Values& queue = state().to_release;
   for (std::shared_ptr<Value>& input : inputs) {
     if (!input) continue;
     std::erase(input->readers, this);
-    queue->push_back(std::move(input));
+    queue.push_back(std::move(input));
   }
-  if (std::exchange(draining, true)) return;
-  while (!queue->empty()) {
-    const std::shared_ptr<Value> last = std::move(queue->back());
-    queue->pop_back();
+  if (std::exchange(state().is_releasing, true)) return;
+  while (!queue.empty()) {
+    const std::shared_ptr<Value> last = std::move(queue.back());
+    queue.pop_back();
   }
-  draining = false;
+  state().is_releasing = false;
 }
 
 Value::~Value() {

@@ -32,6 +32,8 @@ struct Step {
 struct State {
   std::recursive_mutex mutex;
   std::vector<Value*> housed;  ///< The values that have a home.
+  std::vector<std::shared_ptr<Value>> to_release;
+  bool is_releasing = false;
   double clock = 0;
   double now = 0;        ///< The clock, or in a backward what it was when the running node was made.
   std::size_t load = 0;  ///< Roughly the bytes that all steps so far would keep alive.
