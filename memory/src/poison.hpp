@@ -13,13 +13,17 @@
 
 #ifdef TARE_ASAN
 #include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
 #endif
 
 namespace tare::detail {
 
 #ifdef TARE_ASAN
 inline void set_poisoned(const void* data, std::size_t bytes, bool poisoned) {
-  if (data != nullptr) (poisoned ? __asan_poison_memory_region : __asan_unpoison_memory_region)(data, bytes);
+  if (data == nullptr) return;
+  (poisoned ? __asan_poison_memory_region : __asan_unpoison_memory_region)(data, bytes);
+  // The leak checker follows no pointer in poisoned memory, where the cpu's cache has its links.
+  if (poisoned) __lsan_ignore_object(data);
 }
 #else
 inline void set_poisoned(const void* /*data*/, std::size_t /*bytes*/, bool /*poisoned*/) {}
