@@ -82,6 +82,14 @@ TEST_CASE("float maths is within a few roundings of the standard library's") {
       x.sigmoid(), [](double v) { return 1 / (1 + std::exp(-v)); }, 0);
 }
 
+TEST_CASE("exp is right from where it vanishes to where it overflows") {
+  const Tensor x = tare::linspace(-110, 95, 100001, EACH_DEVICE());
+  const Tensor exact = x.to(tare::kFloat64).exp().to(tare::kFloat32);
+  CHECK(x.exp().allclose(exact, /*rtol=*/3e-7, /*atol=*/3e-45));
+  CHECK(floats(x.exp()).front() == 0);
+  CHECK(floats(x.exp()).back() == INFINITY);
+}
+
 TEST_CASE("random numbers repeat for a seed, on every device and thread count") {
   const tare::Device device = EACH_DEVICE();
   const int threads = tare::get_num_threads();

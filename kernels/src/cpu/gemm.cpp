@@ -73,14 +73,14 @@ class BlockProduct {
         for (int i = 0; i < rows; ++i)
           tiles.a[i] = copies_a_ ? band + (first + i) * kBandLeading : gemm_.a.at(top + first + i, k);
         tiles.out = gemm_.out + (top + first) * gemm_.out_leading + column;
-        multiply_rows(rows, columns, tiles);
+        columns % kLanes<T> == 0 ? multiply_tiles<Lookup::A>(rows, columns / kLanes<T>, tiles)
+                                 : multiply_ragged(rows, columns, tiles);
       });
     }
   }
 
   /// A last panel that ends within a packet goes through a buffer.
-  static void multiply_rows(int rows, std::int64_t columns, Tiles<T> tiles) {
-    if (columns % kLanes<T> == 0) return multiply_tiles<Lookup::A>(rows, columns / kLanes<T>, tiles);
+  static void multiply_ragged(int rows, std::int64_t columns, Tiles<T> tiles) {
     const std::int64_t whole = columns / kPanel;
     const std::int64_t rest = columns % kPanel;
     if (whole > 0) multiply_tiles<Lookup::A>(rows, whole * kTileWidth, tiles);

@@ -79,14 +79,18 @@ struct RowCursor {
 /// ones in a whole number, so that a row that repeats is written out only once.
 class BlockedMap {
  public:
-  BlockedMap(const Map& map, Dtype dtype, Loop loop)
-      : map_(map),
-        dtype_(dtype),
-        loop_(loop),
-        in_packets_(is_floating_point(dtype) && !map.functor.predicate),
-        row_(map.count) {
+  BlockedMap(const Map& map, Dtype dtype, Loop loop) : map_(map), dtype_(dtype), loop_(loop), row_(map.count) {
     for (int i = 0; i < map.functor.arity; ++i) row_ = std::min(row_, map.in[i].axes.back().size);
     if (row_ < kLongRow) block_ = kBlock / row_ * row_;
+    const bool in_packets = is_floating_point(dtype) && !map.functor.predicate;
+    for (int i = 0; i < map.functor.arity; ++i) {
+      const Strided& operand = map.in[i];
+      ways_[i] = {
+          .repeats = repeats(operand),
+          .direct = operand.is_contiguous() && operand.dtype == dtype,
+          .spread = in_packets && operand.axes.back().stride == 0 && (row_ >= kLongRow || operand.is_constant()),
+          .bytes = static_cast<std::int64_t>(element_size(operand.dtype))};
+    }
   }
 
   std::int64_t unit() const { return row_ < kLongRow ? row_ : 64; }
@@ -103,14 +107,13 @@ class BlockedMap {
       count = std::min({block_, end - first, row_end - first});
       for (int i = 0; i < map_.functor.arity; ++i) {
         const Strided& operand = map_.in[i];
-        const Axis inner = operand.axes.back();
-        if (first != begin && repeats(operand)) continue;
-        if (operand.is_contiguous() && operand.dtype == dtype_) {
-          in[i] = {advance(operand.data, dtype_, first), -1};
-        } else if (in_packets_ && inner.stride == 0 && (row_ >= kLongRow || operand.is_constant())) {
-          in[i] = {spread(advance(operand.data, operand.dtype, cursors[i].offset_of_row(operand.axes, first)),
-                          operand.dtype, buffers[i]),
-                   0};
+        const Way way = ways_[i];
+        const auto at = [&](std::int64_t offset) { return as<char>(operand.data) + offset * way.bytes; };
+        if (first != begin && way.repeats) continue;
+        if (way.direct) {
+          in[i] = {at(first), -1};
+        } else if (way.spread) {
+          in[i] = {spread(at(cursors[i].offset_of_row(operand.axes, first)), operand.dtype, buffers[i]), 0};
         } else {
           in[i] = {view_block(operand, first, operand.is_constant() ? std::min(block_, end - first) : count, dtype_,
                               buffers[i]),
@@ -124,6 +127,14 @@ class BlockedMap {
 
  private:
   static constexpr std::int64_t kLongRow = 192;
+
+  /// How an operand is read, settled once since a row may take only nanoseconds.
+  struct Way {
+    bool repeats;
+    bool direct;
+    bool spread;
+    std::int64_t bytes;
+  };
 
   /// Whether every block of it is the same.
   bool repeats(const Strided& operand) const {
@@ -144,7 +155,7 @@ class BlockedMap {
   const Map& map_;
   Dtype dtype_;
   Loop loop_;
-  bool in_packets_;
+  std::array<Way, kMaxArity> ways_{};
   std::int64_t row_;  ///< The shortest innermost axis, which divides the others.
   std::int64_t block_ = kBlock;
 };

@@ -102,12 +102,21 @@ struct Math<Packet<float>> : LibraryMath<float> {
     return load_packet(result.data());
   }
 
+  /// 2^n exp(r), with r at most ln 2 / 2. Eigen's stops near 1e-38, and mending that made it take twice as long.
   static P exp(P x) {
-    // Eigen stops near 1e-38. Masked softmax needs exp(-inf) to be 0, and without slow denormals on the way.
-    const auto tiny = x < -80;
-    const auto vanishes = x < -104;
-    const P result = eigen(vanishes ? P{} : (tiny ? x + 64 : x), [](const Lanes& a) { return a.exp(); });
-    return result * (vanishes ? P{} : (tiny ? constant(1.6038108905486379e-28) : constant(1)));  // exp(-64)
+    using Bits = Packet<std::uint32_t>;
+    // Adding this rounds to a whole number, and leaves that and twice the exponent's bias in the lowest bits.
+    constexpr float kRounder = 0x1.8p23F + 254;
+    const P within = smaller(constant(89), larger(constant(-104), x));
+    const P rounded = within * std::numbers::log2e_v<float> + kRounder;
+    const P n = rounded - kRounder;
+    const P r = within - n * 0.693359375F + n * 2.12194442e-4F;
+    const P rest = (((0.0013814467F * r + 0.008368781F) * r + 0.041668393F) * r + 0.1666652F) * r + 0.49999994F;
+    // Masked softmax needs exp(-inf) to be 0, and without slow denormals on the way.
+    const P near_one = x < -104 ? P{} : rest * (r * r) + r + 1;
+    // In two factors, since 2^n itself may be out of range.
+    const Bits half = Bits(rounded) >> 1;
+    return near_one * P(half << 23) * P((Bits(rounded) - half) << 23);
   }
 
   static P log(P x) {
@@ -123,8 +132,7 @@ struct Math<Packet<float>> : LibraryMath<float> {
 
   /// By Abramowitz and Stegun's 7.1.26, within 1.5e-7, which shares its exponential with the density.
   static Normal<P> normal(P x) {
-    const P bell = eigen(x * x > 160 ? constant(-80) : x * x * -0.5F, [](const Lanes& a) { return a.exp(); });
-    const P height = x * x > 160 ? P{} : bell;
+    const P height = exp(x * x * -0.5F);
     const P t = 1 / (1 + abs(x) * constant(0.3275911 / std::numbers::sqrt2));
     const P tail = ((((1.061405429F * t - 1.453152027F) * t + 1.421413741F) * t - 0.284496736F) * t + 0.254829592F) *
                    t * 0.5F * height;

@@ -12,7 +12,7 @@ void multiply(const Tiles<T>& tiles, std::int64_t count) {
   const std::int64_t b_leading = tiles.b_leading;
   const std::array<const T*, kTileRows> a = tiles.a;
   for (std::int64_t tile = 0; tile < count; ++tile) {
-    const T* b = tiles.b + tile * tiles.b_next;
+    const T* b = tiles.b + tile * (Which == Lookup::B ? Width * kLanes<T> : tiles.b_next);
     T* out = tiles.out + tile * Width * kLanes<T>;
     Packet<T> sums[Rows][Width] = {};
 #pragma GCC unroll 8
@@ -59,22 +59,23 @@ constexpr auto kernels(std::integer_sequence<int, I...> /*all*/) {
 }  // namespace
 
 template <Lookup Which, class T>
-void multiply_tiles(int rows, std::int64_t packets, Tiles<T> tiles) {
+void multiply_tiles(int rows, std::int64_t packets, const Tiles<T>& tiles) {
   static constexpr auto kKernels = kernels<Which, T>(std::make_integer_sequence<int, 8 * kTileRows>());
   const int width = widest<Which>(rows);
-  if (Which == Lookup::B) tiles.b_next = width * kLanes<T>;
   const std::int64_t whole = packets / width;
   if (whole > 0) kKernels[8 * (rows - 1) + width - 1](tiles, whole);
   if (packets % width == 0) return;
-  tiles.b += whole * tiles.b_next;
-  if (tiles.bias != nullptr) tiles.bias += whole * width * kLanes<T>;
-  tiles.out += whole * width * kLanes<T>;
-  kKernels[8 * (rows - 1) + packets % width - 1](tiles, 1);
+  const std::int64_t done = whole * width * kLanes<T>;
+  Tiles<T> last = tiles;
+  last.b += Which == Lookup::B ? done : whole * tiles.b_next;
+  if (last.bias != nullptr) last.bias += done;
+  last.out += done;
+  kKernels[8 * (rows - 1) + packets % width - 1](last, 1);
 }
 
-template void multiply_tiles<Lookup::A>(int, std::int64_t, Tiles<float>);
-template void multiply_tiles<Lookup::A>(int, std::int64_t, Tiles<double>);
-template void multiply_tiles<Lookup::B>(int, std::int64_t, Tiles<float>);
-template void multiply_tiles<Lookup::B>(int, std::int64_t, Tiles<double>);
+template void multiply_tiles<Lookup::A>(int, std::int64_t, const Tiles<float>&);
+template void multiply_tiles<Lookup::A>(int, std::int64_t, const Tiles<double>&);
+template void multiply_tiles<Lookup::B>(int, std::int64_t, const Tiles<float>&);
+template void multiply_tiles<Lookup::B>(int, std::int64_t, const Tiles<double>&);
 
 }  // namespace tare::detail

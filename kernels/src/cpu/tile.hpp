@@ -40,7 +40,7 @@ struct Tiles {
 
 /// Computes `packets` packets of each row. For float and double.
 template <Lookup Which, class T>
-void multiply_tiles(int rows, std::int64_t packets, Tiles<T> tiles);
+void multiply_tiles(int rows, std::int64_t packets, const Tiles<T>& tiles);
 
 /// Calls `body(first, rows)` for even shares of at most kTileRows, since a thin tile is a slow one.
 template <class Body>

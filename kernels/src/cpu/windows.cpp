@@ -34,10 +34,15 @@ template <class T>
 [[gnu::always_inline]] inline void copy_row(T* __restrict to, const T* __restrict from, std::int64_t count,
                                             std::int64_t stride) {
   if (stride == 1) return map_row(count, std::identity(), to, from);
-  if (stride == 2) {
+  if (const std::int64_t last = count - kLanes<T>; stride == 2 && last > 0) {
+    for (std::int64_t i = 0; i < last; i += kLanes<T>)
+      store_packet(to + i, alternate_lanes<0>(load_packet(from + 2 * i), load_packet(from + 2 * i + kLanes<T>)));
+    // The last packet overlaps the one before, and is read from one number earlier, so as to end with the row.
+    from += 2 * last - 1;
+    store_packet(to + last, alternate_lanes<1>(load_packet(from), load_packet(from + kLanes<T>)));
+  } else if (stride == 2) {
     const auto load = [=](std::int64_t i) { return load_up_to(from + i, 2 * count - 1 - i); };
-    for (std::int64_t i = 0; i < count; i += kLanes<T>)
-      store_up_to(to + i, count - i, alternate_lanes<0>(load(2 * i), load(2 * i + kLanes<T>)));
+    store_up_to(to, count, alternate_lanes<0>(load(0), load(kLanes<T>)));
   } else {
     for (std::int64_t i = 0; i < count; ++i) to[i] = from[stride * i];
   }
