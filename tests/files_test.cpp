@@ -200,6 +200,7 @@ TEST_CASE("a damaged or foreign .npy file is refused with its name and the cause
   refuses("\x93NUMPY\4\0\0\0"s, "version 4");
   refuses("\x93NUMPY\2\0\xff\xff\xff\xff"s, "limit is 64 KiB");
   refuses(npy_with("'<f4'", "(1000000, 1000000)"), "limit of 64 GiB");
+  refuses(npy_with("'|i1'", "(0, 30000000000)"), "limit of 64 GiB");  // 28 GiB as stored, but 224 as int64.
   refuses(npy_with("'<f4'", "(100000, 100000)"), "cannot hold the shape");
   refuses(npy_with("'<f4'", "(-1,)"), "lacks a valid");
   refuses(npy_with("'|O'", "(1,)"), "the dtype '|O'");

@@ -91,8 +91,9 @@ StoredTensor::StoredTensor(std::string what, const StoredType& type, Shape sizes
     : what(std::move(what)), type(&type), sizes(std::move(sizes)), bytes(type.size) {
   if (std::ssize(this->sizes) > kMaxDims)
     fail("{} claims {} dims, but the limit is {}; it is damaged", this->what, this->sizes.size(), kMaxDims);
-  // A size of 0 must not excuse the others, whose product the strides still hold.
-  auto room = static_cast<double>(type.size);
+  // The limit is on the tensor, which may be wider than what is stored, so that all that loads can be saved again. A
+  // size of 0 must not excuse the others, whose product the strides still hold.
+  auto room = static_cast<double>(element_size(type.dtype));
   for (const std::int64_t size : this->sizes) {
     room *= std::max(static_cast<double>(static_cast<std::uint64_t>(size)), 1.0);
     bytes *= static_cast<std::size_t>(size);
