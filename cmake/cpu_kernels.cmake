@@ -9,6 +9,10 @@ target_sources(tare PRIVATE $<TARGET_OBJECTS:tare_cpu>)
 set(options -fno-math-errno -fno-trapping-math -fwrapv $<$<CONFIG:Release>:-O3>)
 if(TARE_NATIVE)
   list(APPEND options -march=native)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    # For Intel's AVX-512, compilers otherwise work in half registers, and a packet read back from two halves stalls.
+    list(APPEND options -mprefer-vector-width=512)
+  endif()
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 takes the placeholder values in its own AVX-512 headers for uninitialised ones, and warns of
