@@ -38,10 +38,11 @@ bool agree(const Tensor& a, const Tensor& b, double slack = 1) {
 
 TEST_CASE("a matrix product is the sum of its terms, at any size and layout") {
   Sizes size;
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < 220; ++round) {
     const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
-    const Tensor a = size.tensor({size(130), size(900)}, dtype);
-    const Tensor b = size.tensor({a.size(1), size(300)}, dtype);
+    const bool is_flat = round >= 200;  // Few rows, and long ones in whole packets.
+    const Tensor a = size.tensor({size(is_flat ? 6 : 130), size(is_flat ? 100 : 900)}, dtype);
+    const Tensor b = size.tensor({a.size(1), is_flat ? 256 + 16 * size(300) : size(300)}, dtype);
     const Tensor bias = tare::randn(b.size(1), dtype);
     INFO(a.sizes() << a.strides() << b.sizes() << b.strides());
     const Tensor expected = (a.unsqueeze(2) * b).sum(1);

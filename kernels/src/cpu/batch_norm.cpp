@@ -20,7 +20,10 @@ struct Place {
     std::memcpy(&value, from, sizeof value);
     return value;
   }
-  Value element(const T* all) const { return read(all + index); }
+  Value element(const T* all) const {
+    if constexpr (!std::is_same_v<Value, T>) fetch_ahead(all + index);
+    return read(all + index);
+  }
   Value of_channel(const T* each) const { return AcrossChannels ? read(each + channel) : each[channel] - Value{}; }
 };
 
@@ -59,7 +62,8 @@ class Channels {
                         [*this, first, second](std::int64_t begin, std::int64_t end, double* totals) {
                           // Packets for each channel, or one lane each, which are emptied before they lose precision.
                           const std::int64_t lanes = pixels_ == 1 ? 1 : kLanes<T>;
-                          std::vector<T> partial(2 * count * lanes);
+                          const Scratch<T> partial(2 * count * lanes);
+                          std::fill_n(partial.data(), 2 * count * lanes, T{});
                           const auto add = [](T* to, auto term) {
                             term += Place<T, decltype(term), true>::read(to);
                             std::memcpy(to, &term, sizeof term);
@@ -98,7 +102,7 @@ class Channels {
                             if (terms < 32 && row + 1 < end) continue;
                             for (std::int64_t i = 0; i < 2 * count; ++i) {
                               for (std::int64_t lane = 0; lane < lanes; ++lane)
-                                totals[i] += std::exchange(partial[i * lanes + lane], T{});
+                                totals[i] += std::exchange(partial.data()[i * lanes + lane], T{});
                             }
                             terms = 0;
                           }

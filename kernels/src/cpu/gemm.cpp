@@ -16,6 +16,8 @@ namespace {
 
 constexpr std::int64_t kSmallSide = 8;
 constexpr std::int64_t kBlockDepth = 384;
+/// As many as the processor can fetch ahead.
+constexpr std::int64_t kStreamedRows = 16;
 constexpr std::int64_t kBlockBytes = 256 << 10;
 /// Of a transposed a, this many rows are turned together, so that each of its cache lines is fetched once.
 constexpr std::int64_t kBandRows = 48;
@@ -28,7 +30,8 @@ class BlockProduct {
 
   explicit BlockProduct(const Gemm<T>& gemm)
       : gemm_(gemm),
-        depth_(divide_up(gemm.k, divide_up(gemm.k, kBlockDepth))),
+        streams_b_(gemm.m <= kTileRows && !gemm.b.transposed && gemm.b.leading * sizeof(T) > 1000),
+        depth_(divide_up(gemm.k, divide_up(gemm.k, streams_b_ ? kStreamedRows : kBlockDepth))),
         width_(std::min(divide_up(gemm.n, kPanel), kBlockBytes / (depth_ * kPanel * std::int64_t{sizeof(T)})) * kPanel),
         copies_a_(gemm.a.transposed && gemm.a.leading > 64),
         packed_(depth_ * width_ + (copies_a_ ? kBandRows * kBandLeading : 0)) {
@@ -58,7 +61,8 @@ class BlockProduct {
                    k == 0 && gemm_.bias != nullptr ? gemm_.bias + column : nullptr};
     const GemmOperand<T> b{gemm_.b.at(k, column), gemm_.b.leading, gemm_.b.transposed};
     // Short rows lie close enough together as they are.
-    if (!b.transposed && columns % kLanes<T> == 0 && b.leading * sizeof(T) <= (gemm_.m <= 2 * kTileRows ? 1000 : 256)) {
+    const bool is_close = streams_b_ || b.leading * sizeof(T) <= (gemm_.m <= 2 * kTileRows ? 1000 : 256);
+    if (!b.transposed && columns % kLanes<T> == 0 && is_close) {
       tiles.b = b.data;
       tiles.b_leading = b.leading;
       tiles.b_next = kPanel;
@@ -101,6 +105,7 @@ class BlockProduct {
   }
 
   const Gemm<T>& gemm_;
+  bool streams_b_;  ///< With one tile of rows, b is read once, and packing it would not pay.
   std::int64_t depth_;
   std::int64_t width_;
   bool copies_a_;

@@ -40,6 +40,7 @@ struct Lanes {
     P ways[4] = {identity(), identity(), identity(), identity()};
     std::int64_t i = 0;
     for (; i + 4 * kStep <= count; i += 4 * kStep) {
+      (fetch_ahead(x + i), ...);
       for (int way = 0; way < 4; ++way) ways[way] = merge(ways[way], term(i + way * kStep));
     }
     for (; i + kStep <= count; i += kStep) ways[0] = merge(ways[0], term(i));

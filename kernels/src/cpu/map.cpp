@@ -26,8 +26,11 @@ template <class F, class T, std::size_t... I>
     const std::int64_t last = count - kLanes<T>;
     const Packet<T> tail =
         F::call((last < 0 ? load_lanes(operands[I], count) : load_packet(operands[I] + (last & masks[I])))...);
-    for (std::int64_t i = 0; i < last; i += kLanes<T>)
+    for (std::int64_t i = 0; i < last; i += kLanes<T>) {
+      (fetch_ahead(operands[I] + (i & masks[I])), ...);
+      fetch_ahead(as<T>(out) + i);
       store_packet(as<T>(out) + i, F::call(load_packet(operands[I] + (i & masks[I]))...));
+    }
     last < 0 ? store_lanes(as<T>(out), count, tail) : store_packet(as<T>(out) + last, tail);
   } else {
     auto* results = static_cast<std::conditional_t<kFunctor<F>.predicate, bool, T>*>(out);

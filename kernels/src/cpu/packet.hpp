@@ -1,7 +1,6 @@
 // The maths of a SIMD register, from Eigen and the C library.
 #pragma once
 
-#include <limits>
 #include <numbers>
 
 #include <Eigen/Core>
@@ -119,12 +118,6 @@ struct Math<Packet<float>> : LibraryMath<float> {
     return near_one * P(half << 23) * P((Bits(rounded) - half) << 23);
   }
 
-  static P log(P x) {
-    const auto denormal = x < std::numeric_limits<float>::min();
-    const P result = eigen(denormal ? x * 0x1p32F : x, [](const Lanes& a) { return a.log(); });
-    return denormal ? result - constant(32 * std::numbers::ln2) : result;
-  }
-
   static P erf(P x) {
     const P result = eigen(x, [](const Lanes& a) { return a.erf(); });
     return x > 3.92F ? constant(1) : (x < -3.92F ? constant(-1) : (x == x ? result : x));
@@ -139,10 +132,9 @@ struct Math<Packet<float>> : LibraryMath<float> {
     return {x > 0 ? 1 - tail : tail, height * constant(kPeakDensity)};
   }
 
-  // clang-format off
-  static P log1p(P x) { return eigen(x, [](const Lanes& a) { return a.log1p(); }); }
-  static P tanh(P x) { return eigen(x, [](const Lanes& a) { return a.tanh(); }); }
-  // clang-format on
+  static P tanh(P x) {
+    return eigen(x, [](const Lanes& a) { return a.tanh(); });
+  }
 };
 
 }  // namespace tare::detail

@@ -126,6 +126,7 @@ void max_pool_halving(const Pooling& pool, const T* in, T* out, std::int64_t* in
           Packet<T> best = -std::numeric_limits<T>::infinity() - Packet<T>{};
           Packet<T> best_at = static_cast<T>(corner) + evens;
           for (const std::int64_t pixel : {corner, corner + width}) {
+            fetch_ahead(in + plane * in_pixels + pixel);
             const Packet<T> a = load(plane * in_pixels + pixel);
             const Packet<T> b = load(plane * in_pixels + pixel + kLanes<T>);
             keep_larger(best, best_at, alternate_lanes<0>(a, b), static_cast<T>(pixel) + evens);

@@ -47,6 +47,9 @@ void store_packet(T* to, Packet<T> packet) {
   std::memcpy(to, &packet, sizeof packet);
 }
 
+/// For a loop that streams through memory, since the processor's own fetching stops at the end of each page.
+inline void fetch_ahead(const void* at) { __builtin_prefetch(static_cast<const char*>(at) + 2048); }
+
 /// Each gives b where either is NaN, as one instruction does, which GCC 12 does not find.
 template <class P>
 P larger_lanes(P a, P b) {

@@ -10,7 +10,8 @@ void multiply(const Tiles<T>& tiles, std::int64_t count) {
   const std::int64_t* const offsets = tiles.offsets;
   const std::int64_t depth = tiles.depth;
   const std::int64_t b_leading = tiles.b_leading;
-  const std::array<const T*, kTileRows> a = tiles.a;
+  const T* a[Rows];
+  for (int i = 0; i < Rows; ++i) a[i] = tiles.a[i];
   for (std::int64_t tile = 0; tile < count; ++tile) {
     const T* b = tiles.b + tile * (Which == Lookup::B ? Width * kLanes<T> : tiles.b_next);
     T* out = tiles.out + tile * Width * kLanes<T>;
@@ -62,8 +63,9 @@ template <Lookup Which, class T>
 void multiply_tiles(int rows, std::int64_t packets, const Tiles<T>& tiles) {
   static constexpr auto kKernels = kernels<Which, T>(std::make_integer_sequence<int, 8 * kTileRows>());
   const int width = widest<Which>(rows);
+  if (packets <= width) return kKernels[8 * (rows - 1) + packets - 1](tiles, 1);
   const std::int64_t whole = packets / width;
-  if (whole > 0) kKernels[8 * (rows - 1) + width - 1](tiles, whole);
+  kKernels[8 * (rows - 1) + width - 1](tiles, whole);
   if (packets % width == 0) return;
   const std::int64_t done = whole * width * kLanes<T>;
   Tiles<T> last = tiles;

@@ -46,9 +46,9 @@ void multiply_tiles(int rows, std::int64_t packets, const Tiles<T>& tiles);
 template <class Body>
 void for_each_tile_of_rows(std::int64_t begin, std::int64_t end, const Body& body) {
   while (begin < end) {
-    const std::int64_t left = end - begin;
-    const auto rows =
-        static_cast<int>(left > 5 * kTileRows ? kTileRows : (left - 1) / ((left - 1) / kTileRows + 1) + 1);
+    // In int, which some processors divide three times as fast.
+    const auto left = static_cast<int>(std::min<std::int64_t>(end - begin, 6 * kTileRows));
+    const int rows = (left - 1) / ((left - 1) / kTileRows + 1) + 1;
     body(begin, rows);
     begin += rows;
   }

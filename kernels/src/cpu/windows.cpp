@@ -33,6 +33,7 @@ std::vector<std::int64_t> phases_of(const Window& window) {
 template <class T>
 [[gnu::always_inline]] inline void copy_row(T* __restrict to, const T* __restrict from, std::int64_t count,
                                             std::int64_t stride) {
+  fetch_ahead(from);
   if (stride == 1) return map_row(count, std::identity(), to, from);
   if (const std::int64_t last = count - kLanes<T>; stride == 2 && last > 0) {
     for (std::int64_t i = 0; i < last; i += kLanes<T>)
