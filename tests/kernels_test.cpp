@@ -38,16 +38,42 @@ bool agree(const Tensor& a, const Tensor& b, double slack = 1) {
 
 TEST_CASE("a matrix product is the sum of its terms, at any size and layout") {
   Sizes size;
-  for (int round = 0; round < 220; ++round) {
+  for (int round = 0; round < 260; ++round) {
     const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
-    const bool is_flat = round >= 200;  // Few rows, and long ones in whole packets.
-    const Tensor a = size.tensor({size(is_flat ? 6 : 130), size(is_flat ? 100 : 900)}, dtype);
-    const Tensor b = size.tensor({a.size(1), is_flat ? 256 + 16 * size(300) : size(300)}, dtype);
+    // Any shape; then few rows of whole packets, a deep sum, and many short rows.
+    const Shape sides = round < 200   ? Shape{size(130), size(900), size(300)}
+                        : round < 220 ? Shape{size(6), size(100), 256 + 16 * size(300)}
+                        : round < 240 ? Shape{size(32), 4000 + size(4000), size(32)}
+                                      : Shape{2000 + size(2000), size(40), size(70)};
+    const Tensor a = size.tensor({sides[0], sides[1]}, dtype);
+    const Tensor b = size.tensor({sides[1], sides[2]}, dtype);
     const Tensor bias = tare::randn(b.size(1), dtype);
     INFO(a.sizes() << a.strides() << b.sizes() << b.strides());
     const Tensor expected = (a.unsqueeze(2) * b).sum(1);
     CHECK(agree(a.mm(b), expected, 30));
     CHECK(agree(tare::addmm(bias, a, b), expected + bias, 30));
+  }
+}
+
+TEST_CASE("denormals outlive a product, though its own may be zero") {
+  const Tensor tiny = tare::full({32, 32}, 1e-21);
+  CHECK(tiny.mm(tiny).max().item<float>() < 4e-41F);
+  CHECK((tiny * tiny).min().item<float>() > 0);
+  CHECK((tiny * tiny).mm(tare::full({32, 32}, 1e30)).min().item<float>() > 3e-11F);
+}
+
+TEST_CASE("the gradient of a halving pool agrees with the plain kernel") {
+  Sizes size;
+  for (int round = 0; round < 60; ++round) {
+    const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
+    const Tensor x = tare::randn({size(8), size(8), 2 * size(24), 2 * size(24)}, dtype);
+    const Tensor grad = tare::randn({x.size(0), x.size(1), x.size(2) / 2, x.size(3) / 2}, dtype);
+    const auto gradient = [&](tare::Device device) {
+      const Tensor leaf = x.to(device).detach().requires_grad_();
+      return tare::autograd::grad({tare::max_pool2d(leaf, 2)}, {leaf}, {grad.to(device)})[0];
+    };
+    INFO(x.sizes());
+    CHECK(agree(gradient(kCPU), gradient(kPlain)));
   }
 }
 

@@ -40,6 +40,7 @@ class BlockProduct {
   }
 
   void run() const {
+    const FlushDenormals flush;
     for (std::int64_t column = 0; column < gemm_.n; column += width_) {
       for (std::int64_t k = 0; k < gemm_.k; k += depth_) {
         multiply_block(column, std::min(width_, gemm_.n - column), k, std::min(depth_, gemm_.k - k));
@@ -69,6 +70,10 @@ class BlockProduct {
     } else {
       pack_panels(b, depth, columns, packed_.data(), depth);
     }
+    const bool is_one_tile = columns == gemm_.out_leading && columns < kPanel && !tiles.accumulate;
+    std::array<T, kPanel> padded_bias{};
+    if (is_one_tile && tiles.bias != nullptr)
+      std::copy_n(std::exchange(tiles.bias, padded_bias.data()), columns, padded_bias.data());
     T* const band = packed_.data() + depth_ * width_;
     for (std::int64_t top = 0; top < gemm_.m; top += kBandRows) {
       const std::int64_t height = std::min(kBandRows, gemm_.m - top);
@@ -77,8 +82,10 @@ class BlockProduct {
         for (int i = 0; i < rows; ++i)
           tiles.a[i] = copies_a_ ? band + (first + i) * kBandLeading : gemm_.a.at(top + first + i, k);
         tiles.out = gemm_.out + (top + first) * gemm_.out_leading + column;
-        columns % kLanes<T> == 0 ? multiply_tiles<Lookup::A>(rows, columns / kLanes<T>, tiles)
-                                 : multiply_ragged(rows, columns, tiles);
+        // What a short row writes past its end, the rows after it overwrite.
+        const bool may_spill = is_one_tile && (gemm_.m - top - first - rows) * columns >= kLanes<T>;
+        columns % kLanes<T> == 0 || may_spill ? multiply_tiles<Lookup::A>(rows, divide_up(columns, kLanes<T>), tiles)
+                                              : multiply_ragged(rows, columns, tiles);
       });
     }
   }
@@ -96,7 +103,7 @@ class BlockProduct {
       tiles.accumulate = true;
     }
     for (int i = 0; tiles.accumulate && i < rows; ++i) {
-      std::fill_n(&buffer[i * kPanel], kPanel, T{});
+      store_packet(&buffer[i * kPanel + rest / kLanes<T> * kLanes<T>], Packet<T>{});
       map_row(rest, std::identity(), &buffer[i * kPanel], out + i * leading);
     }
     tiles.b += whole * tiles.b_next;
@@ -182,8 +189,8 @@ void pack_panels(const GemmOperand<T>& b, std::int64_t depth, std::int64_t colum
                  std::int64_t panel_depth) {
   constexpr std::int64_t kPanel = kTileWidth * kLanes<T>;
   const std::int64_t whole = columns / kPanel * kPanel;
-  for (std::int64_t k = 0; whole < columns && k < depth; ++k)
-    std::fill_n(panels + whole * panel_depth + k * kPanel, kPanel, T{});
+  for (std::int64_t k = 0; columns % kLanes<T> != 0 && k < depth; ++k)
+    store_packet(panels + whole * panel_depth + k * kPanel + (columns - whole) / kLanes<T> * kLanes<T>, Packet<T>{});
   for (std::int64_t column = 0; b.transposed && column < columns; column += kPanel) {
     transpose(b.at(0, column), b.leading, panels + column * panel_depth, kPanel, std::min(kPanel, columns - column),
               depth);

@@ -33,7 +33,7 @@ struct Gemm {
 /// A core does about this many multiply-adds in the time of one simple operation on memory.
 inline constexpr std::int64_t kProductsPerOperation = 8;
 
-/// Copies [depth, columns] of b into panels that are one tile wide and `panel_depth` long. Zeros fill up the last.
+/// Copies [depth, columns] of b into panels that are one tile wide and `panel_depth` long. Zeros fill the last packet.
 template <class T>
 void pack_panels(const GemmOperand<T>& b, std::int64_t depth, std::int64_t columns, T* panels,
                  std::int64_t panel_depth);

@@ -35,10 +35,28 @@ void multiply_in_bands(const Gemm<T>& whole) {
   });
 }
 
+/// Where the result is too small to share out, each thread takes a stretch of the sum.
+template <class T>
+void multiply_in_depth(const Gemm<T>& whole) {
+  const std::int64_t count = whole.m * whole.n;
+  parallel_accumulate(whole.k, divide_up(count, kProductsPerOperation), whole.out, count,
+                      [&](std::int64_t begin, std::int64_t end, T* partial) {
+                        Gemm<T> stretch = whole;
+                        stretch.k = end - begin;
+                        stretch.a.data = whole.a.at(0, begin);
+                        stretch.b.data = whole.b.at(begin, 0);
+                        stretch.out = partial;
+                        if (begin > 0) stretch.bias = nullptr;
+                        multiply(stretch);
+                      });
+}
+
 template <class T>
 void multiply_batch(const Matmul& job) {
   if (job.batch < get_num_threads()) {
-    for (std::int64_t i = 0; i < job.batch; ++i) multiply_in_bands(gemm_at<T>(job, i));
+    const bool is_deep = std::max(job.m, job.n) <= 32 && job.k > 1024 && !job.accumulate;
+    for (std::int64_t i = 0; i < job.batch; ++i)
+      (is_deep ? multiply_in_depth<T> : multiply_in_bands<T>)(gemm_at<T>(job, i));
     return;
   }
   parallel_for(job.batch, job.m * job.n * job.k / kProductsPerOperation, [&](std::int64_t begin, std::int64_t end) {

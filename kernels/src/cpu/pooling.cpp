@@ -143,6 +143,36 @@ void max_pool_halving(const Pooling& pool, const T* in, T* out, std::int64_t* in
   });
 }
 
+/// For images of even sides. Each pixel is written once, and what runs past a row's end is overwritten by the next.
+template <class T>
+void max_pool_halving_backward(const Pooling& pool, const T* grad, const std::int64_t* indices, T* out) {
+  const std::int64_t width = pool.columns.input;
+  const std::int64_t out_width = pool.columns.output;
+  const Packet<T> lanes = lane_numbers<T>();
+  parallel_for(pool.planes(), 2 * pool.in_pixels(), [=](std::int64_t begin, std::int64_t end) {
+    const Scratch<T> places(pool.out_pixels() + kLanes<T>);
+    const T* const out_end = out + end * pool.in_pixels();
+    for (std::int64_t plane = begin; plane < end; ++plane) {
+      const std::int64_t first = plane * pool.out_pixels();
+      for (std::int64_t i = 0; i < pool.out_pixels(); ++i) places.data()[i] = static_cast<int>(indices[first + i]);
+      for (std::int64_t y = 0; y < pool.rows.input; ++y) {
+        for (std::int64_t x = 0; x < width; x += kLanes<T>) {
+          const std::int64_t window = y / 2 * out_width + x / 2;
+          T* const to = out + plane * pool.in_pixels() + y * width + x;
+          fetch_ahead(to);
+          fetch_ahead(indices + first + pool.out_pixels() + window);
+          fetch_ahead(grad + first + window);
+          const auto is_chosen =
+              doubled_lanes(load_packet(places.data() + window)) == static_cast<T>(y * width + x) + lanes;
+          const Packet<T> grads =
+              doubled_lanes(load_up_to(grad + first + window, end * pool.out_pixels() - first - window));
+          store_up_to(to, out_end - to, is_chosen ? grads : Packet<T>{});
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void CpuBackend::max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) {
@@ -159,6 +189,8 @@ void CpuBackend::max_pool(const Pooling& pool, const void* in, void* out, std::i
 void CpuBackend::max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) {
   with_type_and_depth(pool, [&]<class T>(T, auto depth) {
     const std::int64_t pixels = pool.in_pixels();
+    if (depth == 1 && pixels < 1 << 23 && halves(pool.rows) && halves(pool.columns) && pixels == 4 * pool.out_pixels())
+      return max_pool_halving_backward(pool, as<T>(grad), indices, as<T>(out));
     const std::int64_t count = pool.out_pixels() * depth;
     for_each_plane(pool, [=](std::int64_t plane, std::int64_t first) {
       T* sums = as<T>(out) + plane;

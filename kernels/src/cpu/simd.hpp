@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#ifdef __AVX2__
+#ifdef __SSE2__
 #include <immintrin.h>
 #endif
 
@@ -50,6 +50,17 @@ void store_packet(T* to, Packet<T> packet) {
 /// For a loop that streams through memory, since the processor's own fetching stops at the end of each page.
 inline void fetch_ahead(const void* at) { __builtin_prefetch(static_cast<const char*>(at) + 2048); }
 
+/// While it lives, this thread's results that would be denormal are 0. Intel's processors take a hundred times as long
+/// over one, and a gradient that vanishes along a sequence is made of them.
+struct [[maybe_unused]] FlushDenormals {
+#ifdef __SSE2__
+  FlushDenormals() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  ~FlushDenormals() { _MM_SET_FLUSH_ZERO_MODE(before); }
+  unsigned before = _MM_GET_FLUSH_ZERO_MODE();
+#endif
+};
+
 /// Each gives b where either is NaN, as one instruction does, which GCC 12 does not find.
 template <class P>
 P larger_lanes(P a, P b) {
@@ -87,6 +98,13 @@ Packet<T> lane_numbers() {
 template <int First, class P>
 P alternate_lanes(P a, P b) {
   return [&]<int... I>(std::integer_sequence<int, I...>) { return __builtin_shufflevector(a, b, (2 * I + First)...); }
+  (std::make_integer_sequence<int, sizeof a / sizeof a[0]>());
+}
+
+/// The first half of the lanes, each twice.
+template <class P>
+P doubled_lanes(P a) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) { return __builtin_shufflevector(a, a, (I / 2)...); }
   (std::make_integer_sequence<int, sizeof a / sizeof a[0]>());
 }
 
