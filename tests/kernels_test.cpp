@@ -58,8 +58,7 @@ TEST_CASE("a matrix product is the sum of its terms, at any size and layout") {
 TEST_CASE("denormals outlive a product, though its own may be zero") {
   const Tensor tiny = tare::full({32, 32}, 1e-21);
   CHECK(tiny.mm(tiny).max().item<float>() < 4e-41F);
-  CHECK((tiny * tiny).min().item<float>() > 0);
-  CHECK((tiny * tiny).mm(tare::full({32, 32}, 1e30)).min().item<float>() > 3e-11F);
+  CHECK(agree(tiny * tiny * 1e30 * 1e12, tare::ones({32, 32}), 200));
 }
 
 TEST_CASE("the gradient of a halving pool agrees with the plain kernel") {

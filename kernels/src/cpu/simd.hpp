@@ -50,14 +50,14 @@ void store_packet(T* to, Packet<T> packet) {
 /// For a loop that streams through memory, since the processor's own fetching stops at the end of each page.
 inline void fetch_ahead(const void* at) { __builtin_prefetch(static_cast<const char*>(at) + 2048); }
 
-/// While it lives, this thread's results that would be denormal are 0. Intel's processors take a hundred times as long
-/// over one, and a gradient that vanishes along a sequence is made of them.
+/// While it lives, denormals count as 0 on this thread. Intel's processors take a hundred times as long over one, and a
+/// gradient that vanishes along a sequence is made of them.
 struct [[maybe_unused]] FlushDenormals {
 #ifdef __SSE2__
-  FlushDenormals() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }
+  FlushDenormals() { _mm_setcsr(before | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
   FlushDenormals(const FlushDenormals&) = delete;
-  ~FlushDenormals() { _MM_SET_FLUSH_ZERO_MODE(before); }
-  unsigned before = _MM_GET_FLUSH_ZERO_MODE();
+  ~FlushDenormals() { _mm_setcsr(before); }
+  unsigned before = _mm_getcsr();
 #endif
 };
 
