@@ -125,10 +125,14 @@ bool report(const std::string& name, Job job, int rounds) {
     }
     std::sort(ratios.begin(), ratios.end());
     const bool same = tried->gradients.equal(plain.gradients);
-    all_same = all_same && same;
+    // An LSTM that is called in stretches adds up its gradients in another order, with or without checkpoints.
+    const bool close = !guarded && tried->gradients.allclose(plain.gradients, 1e-5, 1e-9);
+    all_same = all_same && (same || close);
     std::printf("  %-16s memory %.2f  time %.2f  gradients %s\n", way.c_str(),
                 static_cast<double>(tried->reserved) / needed, ratios[ratios.size() / 2],
-                same ? "identical" : "differ");
+                same    ? "identical"
+                : close ? "close"
+                        : "differ");
     std::fflush(stdout);
   };
   measure("guard, no limit", 64_GiB, true, 1);
