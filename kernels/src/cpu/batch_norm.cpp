@@ -62,8 +62,7 @@ class Channels {
                         [*this, first, second](std::int64_t begin, std::int64_t end, double* totals) {
                           // Packets for each channel, or one lane each, which are emptied before they lose precision.
                           const std::int64_t lanes = pixels_ == 1 ? 1 : kLanes<T>;
-                          const Scratch<T> partial(2 * count * lanes);
-                          std::fill_n(partial.data(), 2 * count * lanes, T{});
+                          const Zeros<T> partial(2 * count * lanes);
                           const auto add = [](T* to, auto term) {
                             term += Place<T, decltype(term), true>::read(to);
                             std::memcpy(to, &term, sizeof term);

@@ -16,11 +16,6 @@ namespace {
 
 using Band = WindowLayout::Band;
 
-template <class T>
-struct Zeros : Scratch<T> {
-  explicit Zeros(std::int64_t count) : Scratch<T>(count) { std::fill_n(this->data(), count, T{}); }
-};
-
 /// Where results go, in elements.
 struct Spacing {
   std::int64_t plane;

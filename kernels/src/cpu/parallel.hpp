@@ -44,6 +44,11 @@ class Scratch : Workspace {
   T* data() const { return static_cast<T*>(Workspace::data()); }
 };
 
+template <class T>
+struct Zeros : Scratch<T> {
+  explicit Zeros(std::int64_t count) : Scratch<T>(count) { std::fill_n(this->data(), count, T{}); }
+};
+
 /// Sums what `body(begin, end, partial)` adds to `length` zeros over shares of [0, count), into `out`.
 template <class T, class Body>
 void parallel_accumulate(std::int64_t count, std::int64_t cost, T* out, std::int64_t length, const Body& body) {

@@ -109,6 +109,13 @@ bool halves(const Window& window) {
          2 * window.output <= window.input;
 }
 
+/// Whether a float holds the number of each pixel exactly.
+bool pixels_fit(const Pooling& pool) { return pool.in_pixels() < 1 << 23; }
+
+bool is_halving(const Pooling& pool) {
+  return pool.depth() == 1 && pixels_fit(pool) && halves(pool.rows) && halves(pool.columns);
+}
+
 /// The usual 2 x 2 pool, a packet along a row at a time. What runs past a row's end is overwritten by the next.
 template <class T>
 void max_pool_halving(const Pooling& pool, const T* in, T* out, std::int64_t* indices) {
@@ -177,10 +184,8 @@ void max_pool_halving_backward(const Pooling& pool, const T* grad, const std::in
 
 void CpuBackend::max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) {
   with_type_and_depth(pool, [&]<class T>(T, auto depth) {
-    const bool pixels_fit = pool.in_pixels() < 1 << 23;  // In a T.
-    if (depth == 1 && pixels_fit && halves(pool.rows) && halves(pool.columns))
-      return max_pool_halving(pool, as<T>(in), as<T>(out), indices);
-    if (depth >= kLanes<T> && pixels_fit && pool.rows.dilation * pool.columns.dilation == 1)
+    if (is_halving(pool)) return max_pool_halving(pool, as<T>(in), as<T>(out), indices);
+    if (depth >= kLanes<T> && pixels_fit(pool) && pool.rows.dilation * pool.columns.dilation == 1)
       return (depth >= 4 * kLanes<T> ? max_pool_deep<T, 4> : max_pool_deep<T, 1>)(pool, as<T>(in), as<T>(out), indices);
     max_pool_any(pool, depth, as<T>(in), as<T>(out), indices);
   });
@@ -189,7 +194,7 @@ void CpuBackend::max_pool(const Pooling& pool, const void* in, void* out, std::i
 void CpuBackend::max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) {
   with_type_and_depth(pool, [&]<class T>(T, auto depth) {
     const std::int64_t pixels = pool.in_pixels();
-    if (depth == 1 && pixels < 1 << 23 && halves(pool.rows) && halves(pool.columns) && pixels == 4 * pool.out_pixels())
+    if (is_halving(pool) && pixels == 4 * pool.out_pixels())
       return max_pool_halving_backward(pool, as<T>(grad), indices, as<T>(out));
     const std::int64_t count = pool.out_pixels() * depth;
     for_each_plane(pool, [=](std::int64_t plane, std::int64_t first) {

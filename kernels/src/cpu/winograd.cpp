@@ -106,9 +106,8 @@ class Winograd {
     const std::int64_t cost =
         layout_.most_outputs() * kTerms * channels_ * conv_.out_channels / kProductsPerOperation / shares;
     parallel_for(layout_.bands() * shares, cost, [&](std::int64_t begin, std::int64_t end) {
-      const Scratch<float> patches(layout_.size());
+      const Zeros<float> patches(layout_.size());
       const Scratch<float> terms(kTerms * term_stride_);
-      std::fill_n(patches.data(), layout_.size(), 0.0F);
       for (std::int64_t item = begin; item < end; ++item) {
         const WindowLayout::Band band = layout_.band(item / shares);
         layout_.copy(band, in, patches.data(), 0, channels_);
