@@ -27,7 +27,7 @@ template <class F, class T, std::size_t... I>
     const Packet<T> tail =
         F::call((last < 0 ? load_lanes(operands[I], count) : load_packet(operands[I] + (last & masks[I])))...);
     for (std::int64_t i = 0; i < last; i += kLanes<T>) {
-      (fetch_ahead(operands[I] + (i & masks[I])), ...);
+      (__builtin_prefetch(operands[I] + ((i + kAhead<T>)&masks[I])), ...);
       fetch_ahead(as<T>(out) + i);
       store_packet(as<T>(out) + i, F::call(load_packet(operands[I] + (i & masks[I]))...));
     }

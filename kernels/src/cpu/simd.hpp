@@ -47,8 +47,15 @@ void store_packet(T* to, Packet<T> packet) {
   std::memcpy(to, &packet, sizeof packet);
 }
 
-/// For a loop that streams through memory, since the processor's own fetching stops at the end of each page.
-inline void fetch_ahead(const void* at) { __builtin_prefetch(static_cast<const char*>(at) + 2048); }
+template <class T>
+inline constexpr std::int64_t kAhead = 2048 / sizeof(T);
+
+/// For a loop that streams through memory, since the processor's own fetching stops at the end of each page. It is
+/// slow on a page that was never touched.
+template <class T>
+void fetch_ahead(const T* at) {
+  __builtin_prefetch(at + kAhead<T>);
+}
 
 /// While it lives, denormals count as 0 on this thread. Intel's processors take a hundred times as long over one, and a
 /// gradient that vanishes along a sequence is made of them.
