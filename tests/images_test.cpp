@@ -77,6 +77,21 @@ TEST_CASE("convolutions and their gradients are what their definition says, in o
   }
 }
 
+TEST_CASE("so are those that cut an image into patches") {
+  for (const Shape& patch : {Shape{4, 4}, Shape{5, 7}, Shape{4, 17}}) {
+    for (const Shape& grid : {Shape{1, 1, 1}, Shape{23, 3, 5}, Shape{3, 11, 10}}) {
+      const Tensor x = tare::randn({grid[0], 3, grid[1] * patch[0], grid[2] * patch[1]}, tare::kFloat64);
+      const Tensor weight = tare::randn({19, 3, patch[0], patch[1]}, tare::kFloat64);
+      INFO(x.sizes() << patch);
+      const Op fast = [&](const Tensor& a, const Tensor& b) { return tare::conv2d(a, b, {}, patch); };
+      const Op plain = [&](const Tensor& a, const Tensor& b) {
+        return convolve_by_taps(a, b, patch, {0, 0}, {1, 1}, 1);
+      };
+      CHECK(outcome(fast, x, weight).allclose(outcome(plain, x, weight), 1e-9, 1e-9));
+    }
+  }
+}
+
 TEST_CASE("float32 in either format agrees with float64 in the plain format") {
   const tare::Device device = EACH_DEVICE();
   std::mt19937 random(1);
@@ -123,8 +138,8 @@ TEST_CASE("wide 3 x 3 convolutions, which take fewer products, agree with float6
   for (int round = 0; round < 40; ++round) {
     tare::set_num_threads(1 + round % 3);
     const int most = round % 4 == 0 ? 150 : 15;
-    const Tensor x = tare::randn({pick(1, most > 15 ? 2 : 12), pick(16, 37), pick(8, most / 2 + 8), pick(8, most)});
-    const Tensor weight = tare::randn({pick(16, 41), x.size(1), 3, 3}) / 9;
+    const Tensor x = tare::randn({pick(1, most > 15 ? 2 : 12), pick(32, 53), pick(8, most / 2 + 8), pick(8, most)});
+    const Tensor weight = tare::randn({pick(32, 57), x.size(1), 3, 3}) / 9;
     const Tensor bias = tare::randn(weight.size(0));
     const Shape padding{pick(0, 3), pick(0, 2)};
     INFO(x.sizes() << weight.sizes() << padding);
@@ -135,11 +150,11 @@ TEST_CASE("wide 3 x 3 convolutions, which take fewer products, agree with float6
   }
   tare::set_num_threads(threads);
 
-  const Tensor spike = tare::zeros({1, 16, 20, 20});
+  const Tensor spike = tare::zeros({1, 32, 20, 20});
   for (const float height : {0x1p100F, INFINITY}) {
     spike[0][3][7][8] = height;
-    const Tensor y = tare::conv2d(spike, tare::ones({16, 16, 3, 3}));
-    CHECK((y == height).sum().item<int>() == 16 * 9);
-    CHECK((y == 0).sum().item<int>() == 16 * (18 * 18 - 9));
+    const Tensor y = tare::conv2d(spike, tare::ones({32, 32, 3, 3}));
+    CHECK((y == height).sum().item<int>() == 32 * 9);
+    CHECK((y == 0).sum().item<int>() == 32 * (18 * 18 - 9));
   }
 }

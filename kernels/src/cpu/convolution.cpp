@@ -1,4 +1,5 @@
 // Convolution of planar images, and its two gradients, as products over a WindowLayout.
+#include <functional>
 #include <numeric>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
@@ -58,7 +59,7 @@ void correlate(const Convolution& conv, const T* in, const T* weight, const T* b
       for_each_tile_of_rows(boundary(item % shares), boundary(item % shares + 1), [&](std::int64_t filter, int rows) {
         Tiles<T> tiles{taps, layout.tap_offsets().data(), {}, windows.data(), 0, 0, sums.data(), longest, false};
         for (int i = 0; i < rows; ++i) tiles.a[i] = weight + (filter + i) * taps;
-        multiply_tiles<Lookup::B>(rows, divide_up(layout.stretch(band), kLanes<T>), tiles);
+        multiply_tiles<Lookup::B>(rows, layout.stretch(band), tiles);
         for (int i = 0; i < rows; ++i) {
           const T shift = bias != nullptr ? bias[filter + i] : T{};
           for (std::int64_t image = 0; image < band.images; ++image) {
@@ -92,8 +93,50 @@ struct Reversed {
   Window window;
 };
 
+bool cuts_patches(const Window& side) {
+  return side.kernel >= 4 && side.kernel == side.stride && side.dilation == 1 && side.padding == 0 &&
+         side.input == side.output * side.kernel;
+}
+
+/// Where windows tile the image, each is one row of a plain product. The general way would take a pass for each tap.
+template <class T>
+void patch_gradient(const Convolution& conv, const T* grad, const T* weight, T* out) {
+  const std::int64_t filters = conv.out_channels;
+  const std::int64_t patches = conv.rows.output * conv.columns.output;
+  const std::int64_t width = conv.columns.kernel;
+  const std::int64_t taps = conv.in_channels * conv.rows.kernel * width;
+  const std::int64_t most = std::min(conv.batch, divide_up(96, patches));
+  parallel_for(
+      conv.batch, patches * taps * divide_up(filters, kProductsPerOperation),
+      [&](std::int64_t begin, std::int64_t end) {
+        const Scratch<T> grads(most * patches * filters);
+        const Scratch<T> sums(most * patches * taps);
+        for (; begin < end; begin += most) {
+          const std::int64_t images = std::min(most, end - begin);
+          for (std::int64_t i = 0; i < images; ++i)
+            transpose(grad + (begin + i) * filters * patches, patches, grads.data() + i * patches * filters, filters,
+                      filters, patches);
+          multiply(Gemm<T>{
+              images * patches, taps, filters, {grads.data(), filters}, {weight, taps}, sums.data(), taps, false});
+          T* to = out + begin * patches * taps;
+          for (std::int64_t plane = 0; plane < images * conv.in_channels; ++plane) {
+            const T* const first = sums.data() + plane / conv.in_channels * patches * taps +
+                                   plane % conv.in_channels * conv.rows.kernel * width;
+            for (std::int64_t y = 0; y < conv.rows.output; ++y) {
+              for (std::int64_t tap = 0; tap < conv.rows.kernel; ++tap) {
+                for (std::int64_t x = 0; x < conv.columns.output; ++x, to += width)
+                  map_row(width, std::identity(), to, first + (y * conv.columns.output + x) * taps + tap * width);
+              }
+            }
+          }
+        }
+      });
+}
+
 template <class T>
 void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* out) {
+  if (conv.groups == 1 && cuts_patches(conv.rows) && cuts_patches(conv.columns))
+    return patch_gradient(conv, grad, weight, out);
   const std::int64_t channels = conv.in_channels / conv.groups;
   const std::int64_t filters = conv.out_channels / conv.groups;
   const std::int64_t area = conv.rows.kernel * conv.columns.kernel;
@@ -198,7 +241,7 @@ class WeightGradient {
             depth, outputs.data(), {}, panels.data(), kPanel, depth * kPanel, group_sums + tap * leading_, leading_,
             true};
         for (int i = 0; i < rows; ++i) tiles.a[i] = windows.data() + layout_.tap_offsets()[tap + i];
-        multiply_tiles<Lookup::A>(rows, leading_ / kLanes<T>, tiles);
+        multiply_tiles<Lookup::A>(rows, leading_, tiles);
       });
     }
   }

@@ -2,7 +2,6 @@
 #include "kernels/src/cpu/gemm.hpp"
 
 #include <functional>
-#include <utility>
 
 #include <Eigen/Core>
 
@@ -18,6 +17,7 @@ constexpr std::int64_t kSmallSide = 8;
 constexpr std::int64_t kBlockDepth = 384;
 /// As many as the processor can fetch ahead.
 constexpr std::int64_t kStreamedRows = 16;
+constexpr std::int64_t kLongRowBytes = 1000;
 constexpr std::int64_t kBlockBytes = 256 << 10;
 /// Of a transposed a, this many rows are turned together, so that each of its cache lines is fetched once.
 constexpr std::int64_t kBandRows = 48;
@@ -30,7 +30,7 @@ class BlockProduct {
 
   explicit BlockProduct(const Gemm<T>& gemm)
       : gemm_(gemm),
-        streams_b_(gemm.m <= kTileRows && !gemm.b.transposed && gemm.b.leading * sizeof(T) > 1000),
+        streams_b_(gemm.m <= kTileRows && !gemm.b.transposed && gemm.b.leading * sizeof(T) > kLongRowBytes),
         depth_(divide_up(gemm.k, divide_up(gemm.k, streams_b_ ? kStreamedRows : kBlockDepth))),
         width_(std::min(divide_up(gemm.n, kPanel), kBlockBytes / (depth_ * kPanel * std::int64_t{sizeof(T)})) * kPanel),
         copies_a_(gemm.a.transposed && gemm.a.leading > 64),
@@ -62,7 +62,7 @@ class BlockProduct {
                    k == 0 && gemm_.bias != nullptr ? gemm_.bias + column : nullptr};
     const GemmOperand<T> b{gemm_.b.at(k, column), gemm_.b.leading, gemm_.b.transposed};
     // Short rows lie close enough together as they are.
-    const bool is_close = streams_b_ || b.leading * sizeof(T) <= (gemm_.m <= 2 * kTileRows ? 1000 : 256);
+    const bool is_close = streams_b_ || b.leading * sizeof(T) <= (gemm_.m <= 2 * kTileRows ? kLongRowBytes : 256);
     if (!b.transposed && columns % kLanes<T> == 0 && is_close) {
       tiles.b = b.data;
       tiles.b_leading = b.leading;
@@ -70,45 +70,26 @@ class BlockProduct {
     } else {
       pack_panels(b, depth, columns, packed_.data(), depth);
     }
-    const bool is_one_tile = columns == gemm_.out_leading && columns < kPanel && !tiles.accumulate;
-    std::array<T, kPanel> padded_bias{};
-    if (is_one_tile && tiles.bias != nullptr)
-      std::copy_n(std::exchange(tiles.bias, padded_bias.data()), columns, padded_bias.data());
+    // The last rows are left to be shared out evenly.
+    const std::int64_t stacked = columns <= kPanel && !copies_a_ ? gemm_.m / kTileRows - 2 : 0;
+    if (stacked > 0) {
+      Tiles<T> stack = tiles;
+      for (int i = 0; i < kTileRows; ++i) stack.a[i] = gemm_.a.at(i, k);
+      stack.a_next = kTileRows * (gemm_.a.transposed ? 1 : gemm_.a.leading);
+      stack.out = gemm_.out + column;
+      multiply_stacked_tiles(stacked, columns, stack);
+    }
     T* const band = packed_.data() + depth_ * width_;
-    for (std::int64_t top = 0; top < gemm_.m; top += kBandRows) {
+    for (std::int64_t top = std::max<std::int64_t>(stacked, 0) * kTileRows; top < gemm_.m; top += kBandRows) {
       const std::int64_t height = std::min(kBandRows, gemm_.m - top);
       if (copies_a_) transpose(gemm_.a.at(top, k), gemm_.a.leading, band, kBandLeading, depth, height);
       for_each_tile_of_rows(0, height, [&](std::int64_t first, int rows) {
         for (int i = 0; i < rows; ++i)
           tiles.a[i] = copies_a_ ? band + (first + i) * kBandLeading : gemm_.a.at(top + first + i, k);
         tiles.out = gemm_.out + (top + first) * gemm_.out_leading + column;
-        // What a short row writes past its end, the rows after it overwrite.
-        const bool may_spill = is_one_tile && (gemm_.m - top - first - rows) * columns >= kLanes<T>;
-        columns % kLanes<T> == 0 || may_spill ? multiply_tiles<Lookup::A>(rows, divide_up(columns, kLanes<T>), tiles)
-                                              : multiply_ragged(rows, columns, tiles);
+        multiply_tiles<Lookup::A>(rows, columns, tiles);
       });
     }
-  }
-
-  /// A last panel that ends within a packet goes through a buffer.
-  static void multiply_ragged(int rows, std::int64_t columns, Tiles<T> tiles) {
-    const std::int64_t whole = columns / kPanel;
-    const std::int64_t rest = columns % kPanel;
-    if (whole > 0) multiply_tiles<Lookup::A>(rows, whole * kTileWidth, tiles);
-    alignas(64) std::array<T, kTileRows * kPanel> buffer;
-    T* const out = std::exchange(tiles.out, buffer.data()) + whole * kPanel;
-    const std::int64_t leading = std::exchange(tiles.out_leading, kPanel);
-    if (const T* bias = std::exchange(tiles.bias, nullptr)) {
-      for (int i = 0; i < rows; ++i) std::copy_n(bias + whole * kPanel, rest, out + i * leading);
-      tiles.accumulate = true;
-    }
-    for (int i = 0; tiles.accumulate && i < rows; ++i) {
-      store_packet(&buffer[i * kPanel + rest / kLanes<T> * kLanes<T>], Packet<T>{});
-      map_row(rest, std::identity(), &buffer[i * kPanel], out + i * leading);
-    }
-    tiles.b += whole * tiles.b_next;
-    multiply_tiles<Lookup::A>(rows, divide_up(rest, kLanes<T>), tiles);
-    for (int i = 0; i < rows; ++i) map_row(rest, std::identity(), out + i * leading, &buffer[i * kPanel]);
   }
 
   const Gemm<T>& gemm_;

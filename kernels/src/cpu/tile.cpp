@@ -5,16 +5,21 @@
 namespace tare::detail {
 namespace {
 
+/// `count` tiles. Each one's last packet has only `lanes` columns.
 template <Lookup Which, class T, int Rows, int Width>
-void multiply(const Tiles<T>& tiles, std::int64_t count) {
+void multiply(const Tiles<T>& tiles, std::int64_t count, std::int64_t lanes) {
   const std::int64_t* const offsets = tiles.offsets;
   const std::int64_t depth = tiles.depth;
   const std::int64_t b_leading = tiles.b_leading;
   const T* a[Rows];
   for (int i = 0; i < Rows; ++i) a[i] = tiles.a[i];
+  const bool stacked = Which == Lookup::A && Rows == kTileRows && tiles.a_next != 0;
   for (std::int64_t tile = 0; tile < count; ++tile) {
-    const T* b = tiles.b + tile * (Which == Lookup::B ? Width * kLanes<T> : tiles.b_next);
-    T* out = tiles.out + tile * Width * kLanes<T>;
+    const std::int64_t across = stacked ? 0 : tile;
+    const T* b = tiles.b + across * (Which == Lookup::B ? Width * kLanes<T> : tiles.b_next);
+    T* out = tiles.out + across * Width * kLanes<T> + (tile - across) * Rows * tiles.out_leading;
+#pragma GCC unroll 8
+    for (int i = 0; stacked && i < Rows; ++i) fetch_ahead(a[i] = tiles.a[i] + tile * tiles.a_next);
     Packet<T> sums[Rows][Width] = {};
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) __builtin_prefetch(out + i * tiles.out_leading + Width * kLanes<T> - 1, 1);
@@ -33,14 +38,15 @@ void multiply(const Tiles<T>& tiles, std::int64_t count) {
       }
     }
     const std::int64_t out_leading = tiles.out_leading;
-    const T* start = tiles.accumulate ? out : tiles.bias != nullptr ? tiles.bias + (out - tiles.out) : nullptr;
+    const T* start = tiles.accumulate ? out : tiles.bias != nullptr ? tiles.bias + across * Width * kLanes<T> : nullptr;
     const std::int64_t start_leading = tiles.accumulate ? out_leading : 0;
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
       for (int j = 0; j < Width; ++j) {
-        if (start != nullptr) sums[i][j] += load_packet(start + i * start_leading + j * kLanes<T>);
-        store_packet(out + i * out_leading + j * kLanes<T>, sums[i][j]);
+        const std::int64_t left = Which == Lookup::A && j == Width - 1 ? lanes : kLanes<T>;
+        if (start != nullptr) sums[i][j] += load_up_to(start + i * start_leading + j * kLanes<T>, left);
+        store_up_to(out + i * out_leading + j * kLanes<T>, left, sums[i][j]);
       }
     }
   }
@@ -57,24 +63,36 @@ constexpr auto kernels(std::integer_sequence<int, I...> /*all*/) {
   return std::array{&multiply<Which, T, I / 8 + 1, std::min(I % 8 + 1, widest<Which>(I / 8 + 1))>...};
 }
 
+template <Lookup Which, class T>
+void run(int rows, std::int64_t columns, std::int64_t count, const Tiles<T>& tiles) {
+  static constexpr auto kKernels = kernels<Which, T>(std::make_integer_sequence<int, 8 * kTileRows>());
+  kKernels[8 * (rows - 1) + (columns - 1) / kLanes<T>](tiles, count, (columns - 1) % kLanes<T> + 1);
+}
+
 }  // namespace
 
+template <class T>
+void multiply_stacked_tiles(std::int64_t count, std::int64_t columns, const Tiles<T>& tiles) {
+  run<Lookup::A>(kTileRows, columns, count, tiles);
+}
+
 template <Lookup Which, class T>
-void multiply_tiles(int rows, std::int64_t packets, const Tiles<T>& tiles) {
-  static constexpr auto kKernels = kernels<Which, T>(std::make_integer_sequence<int, 8 * kTileRows>());
-  const int width = widest<Which>(rows);
-  if (packets <= width) return kKernels[8 * (rows - 1) + packets - 1](tiles, 1);
-  const std::int64_t whole = packets / width;
-  kKernels[8 * (rows - 1) + width - 1](tiles, whole);
-  if (packets % width == 0) return;
-  const std::int64_t done = whole * width * kLanes<T>;
+void multiply_tiles(int rows, std::int64_t columns, const Tiles<T>& tiles) {
+  const std::int64_t width = widest<Which>(rows) * kLanes<T>;
+  if (columns <= width) return run<Which>(rows, columns, 1, tiles);
+  const std::int64_t whole = columns / width;
+  const std::int64_t done = whole * width;
+  run<Which>(rows, width, whole, tiles);
+  if (done == columns) return;
   Tiles<T> last = tiles;
   last.b += Which == Lookup::B ? done : whole * tiles.b_next;
   if (last.bias != nullptr) last.bias += done;
   last.out += done;
-  kKernels[8 * (rows - 1) + packets % width - 1](last, 1);
+  run<Which>(rows, columns - done, 1, last);
 }
 
+template void multiply_stacked_tiles(std::int64_t, std::int64_t, const Tiles<float>&);
+template void multiply_stacked_tiles(std::int64_t, std::int64_t, const Tiles<double>&);
 template void multiply_tiles<Lookup::A>(int, std::int64_t, const Tiles<float>&);
 template void multiply_tiles<Lookup::A>(int, std::int64_t, const Tiles<double>&);
 template void multiply_tiles<Lookup::B>(int, std::int64_t, const Tiles<float>&);

@@ -187,7 +187,7 @@ class Winograd {
             channels_, channel_offsets_.data(), {}, terms + term * term_stride_, 0, 0, &sums[term * kChunk], kSumStride,
             false};
         for (int i = 0; i < count; ++i) tiles.a[i] = filters_.data() + (filter + i) * filter_stride_ + term * channels_;
-        multiply_tiles<Lookup::B>(count, packets, tiles);
+        multiply_tiles<Lookup::B>(count, packets * kLanes<float>, tiles);
       }
       for (int i = 0; i < count; ++i) {
         if (!outputs_of(&sums[i * kSumStride], packets * kLanes<float>, bias_ != nullptr ? bias_[filter + i] : 0,
@@ -221,7 +221,8 @@ bool convolve_by_winograd(const Convolution& conv, const float* in, const float*
   };
   // With fewer channels or outputs, making the terms costs more than it saves.
   if (!suits(conv.rows) || !suits(conv.columns) || conv.groups > 1 ||
-      std::min(conv.in_channels, conv.out_channels) < 16 || conv.batch * conv.rows.output * conv.columns.output < 192)
+      std::min(conv.in_channels, conv.out_channels) < std::max(16, 2 * kLanes<float>) ||
+      conv.batch * conv.rows.output * conv.columns.output < 192)
     return false;
   return Winograd(conv, weight, bias, out).run(in);
 }
