@@ -78,9 +78,11 @@ TEST_CASE("the gradient of a halving pool agrees with the plain kernel") {
 
 TEST_CASE("broadcasts, copies and reductions agree with the plain kernels, NaN and all") {
   Sizes size;
-  for (int round = 0; round < 150; ++round) {
+  for (int round = 0; round < 190; ++round) {
     const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
-    const Shape shape{size(9), size(70), size(round % 2 == 0 ? 300 : 1200)};
+    // The last are long on one side, with few outputs to share among threads.
+    const Shape shape = round < 150 ? Shape{size(9), size(70), size(round % 2 == 0 ? 300 : 1200)}
+                                    : Shape{size(2), 5000 + size(5000), size(30)};
     const auto part = [&] {
       return size.tensor({size.coin() ? shape[0] : 1, size.coin() ? shape[1] : 1, size.coin() ? shape[2] : 1}, dtype);
     };
@@ -98,6 +100,16 @@ TEST_CASE("broadcasts, copies and reductions agree with the plain kernels, NaN a
     check([](In a, In, In) { return a.permute({0, 2, 1}).contiguous(); });
     const Shape dims = std::vector<Shape>{0, 1, 2, {0, 2}, {0, 1}, {1, 2}, {}}.at(round % 7);
     check([&](In a, In, In) { return tare::stack({a.mean(dims), a.amax(dims), a.amin(dims), a.var(dims, false)}); });
+    check([&](In a, In, In) { return a.round().argmax(round % 3); });
+  }
+}
+
+TEST_CASE("repeated indices add up, whichever dim the threads share") {
+  const Tensor values = tare::randn({40, 50, 60}, tare::kFloat64);
+  const Tensor index = tare::randint(7, values.sizes(), tare::kInt64);
+  for (const std::int64_t dim : {0, 1, 2}) {
+    const Tensor sums = tare::zeros_like(values).scatter_add(dim, index, values);
+    for (std::int64_t i = 0; i < 7; ++i) CHECK(agree(sums.select(dim, i), (values * (index == i)).sum(dim)));
   }
 }
 
@@ -138,6 +150,29 @@ TEST_CASE("maths on packets is as exact as on single numbers, at the extremes to
     const Tensor leaf = t.detach().requires_grad_();
     return tare::autograd::grad({tare::gelu(leaf).sum()}, {leaf})[0];
   });
+}
+
+TEST_CASE("exp and log in float64 are right to the last bit or two, over their whole range") {
+  const auto check = [](const Tensor& x, const Tensor& y, long double (*exact)(long double)) {
+    double worst = 0;
+    for (std::int64_t i = 0; i < x.numel(); ++i) {
+      const long double expected = exact(x.data_ptr<double>()[i]);
+      const double size = std::abs(static_cast<double>(expected));
+      const auto error =
+          static_cast<double>(std::abs(y.data_ptr<double>()[i] - expected) / (std::nextafter(size, INFINITY) - size));
+      if (!(error <= worst)) worst = std::isnan(error) ? INFINITY : error;
+    }
+    CHECK(worst < 1.5);
+  };
+  const Tensor powers =
+      tare::cat({tare::linspace(-744, 709.78, 100001, tare::kFloat64), tare::randn(100000, tare::kFloat64)});
+  const Tensor numbers = powers.exp();
+  check(powers, numbers, std::exp);
+  const Tensor others = numbers * (1 + tare::rand_like(numbers) * 1e-3);
+  check(others, others.log(), std::log);
+  CHECK(tare::tensor({709.79, -745.2, 0.0}, tare::kFloat64)
+            .exp()
+            .equal(tare::tensor({HUGE_VAL, 0.0, 1.0}, tare::kFloat64)));
 }
 
 TEST_CASE("threads that share the kernels' crew get the same results as one alone, and its errors") {

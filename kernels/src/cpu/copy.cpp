@@ -11,9 +11,7 @@ void copy_run(To* to, std::int64_t to_stride, const From* from, std::int64_t fro
   if (to_stride == 1 && from_stride == 1) {
     for (std::int64_t i = 0; i < length; ++i) to[i] = convert<To>(from[i]);
   } else if (to_stride == 1 && from_stride == 0) {
-    const To value = convert<To>(*from);
-    for (std::int64_t i = 0; length <= 4 && i < 4; ++i) to[std::min(i, length - 1)] = value;
-    if (length > 4) std::fill_n(to, length, value);
+    std::fill_n(to, length, convert<To>(*from));
   } else {
     for (std::int64_t i = 0; i < length; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
   }
@@ -56,6 +54,18 @@ void copy_transposed(std::int64_t count, const Strided& matrices, T* plain, bool
 void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin, std::int64_t count, void* to,
                    Dtype to_dtype) {
   const std::int64_t stride = axes.back().stride;
+  const std::int64_t row = axes.back().size;
+  // Very short rows are read down their columns, a block at a time so that it stays in the cache.
+  if (axes.size() == 2 && row <= 6 && begin % row == 0 && count % row == 0) {
+    const std::int64_t down = axes[0].stride;
+    return with_types(to_dtype, dtype, [&]<class To, class From>(To, From) {
+      for_each_block(0, count / row, [=](std::int64_t first, std::int64_t rows) {
+        for (std::int64_t x = 0; x < row; ++x)
+          copy_run(as<To>(to) + first * row + x, row, as<From>(data) + (begin / row + first) * down + x * stride, down,
+                   rows);
+      });
+    });
+  }
   with_types(to_dtype, dtype, [&]<class To, class From>(To, From) {
     for_each_run(axes, begin, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
       copy_run(static_cast<To*>(to) + done, 1, static_cast<const From*>(data) + offset, stride, length);

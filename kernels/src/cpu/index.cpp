@@ -29,7 +29,11 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
       return for_each_run(job.indexed.axes, first, count,
                           [=, step = job.indexed.axes.back().stride, stride = job.stride](
                               std::int64_t done, std::int64_t offset, std::int64_t length) {
-                            for (std::int64_t i = 0; i < length; ++i)
+                            const bool is_plain = step == 0 && stride == 1;
+#pragma GCC unroll 4
+                            for (std::int64_t i = 0; is_plain && i < length; ++i)
+                              pair(dense[first + done + i], indexed[offset + index[done + i]]);
+                            for (std::int64_t i = 0; !is_plain && i < length; ++i)
                               pair(dense[first + done + i], indexed[offset + i * step + index[done + i] * stride]);
                           });
     }
@@ -47,22 +51,30 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
   });
 }
 
-}  // namespace
-
-void CpuBackend::gather(const Indexing& indexing) {
+/// Threads share the positions in so many equal slices.
+template <class T, bool Copies, class Pair>
+void for_all_pairs(const Indexing& job, std::int64_t slices, const Pair& pair) {
   const Origin origin = current_origin;
-  with_type(indexing.dense.dtype, [&]<class T>(T) {
-    parallel_for(indexing.count, indexing.width + 2, [&](std::int64_t begin, std::int64_t end) {
-      const OriginScope scope(origin);  // So that another thread's error names the op too.
-      for_each_pair<T, /*Copies=*/true>(indexing, begin, end, [](T& dense, const T& indexed) { dense = indexed; });
-    });
+  const std::int64_t slice = job.count / slices;
+  parallel_for(slices, slice * (job.width + 2), [&](std::int64_t begin, std::int64_t end) {
+    const OriginScope scope(origin);  // So that another thread's error names the op too.
+    for_each_pair<T, Copies>(job, begin * slice, end * slice, pair);
   });
 }
 
-// On one thread, since indices may repeat.
-void CpuBackend::scatter_add(const Indexing& indexing) {
+}  // namespace
+
+void CpuBackend::gather(const Indexing& indexing) {
   with_type(indexing.dense.dtype, [&]<class T>(T) {
-    for_each_pair<T, /*Copies=*/false>(indexing, 0, indexing.count,
+    for_all_pairs<T, /*Copies=*/true>(indexing, indexing.count, [](T& dense, const T& indexed) { dense = indexed; });
+  });
+}
+
+void CpuBackend::scatter_add(const Indexing& indexing) {
+  // Indices may repeat, so threads share only an outer dim that is not the indexed one.
+  const Axis outer = indexing.indexed.axes[0];
+  with_type(indexing.dense.dtype, [&]<class T>(T) {
+    for_all_pairs<T, /*Copies=*/false>(indexing, outer.stride != 0 ? outer.size : 1,
                                        [](const T& dense, T& indexed) { indexed += dense; });
   });
 }

@@ -37,18 +37,21 @@ struct Lanes {
     if (count < kStep)
       return fold(lane_numbers<T>() < static_cast<T>(count) ? term_of(load_lanes(x, count)...) : identity());
     const auto term = [&](std::int64_t i) { return term_of(load_packet(x + i)...); };
-    P ways[4] = {identity(), identity(), identity(), identity()};
+    P total = identity();
     std::int64_t i = 0;
-    for (; i + 4 * kStep <= count; i += 4 * kStep) {
-      (fetch_ahead(x + i), ...);
-      for (int way = 0; way < 4; ++way) ways[way] = merge(ways[way], term(i + way * kStep));
+    if (count >= 4 * kStep) {
+      P ways[4] = {total, total, total, total};
+      for (; i + 4 * kStep <= count; i += 4 * kStep) {
+        (fetch_ahead(x + i), ...);
+        for (int way = 0; way < 4; ++way) ways[way] = merge(ways[way], term(i + way * kStep));
+      }
+      total = merge(merge(ways[0], ways[1]), merge(ways[2], ways[3]));
     }
-    for (; i + kStep <= count; i += kStep) ways[0] = merge(ways[0], term(i));
+    for (; i + kStep <= count; i += kStep) total = merge(total, term(i));
     // The last packet overlaps the one before.
     if (i < count)
-      ways[1] =
-          merge(ways[1], lane_numbers<T>() >= static_cast<T>(i + kStep - count) ? term(count - kStep) : identity());
-    return fold(merge(merge(ways[0], ways[1]), merge(ways[2], ways[3])));
+      total = merge(total, lane_numbers<T>() >= static_cast<T>(i + kStep - count) ? term(count - kStep) : identity());
+    return fold(total);
   }
 
   static T fold(P all) {

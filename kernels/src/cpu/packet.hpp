@@ -1,6 +1,8 @@
 // The maths of a SIMD register, from Eigen and the C library.
 #pragma once
 
+#include <bit>
+#include <limits>
 #include <numbers>
 
 #include <Eigen/Core>
@@ -30,7 +32,6 @@ struct LaneMath {
   static P ceil(P x) { return each<Math<T>::ceil>(x); }
   static P round(P x) { return each<Math<T>::round>(x); }
   static P sqrt(P x) { return each<Math<T>::sqrt>(x); }
-  static P exp(P x) { return each<Math<T>::exp>(x); }
   static P expm1(P x) { return each<Math<T>::expm1>(x); }
   static P log(P x) { return each<Math<T>::log>(x); }
   static P log1p(P x) { return each<Math<T>::log1p>(x); }
@@ -67,7 +68,6 @@ struct LibraryMath : LaneMath<T> {};
 #define TARE_LIBRARY_MATH(T, suffix)                                  \
   template <>                                                         \
   struct LibraryMath<T> : LaneMath<T> {                               \
-    static P exp(P x) asm(TARE_FOR_##T "v_exp" suffix);               \
     static P expm1(P x) asm(TARE_FOR_##T "v_expm1" suffix);           \
     static P log(P x) asm(TARE_FOR_##T "v_log" suffix);               \
     static P log1p(P x) asm(TARE_FOR_##T "v_log1p" suffix);           \
@@ -83,9 +83,77 @@ TARE_LIBRARY_MATH(float, "f")
 TARE_LIBRARY_MATH(double, "")
 #endif
 
+/// With the terms from the highest power down. It runs in two chains, whose steps need not wait for each other.
+template <class P, class T, std::size_t Count>
+P polynomial(const T (&terms)[Count], P x) {
+  P chains[] = {terms[0] - P{}, terms[1] - P{}};
+  for (std::size_t i = 2; i < Count; ++i) chains[i % 2] = chains[i % 2] * (x * x) + terms[i];
+  return chains[Count % 2] * x + chains[1 - Count % 2];
+}
+
+template <class T>
+struct ExpConstants {
+  using Bits = std::uint32_t;
+  /// Beyond them the result is 0 or infinite.
+  static constexpr T kLeast = -104, kMost = 89;
+  /// ln 2 in two parts, the first so short that its multiples are exact.
+  static constexpr T kLn2 = 0.693359375F, kLn2Rest = -2.12194442e-4F;
+  /// Of (exp(r) - 1 - r) / r^2.
+  static constexpr T kTerms[] = {0.0013814467F, 0.008368781F, 0.041668393F, 0.1666652F, 0.49999994F};
+};
+
+template <>
+struct ExpConstants<double> {
+  using Bits = std::uint64_t;
+  static constexpr double kLeast = -746, kMost = 710;
+  static constexpr double kLn2 = 0x1.62e42feep-1, kLn2Rest = 0x1.a39ef35793c76p-33;
+  static constexpr double kTerms[] = {1. / 6227020800, 1. / 479001600, 1. / 39916800, 1. / 3628800,
+                                      1. / 362880,     1. / 40320,     1. / 5040,     1. / 720,
+                                      1. / 120,        1. / 24,        1. / 6,        1. / 2};
+};
+
+/// 2^n exp(r), with r at most ln 2 / 2. It takes half as long as glibc's, or as Eigen's once that has the whole range.
+template <class T>
+Packet<T> exp_of_lanes(Packet<T> x) {
+  using P = Packet<T>;
+  using C = ExpConstants<T>;
+  using Bits = Packet<typename C::Bits>;
+  constexpr int kFraction = std::numeric_limits<T>::digits - 1;
+  // Adding this rounds to a whole number, and leaves that and twice the exponent's bias in the lowest bits.
+  constexpr T kRounder = (3LL << (kFraction - 1)) + 2LL * (std::numeric_limits<T>::max_exponent - 1);
+  const P within = smaller_lanes(C::kMost - P{}, larger_lanes(C::kLeast - P{}, x));
+  const P rounded = within * std::numbers::log2e_v<T> + kRounder;
+  const P n = rounded - kRounder;
+  const P r = within - n * C::kLn2 - n * C::kLn2Rest;
+  // Masked softmax needs exp(-inf) to be 0, and without slow denormals on the way.
+  const P near_one = x < C::kLeast ? P{} : polynomial(C::kTerms, r) * (r * r) + r + 1;
+  // In two factors, since 2^n itself may be out of range.
+  const Bits half = Bits(rounded) >> 1;
+  return near_one * P(half << kFraction) * P((Bits(rounded) - half) << kFraction);
+}
+
 template <>
 struct Math<Packet<double>> : LibraryMath<double> {
+  static P exp(P x) { return exp_of_lanes<double>(x); }
   static Normal<P> normal(P x) { return normal_by_erf(x); }
+
+  /// For x = 2^n (1 + f) with f near 0, n ln 2 + 2 atanh(f / (2 + f)). glibc's and Eigen's are much slower.
+  static P log(P x) {
+    using C = ExpConstants<double>;
+    using Bits = Packet<std::uint64_t>;
+    using Limits = std::numeric_limits<double>;
+    constexpr double kSeries[] = {2. / 21, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2. / 11, 2. / 9, 2. / 7, 2. / 5, 2. / 3};
+    const auto bits = [](double number) { return std::bit_cast<std::uint64_t>(number); };
+    const auto is_denormal = x < Limits::min();
+    const Bits normal = Bits(is_denormal ? x * 0x1p54 : x);
+    const Bits exponent = (normal + (bits(1) - bits(std::numbers::sqrt2 / 2))) >> 52;
+    const P n = P(exponent | bits(0x1p52)) - (is_denormal ? constant(0x1p52 + 1023 + 54) : constant(0x1p52 + 1023));
+    const P f = P(normal - (exponent << 52) + bits(1)) - 1;
+    const P s = f / (2 + f);
+    const P result = n * C::kLn2 + (f - (s * (f - s * s * polynomial(kSeries, s * s)) - n * C::kLn2Rest));
+    const P otherwise = x == 0 ? constant(-Limits::infinity()) : constant(Limits::quiet_NaN());
+    return x > Limits::max() ? x : (x > 0 ? result : otherwise);
+  }
 };
 
 /// Eigen's approximations, mended where they clamp their argument.
@@ -101,22 +169,7 @@ struct Math<Packet<float>> : LibraryMath<float> {
     return load_packet(result.data());
   }
 
-  /// 2^n exp(r), with r at most ln 2 / 2. Eigen's stops near 1e-38, and mending that made it take twice as long.
-  static P exp(P x) {
-    using Bits = Packet<std::uint32_t>;
-    // Adding this rounds to a whole number, and leaves that and twice the exponent's bias in the lowest bits.
-    constexpr float kRounder = 0x1.8p23F + 254;
-    const P within = smaller(constant(89), larger(constant(-104), x));
-    const P rounded = within * std::numbers::log2e_v<float> + kRounder;
-    const P n = rounded - kRounder;
-    const P r = within - n * 0.693359375F + n * 2.12194442e-4F;
-    const P rest = (((0.0013814467F * r + 0.008368781F) * r + 0.041668393F) * r + 0.1666652F) * r + 0.49999994F;
-    // Masked softmax needs exp(-inf) to be 0, and without slow denormals on the way.
-    const P near_one = x < -104 ? P{} : rest * (r * r) + r + 1;
-    // In two factors, since 2^n itself may be out of range.
-    const Bits half = Bits(rounded) >> 1;
-    return near_one * P(half << 23) * P((Bits(rounded) - half) << 23);
-  }
+  static P exp(P x) { return exp_of_lanes<float>(x); }
 
   static P erf(P x) {
     const P result = eigen(x, [](const Lanes& a) { return a.erf(); });

@@ -16,11 +16,12 @@ class Reduction {
 
   void run() const {
     const bool are_short = job_.length < kWays && !(kInPackets && has_packets(job_.reduced));
-    if (are_short || (job_.outputs_lie_together() && job_.outputs >= 8)) {
+    const bool side_by_side = are_short || (job_.outputs_lie_together() && job_.outputs >= 8);
+    if (job_.outputs <= (side_by_side ? 4 * kWays : 1) && job_.outputs * job_.length > kWorkPerThread) {
+      reduce_in_pieces(side_by_side);
+    } else if (side_by_side) {
       parallel_parts(parts_for(job_.outputs / kWays, kWays * job_.length), job_.outputs,
                      [&](int, std::int64_t begin, std::int64_t end) { reduce_side_by_side(begin, end); });
-    } else if (job_.outputs == 1 && job_.length > kWorkPerThread) {
-      reduce_in_pieces();
     } else {
       parallel_for(job_.outputs, job_.length, [&](std::int64_t begin, std::int64_t end) { reduce_each(begin, end); });
     }
@@ -98,49 +99,65 @@ class Reduction {
     });
   }
 
-  /// The pieces are of a fixed size, so the result is the same on any number of threads.
-  void reduce_in_pieces() const {
-    std::vector<Total> pieces(divide_up(job_.length, kWorkPerThread));
-    parallel_for(std::ssize(pieces), kWorkPerThread, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i) {
-        pieces[i] = total_of(0, i * kWorkPerThread, std::min(job_.length, (i + 1) * kWorkPerThread));
+  /// For too few outputs to share out. The pieces are of a fixed size, so the result is the same on any number of
+  /// threads.
+  void reduce_in_pieces(bool side_by_side) const {
+    const std::int64_t outputs = job_.outputs;
+    const std::int64_t piece = kWorkPerThread / outputs;
+    std::vector<Total> totals(divide_up(job_.length, piece) * outputs);
+    parallel_for(std::ssize(totals) / outputs, kWorkPerThread, [&](std::int64_t first, std::int64_t end) {
+      for (std::int64_t i = first; i < end; ++i) {
+        const std::int64_t last = std::min(job_.length, (i + 1) * piece);
+        if (side_by_side) {
+          total_side_by_side(0, outputs, i * piece, last, &totals[i * outputs]);
+        } else {
+          totals[i] = total_of(0, i * piece, last);
+        }
       }
     });
-    Total total = R::identity();
-    for (const Total& piece : pieces) total = R::merge(total, piece);
-    store(0, 1, &total);
+    for (std::int64_t i = outputs; i < std::ssize(totals); ++i)
+      totals[i % outputs] = R::merge(totals[i % outputs], totals[i]);
+    store(0, outputs, totals.data());
   }
 
-  /// Advances a block of outputs together, one reduced position at a time.
   void reduce_side_by_side(std::int64_t begin, std::int64_t end) const {
     std::array<Total, kBlock> totals;
+    for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
+      total_side_by_side(first, count, 0, job_.length, totals.data());
+      store(first, count, totals.data());
+    });
+  }
+
+  /// Advances a block of outputs together, one reduced position at a time from `begin` to `end`.
+  void total_side_by_side(std::int64_t first, std::int64_t count, std::int64_t begin, std::int64_t end,
+                          Total* __restrict totals) const {
     std::array<T, kBlock> centers;
     BlockBuffer buffer;
-    const std::int64_t row = has_packets(job_.in.axes) && job_.length > 2 ? job_.in.axes.back().size : job_.outputs;
-    for (std::int64_t first = begin, count = 0; first < end; first += count) {
-      count = std::min({kBlock, end - first, row - first % row});
-      std::fill_n(totals.begin(), count, R::identity());
-      for (std::int64_t i = 0; i < count; ++i) centers[i] = center(first + i);
-      const bool in_packets = kInPackets && has_packets(job_.in.axes) && job_.length > 2;
-      if constexpr (kInPackets) {
-        if (in_packets) add_rows(first, count, centers.data(), as<T>(buffer.bytes), totals.data());
+    std::fill_n(totals, count, R::identity());
+    for (std::int64_t i = 0; i < count; ++i) centers[i] = center(first + i);
+    if constexpr (kInPackets) {
+      if (has_packets(job_.in.axes) && job_.length > 2) {
+        return for_each_run(job_.in.axes, first, count,
+                            [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
+                              add_rows(as<T>(job_.in.data) + offset, length, begin, end, &centers[done],
+                                       as<T>(buffer.bytes), totals + done);
+                            });
       }
-      for (std::int64_t j = 0; !in_packets && j < job_.length; ++j) {
-        void* data = advance(job_.in.data, job_.in.dtype, offset_at(job_.reduced, j));
-        const auto* x = as<T>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
-        for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], R::lift(x[i], centers[i], j));
-      }
-      store(first, count, totals.data());
+    }
+    for (std::int64_t j = begin; j < end; ++j) {
+      void* data = advance(job_.in.data, job_.in.dtype, offset_at(job_.reduced, j));
+      const auto* x = as<T>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
+      for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], R::lift(x[i], centers[i], j));
     }
   }
 
-  void add_rows(std::int64_t first, std::int64_t count, const T* centers, T* partial, Total* totals) const {
+  void add_rows(const T* data, std::int64_t count, std::int64_t begin, std::int64_t end, const T* centers, T* partial,
+                Total* totals) const {
     // Of long rows only as many as the processor can fetch ahead.
     std::array<std::int64_t, 32> rows;
     const std::int64_t most = count > 128 ? 8 : std::ssize(rows);
-    const T* data = as<T>(job_.in.data) + offset_at(job_.in.axes, first);
-    for (std::int64_t j = 0; j < job_.length; j += most) {
-      const std::int64_t taken = std::min(most, job_.length - j);
+    for (std::int64_t j = begin; j < end; j += most) {
+      const std::int64_t taken = std::min(most, end - j);
       list_offsets(job_.reduced, j, taken, rows.data());
       Lanes<R, T>::across(data, {rows.data(), static_cast<std::size_t>(taken)}, count, centers, partial);
       for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], partial[i]);
