@@ -19,14 +19,14 @@ using namespace tare::literals;
 
 struct Job {
   nn::Sequential model;
-  /// The loss, with the model cut into this many segments.
-  std::function<Tensor(std::int64_t segments)> loss;
+  /// The loss, with the model cut into this many segments, which are checkpointed or only called in turn.
+  std::function<Tensor(std::int64_t segments, bool checkpointed)> loss;
 };
 
 Job of_layers(nn::Sequential model, const tare::Shape& input) {
   model.to(kSim);
-  return {model, [model, x = tare::randn(input, kSim)](std::int64_t segments) {
-            return tare::checkpoint_sequential(model, segments, x).square().mean();
+  return {model, [model, x = tare::randn(input, kSim)](std::int64_t segments, bool checkpointed) {
+            return tare::checkpoint_sequential(model, checkpointed ? segments : 1, x).square().mean();
           }};
 }
 
@@ -64,7 +64,7 @@ Job lstm() {
   const nn::LSTM cells(16, 128);
   nn::Sequential model{cells};
   model.to(kSim);
-  return {model, [cells, x = tare::randn({256, 512, 16}, kSim)](std::int64_t segments) {
+  return {model, [cells, x = tare::randn({256, 512, 16}, kSim)](std::int64_t segments, bool checkpointed) {
             const auto run = [cells](const Tensor& part, const Tensor& h, const Tensor& c) {
               return std::get<1>(cells(part, {h, c}));
             };
@@ -72,11 +72,13 @@ Job lstm() {
             Tensor c = h;
             for (const Tensor& part : x.chunk(segments)) {
               const bool is_last = part.storage_offset() + part.numel() == x.numel();
-              std::tie(h, c) = is_last ? run(part, h, c) : tare::checkpoint(run, part, h, c);
+              std::tie(h, c) = checkpointed && !is_last ? tare::checkpoint(run, part, h, c) : run(part, h, c);
             }
             return h.square().mean();
           }};
 }
+
+enum class Way { Plain, Guarded, Checkpointed };
 
 struct Step {
   double seconds;
@@ -85,19 +87,19 @@ struct Step {
 };
 
 /// The second of two, so that the cache is as in a long run. Nothing if it does not fit.
-std::optional<Step> step(Job& job, std::size_t capacity, bool guarded, std::int64_t segments) try {
+std::optional<Step> step(Job& job, std::size_t capacity, Way way, std::int64_t segments) try {
   job.model.zero_grad();
   memory::empty_cache();
   memory::set_capacity(kSim, capacity);
   memory::reset_peak(kSim);
   std::optional<memory::RecomputeGuard> guard;
-  if (guarded) guard.emplace();
+  if (way == Way::Guarded) guard.emplace();
   std::chrono::duration<double> took{};
   for (int run = 0; run < 2; ++run) {
     job.model.zero_grad();
     tare::manual_seed(1);
     const auto start = std::chrono::steady_clock::now();
-    job.loss(segments).backward();
+    job.loss(segments, way == Way::Checkpointed).backward();
     took = std::chrono::steady_clock::now() - start;
   }
   tare::Tensors gradients;
@@ -109,35 +111,35 @@ std::optional<Step> step(Job& job, std::size_t capacity, bool guarded, std::int6
 
 /// Each is timed against a plain step just before it, since a shared machine's speed drifts.
 bool report(const std::string& name, Job job, int rounds) {
-  const Step plain = *step(job, 64_GiB, false, 1);
+  const Step plain = *step(job, 64_GiB, Way::Plain, 1);
   const std::size_t needed = memory::max_allocated(kSim);
   std::printf("%s: %s allocated at the peak, %.2f s a step\n", name.c_str(), memory::format_bytes(needed).c_str(),
               plain.seconds);
   bool all_same = true;
-  const auto measure = [&](const std::string& way, std::size_t capacity, bool guarded, std::int64_t segments) {
+  const auto measure = [&](const std::string& label, std::size_t capacity, Way way, std::int64_t segments) {
     std::vector<double> ratios;
     std::optional<Step> tried;
     for (int round = 0; round < rounds; ++round) {
-      const double reference = step(job, 64_GiB, false, 1)->seconds;
-      tried = step(job, capacity, guarded, segments);
-      if (!tried) return void(std::printf("  %-16s does not fit\n", way.c_str()));
+      const double reference = step(job, 64_GiB, Way::Plain, 1)->seconds;
+      tried = step(job, capacity, way, segments);
+      if (!tried) return void(std::printf("  %-16s does not fit\n", label.c_str()));
       ratios.push_back(tried->seconds / reference);
     }
     std::sort(ratios.begin(), ratios.end());
-    const bool same = tried->gradients.equal(plain.gradients);
-    // An LSTM that is called in stretches adds up its gradients in another order, with or without checkpoints.
-    const bool close = !guarded && tried->gradients.allclose(plain.gradients, 1e-5, 1e-9);
-    all_same = all_same && (same || close);
-    std::printf("  %-16s memory %.2f  time %.2f  gradients %s\n", way.c_str(),
+    // An LSTM that is called in stretches adds up its gradients in another order, so the calls must be the same.
+    const bool same =
+        tried->gradients.equal(segments == 1 ? plain.gradients : step(job, 64_GiB, Way::Plain, segments)->gradients);
+    all_same = all_same && same;
+    std::printf("  %-16s memory %.2f  time %.2f  gradients %s\n", label.c_str(),
                 static_cast<double>(tried->reserved) / needed, ratios[ratios.size() / 2],
-                same    ? "identical"
-                : close ? "close"
-                        : "differ");
+                same ? "identical" : "differ");
     std::fflush(stdout);
   };
-  measure("guard, no limit", 64_GiB, true, 1);
-  for (const int share : {2, 3, 4, 5, 6, 8}) measure("guard, 1/" + std::to_string(share), needed / share, true, 1);
-  for (const int segments : {2, 4, 8}) measure(std::to_string(segments) + " segments", 64_GiB, false, segments);
+  measure("guard, no limit", 64_GiB, Way::Guarded, 1);
+  for (const int share : {2, 3, 4, 5, 6, 8})
+    measure("guard, 1/" + std::to_string(share), needed / share, Way::Guarded, 1);
+  for (const int segments : {2, 4, 8})
+    measure(std::to_string(segments) + " segments", 64_GiB, Way::Checkpointed, segments);
   return all_same;
 }
 
