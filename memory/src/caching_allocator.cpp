@@ -33,7 +33,8 @@ bool BlockOrder::operator()(const Block* a, const Block* b) const {
   return std::tie(a->stream, a->size, a->segment, a->offset) < std::tie(b->stream, b->size, b->segment, b->offset);
 }
 
-Allocation CachingAllocator::allocate(std::size_t bytes, int stream) {
+// This and free() are each compiled as one piece, less the rare paths: the calls would take a third of their time.
+[[gnu::flatten]] Allocation CachingAllocator::allocate(std::size_t bytes, int stream) {
   if (bytes == 0) return {};
   std::unique_lock lock(mutex_);
   RequestHistory* const history = requests_.history_for(current_origin, bytes);
@@ -60,7 +61,7 @@ std::optional<Allocation> CachingAllocator::allocate_if_easy(std::size_t bytes, 
   return block != nullptr ? std::optional(take(block, request.size, bytes)) : std::nullopt;
 }
 
-void CachingAllocator::free(const Allocation& allocation) noexcept {
+[[gnu::flatten]] void CachingAllocator::free(const Allocation& allocation) noexcept {
   Block* block = allocation.block;
   if (block == nullptr) return;
   const std::lock_guard lock(mutex_);
@@ -212,7 +213,7 @@ Block* CachingAllocator::best_fit(const Request& request) {
   return block->size < too_large ? block : nullptr;
 }
 
-Block* CachingAllocator::grow(const Request& request) {
+[[gnu::noinline]] Block* CachingAllocator::grow(const Request& request) {
   collect_garbage();
   Block* block = reserve_segment(request);
   if (block == nullptr && release_oversize_blocks(request)) block = reserve_segment(request);
@@ -325,7 +326,7 @@ Block* CachingAllocator::merge_free(Block* block) noexcept {
   return block;
 }
 
-void CachingAllocator::collect_pending() {
+[[gnu::noinline]] void CachingAllocator::collect_pending() {
   for (auto entry = pending_.begin(); entry != pending_.end();) {
     auto& [stream, queue] = *entry;
     for (; !queue.empty() && driver_->finished(stream, queue.front().event); queue.pop_front()) {
