@@ -24,7 +24,8 @@ MemoryEvent event_on(int stream, Op op, std::uint64_t segment = 0, std::size_t s
 
 /// The first block of the stream with at least `size` bytes, or else whatever follows that stream's blocks.
 FreeBlocks::iterator first_fit(FreeBlocks& blocks, int stream, std::size_t size) {
-  return blocks.lower_bound(Request{stream, size});
+  const Request request{stream, size};
+  return blocks.empty() || BlockOrder()(*blocks.begin(), request) ? blocks.lower_bound(request) : blocks.begin();
 }
 
 }  // namespace
@@ -446,7 +447,7 @@ Block* CachingAllocator::new_block(const Request& like, std::uint64_t segment, v
 void CachingAllocator::insert(Block* block) noexcept {
   Pool& pool = pool_of(*block);
   block->freed_at = pool.searches;
-  block->position = pool.blocks.insert(std::move(block->node)).position;
+  block->position = pool.blocks.insert(pool.blocks.begin(), std::move(block->node));
 }
 
 void CachingAllocator::resize(Block* block, std::size_t size) noexcept {
