@@ -58,8 +58,13 @@ constexpr auto loop_table(TypeList<F...> /*functors*/) {
 /// By functor, then by dtype.
 constexpr auto kLoops = loop_table(fn::All{});
 
-/// Finds where the row of a position starts, with no division if it is the row after the last.
+/// Finds where a position lies, with no division if it is in the row after the last.
 struct RowCursor {
+  std::int64_t offset_of(const Axes& axes, std::int64_t position) {
+    const std::int64_t start = offset_of_row(axes, position);
+    return start + (position - end + axes.back().size) * axes.back().stride;
+  }
+
   std::int64_t offset_of_row(const Axes& axes, std::int64_t position) {
     if (position < end) return offset;
     const std::int64_t length = axes.back().size;
@@ -91,6 +96,7 @@ class BlockedMap {
       ways_[i] = {
           .repeats = repeats(operand),
           .direct = operand.is_contiguous() && operand.dtype == dtype,
+          .in_rows = row_ >= kLongRow && operand.axes.back().stride == 1 && operand.dtype == dtype,
           .spread = in_packets && operand.axes.back().stride == 0 && (row_ >= kLongRow || operand.is_constant()),
           .bytes = static_cast<std::int64_t>(element_size(operand.dtype))};
     }
@@ -115,6 +121,8 @@ class BlockedMap {
         if (first != begin && way.repeats) continue;
         if (way.direct) {
           in[i] = {at(first), -1};
+        } else if (way.in_rows) {
+          in[i] = {at(cursors[i].offset_of(operand.axes, first)), -1};
         } else if (way.spread) {
           in[i] = {spread(at(cursors[i].offset_of_row(operand.axes, first)), operand.dtype, buffers[i]), 0};
         } else {
@@ -129,12 +137,13 @@ class BlockedMap {
   }
 
  private:
-  static constexpr std::int64_t kLongRow = 192;
+  static constexpr std::int64_t kLongRow = 128;
 
   /// How an operand is read, settled once since a row may take only nanoseconds.
   struct Way {
     bool repeats;
     bool direct;
+    bool in_rows;
     bool spread;
     std::int64_t bytes;
   };
