@@ -5,6 +5,16 @@ namespace {
 
 using Op = std::function<Tensor(const Tensor& x, const Tensor& weight)>;
 
+/// Draws a whole number from a range that includes its ends.
+struct Picker {
+  explicit Picker(unsigned seed) : random(seed) {}
+  std::int64_t operator()(int least, int most) {
+    return least + static_cast<std::int64_t>(random() % (most - least + 1));
+  }
+  Shape pair(int least, int most) { return {(*this)(least, most), (*this)(least, most)}; }
+  std::mt19937 random;
+};
+
 /// The result and its gradients in one list, as float64 on the cpu.
 Tensor outcome(const Op& op, const Tensor& x, const Tensor& weight) {
   const tare::Tensors inputs = {x.detach().requires_grad_(), weight.detach().requires_grad_()};
@@ -45,19 +55,15 @@ Tensor convolve_by_taps(const Tensor& x, const Tensor& weight, const Shape& stri
 }  // namespace
 
 TEST_CASE("convolutions and their gradients are what their definition says, in one band or many") {
-  std::mt19937 random(2);
-  const auto pick = [&](int least, int most) {
-    return least + static_cast<std::int64_t>(random() % (most - least + 1));
-  };
-  const auto pair = [&](int least, int most) { return Shape{pick(least, most), pick(least, most)}; };
+  Picker pick(2);
   for (int round = 0; round < 300; ++round) {
     const bool deep = round % 30 == 0;
     const std::int64_t groups = deep ? 1 : pick(1, 3);
     const std::int64_t channels = deep ? 90 : pick(1, 4);
-    const Shape kernel = deep ? Shape{3, 3} : pair(1, 5);
-    const Shape stride = pair(1, round % 2 == 0 ? 1 : 4);
-    const Shape padding = pair(0, round % 3 == 0 ? 6 : 2);
-    const Shape dilation = pair(1, round % 5 == 0 ? 4 : 1);
+    const Shape kernel = deep ? Shape{3, 3} : pick.pair(1, 5);
+    const Shape stride = pick.pair(1, round % 2 == 0 ? 1 : 4);
+    const Shape padding = pick.pair(0, round % 3 == 0 ? 6 : 2);
+    const Shape dilation = pick.pair(1, round % 5 == 0 ? 4 : 1);
     const int spare = round % 7 == 1 ? 70 : 6;
     const auto side = [&](int i) {
       return std::max<std::int64_t>(1, (kernel[i] - 1) * dilation[i] + 1 - 2 * padding[i]) + pick(0, spare);
@@ -94,19 +100,15 @@ TEST_CASE("so are those that cut an image into patches") {
 
 TEST_CASE("float32 in either format agrees with float64 in the plain format") {
   const tare::Device device = EACH_DEVICE();
-  std::mt19937 random(1);
+  Picker pick(1);
   tare::manual_seed(1);
-  const auto pick = [&](int least, int most) {
-    return least + static_cast<std::int64_t>(random() % (most - least + 1));
-  };
-  const auto pair = [&](int least, int most) { return Shape{pick(least, most), pick(least, most)}; };
   for (int round = 0; round < 150; ++round) {
     const std::int64_t groups = pick(1, 3);
     const std::int64_t channels = pick(0, 1) == 0 ? pick(1, 3) : 8;
-    const Shape kernel = pair(1, 4);
-    const Shape stride = pair(1, 3);
-    const Shape padding = pair(0, 4);
-    const Shape dilation = pair(1, 2);
+    const Shape kernel = pick.pair(1, 4);
+    const Shape stride = pick.pair(1, 3);
+    const Shape padding = pick.pair(0, 4);
+    const Shape dilation = pick.pair(1, 2);
     const Shape half{kernel[0] / 2, pick(0, 1) * (kernel[1] / 2)};
     const bool flag = pick(0, 1) == 1;
     const Tensor x = tare::randn({pick(1, 3), groups * channels, pick(7, 12), pick(7, 19)});
@@ -129,11 +131,31 @@ TEST_CASE("float32 in either format agrees with float64 in the plain format") {
   }
 }
 
+TEST_CASE("so does one channels-last image, whose rows the threads share") {
+  Picker pick(4);
+  const int threads = tare::get_num_threads();
+  for (int round = 0; round < 60; ++round) {
+    tare::set_num_threads(2 + round % 4);
+    const std::int64_t groups = round % 3 == 0 ? 8 : 1;
+    const Tensor x = tare::randn({1, 8, pick(13, 60), pick(150, 200)});
+    const Tensor weight = tare::randn({32, 8 / groups, pick(1, 7), pick(1, 5)});
+    const Tensor bias = tare::randn(32);
+    const Shape stride = pick.pair(1, 3);
+    const Shape padding = pick.pair(0, 4);
+    const Shape dilation = pick.pair(1, 2);
+    INFO(x.sizes() << weight.sizes() << stride << padding << dilation);
+    const auto in = [&](tare::Dtype dtype, tare::MemoryFormat format) {
+      return tare::conv2d(x.to(dtype).to(format), weight.to(dtype), bias.to(dtype), stride, padding, dilation, groups)
+          .to(tare::kFloat64);
+    };
+    CHECK(in(tare::kFloat32, tare::MemoryFormat::ChannelsLast)
+              .allclose(in(tare::kFloat64, tare::MemoryFormat::Contiguous), 1e-3, 1e-3));
+  }
+  tare::set_num_threads(threads);
+}
+
 TEST_CASE("wide 3 x 3 convolutions, which take fewer products, agree with float64, and keep infinities and zeros") {
-  std::mt19937 random(3);
-  const auto pick = [&](int least, int most) {
-    return least + static_cast<std::int64_t>(random() % (most - least + 1));
-  };
+  Picker pick(3);
   const int threads = tare::get_num_threads();
   for (int round = 0; round < 40; ++round) {
     tare::set_num_threads(1 + round % 3);

@@ -81,6 +81,12 @@ struct Plan {
   std::vector<Argument> arguments;
 };
 
+std::int64_t extent(const Window& side) { return (side.kernel - 1) * side.dilation + 1; }
+
+std::int64_t padding_after(const Window& side) {
+  return std::max<std::int64_t>(0, (side.output - 1) * side.stride + extent(side) - side.padding - side.input);
+}
+
 Plan::Plan(const Convolution& conv, Pass pass) : key(conv), kind(pass) {
   using Dims = dnnl::memory::dims;
   const auto both = [&](std::int64_t Window::*field) { return Dims{conv.rows.*field, conv.columns.*field}; };
@@ -98,21 +104,22 @@ Plan::Plan(const Convolution& conv, Pass pass) : key(conv), kind(pass) {
   const Layout any_weight = layout(weight_dims, Tag::any);
   const Dims stride = both(&Window::stride);
   const Dims padding = both(&Window::padding);
+  const Dims after{padding_after(conv.rows), padding_after(conv.columns)};
   const Dims gaps{conv.rows.dilation - 1, conv.columns.dilation - 1};
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
   const auto forward = describe<dnnl::convolution_forward>(0, dnnl::prop_kind::forward_training, kDirect, in,
-                                                           any_weight, bias, out, stride, gaps, padding, padding);
+                                                           any_weight, bias, out, stride, gaps, padding, after);
   if (pass == Pass::BackwardInput) {
-    const auto backward = describe<dnnl::convolution_backward_data>(forward, kDirect, in, any_weight, out, stride, gaps,
-                                                                    padding, padding);
+    const auto backward =
+        describe<dnnl::convolution_backward_data>(forward, kDirect, in, any_weight, out, stride, gaps, padding, after);
     primitive = dnnl::convolution_backward_data(backward);
     arguments = {{DNNL_ARG_DIFF_DST, out, backward.diff_dst_desc(), false},
                  {DNNL_ARG_WEIGHTS, weight, backward.weights_desc(), false},
                  {DNNL_ARG_DIFF_SRC, in, backward.diff_src_desc(), true}};
   } else if (pass == Pass::BackwardWeight) {
     const auto backward = describe<dnnl::convolution_backward_weights>(forward, kDirect, in, any_weight, out, stride,
-                                                                       gaps, padding, padding);
+                                                                       gaps, padding, after);
     primitive = dnnl::convolution_backward_weights(backward);
     arguments = {{DNNL_ARG_DIFF_DST, out, backward.diff_dst_desc(), false},
                  {DNNL_ARG_SRC, in, backward.src_desc(), false},
@@ -167,6 +174,20 @@ bool run(const Convolution& conv, Pass pass, std::initializer_list<const void*> 
   return true;
 }
 
+/// Some output rows of a single image, as a convolution of the input rows that they see.
+bool run_rows(const Convolve& job, std::int64_t begin, std::int64_t end) {
+  Convolution band = job.conv;
+  const Window& all = job.conv.rows;
+  const std::int64_t top = begin * all.stride - all.padding;
+  const std::int64_t first = std::max<std::int64_t>(top, 0);
+  band.rows.input = std::min(all.input, top + (end - begin - 1) * all.stride + extent(all)) - first;
+  band.rows.output = end - begin;
+  band.rows.padding = first - top;
+  return run(band, job.bias == nullptr ? Pass::Forward : Pass::ForwardWithBias,
+             {as<float>(job.image) + first * band.columns.input * band.in_channels, job.weight, job.bias,
+              as<float>(job.features) + begin * band.columns.output * band.out_channels});
+}
+
 }  // namespace
 
 bool convolve(const Convolve& job) {
@@ -174,10 +195,11 @@ bool convolve(const Convolve& job) {
   const std::int64_t image_size = conv.in_channels * conv.rows.input * conv.columns.input;
   const std::int64_t features_size = conv.out_channels * conv.rows.output * conv.columns.output;
   const std::int64_t taps = conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
-  // Threads share out the batch. Where it is too small for that, or the windows so deep that rearranging the images
-  // costs little beside them, tare's own kernel is the faster.
+  const bool by_rows = conv.batch == 1 && job.result == Convolve::kFeatures && conv.rows.padding < extent(conv.rows);
+  // Threads share out the batch, or one image's rows. Where they cannot, or the windows are so deep that rearranging
+  // the images costs little beside them, tare's own kernel is the faster.
   if (conv.dtype != kFloat32 ||
-      (conv.groups == 1 && (conv.batch < get_num_threads() || (taps > 500 && conv.rows.output > 4))))
+      (conv.groups == 1 && ((conv.batch < get_num_threads() && !by_rows) || (taps > 500 && conv.rows.output > 4))))
     return false;
 
   std::atomic<bool> done = true;
@@ -194,7 +216,11 @@ bool convolve(const Convolve& job) {
     if (!ran) done = false;
   };
   const std::int64_t cost = features_size * divide_up(taps, kProductsPerOperation);
-  if (job.result == Convolve::kWeight) {
+  if (by_rows) {
+    parallel_for(conv.rows.output, cost / conv.rows.output, [&](std::int64_t begin, std::int64_t end) {
+      if (!run_rows(job, begin, end)) done = false;
+    });
+  } else if (job.result == Convolve::kWeight) {
     parallel_accumulate(conv.batch, cost, as<float>(job.weight), conv.out_channels * taps, convolve_share);
   } else {
     parallel_for(conv.batch, cost,
