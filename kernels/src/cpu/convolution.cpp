@@ -193,19 +193,26 @@ class WeightGradient {
     const std::int64_t taps = channels_ * area_;
     const std::int64_t size = conv_.groups * taps * leading_;
     const std::int64_t cost = layout_.most_outputs() * area_ * divide_up(leading_, kProductsPerOperation);
-    const Zeros<T> sums(size);
+    const Scratch<T> sums(size);
+    const auto for_each_group = [&](std::int64_t begin, std::int64_t end, const auto& body) {
+      for (std::int64_t group = 0; group < conv_.groups; ++group)
+        body(sums.data() + (group * taps + begin * area_) * leading_, out + group * filters_ * taps + begin * area_,
+             (end - begin) * area_);
+    };
+    const auto clear = [&](T* some, T* /*to*/, std::int64_t rows) { std::fill_n(some, rows * leading_, T{}); };
+    const auto turn = [&](T* some, T* to, std::int64_t rows) { transpose(some, leading_, to, taps, rows, filters_); };
     // Each thread's own copy of large weights would cost more than preparing every band twice.
     if (size > 65536 && channels_ >= 16) {
-      parallel_for(channels_, cost * layout_.bands(),
-                   [&](std::int64_t begin, std::int64_t end) { add(0, layout_.bands(), begin, end, sums.data()); });
-    } else {
-      parallel_accumulate(
-          layout_.bands(), cost * channels_, sums.data(), size,
-          [&](std::int64_t begin, std::int64_t end, T* partial) { add(begin, end, 0, channels_, partial); });
+      return parallel_for(channels_, cost * layout_.bands(), [&](std::int64_t begin, std::int64_t end) {
+        for_each_group(begin, end, clear);
+        add(0, layout_.bands(), begin, end, sums.data());
+        for_each_group(begin, end, turn);
+      });
     }
-    for (std::int64_t group = 0; group < conv_.groups; ++group) {
-      transpose(sums.data() + group * taps * leading_, leading_, out + group * filters_ * taps, taps, taps, filters_);
-    }
+    parallel_accumulate(
+        layout_.bands(), cost * channels_, sums.data(), size,
+        [&](std::int64_t begin, std::int64_t end, T* partial) { add(begin, end, 0, channels_, partial); });
+    for_each_group(0, channels_, turn);
   }
 
  private:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include <tare/kernels/threads.hpp>
+
 #include "kernels/src/cpu/simd.hpp"
 
 namespace tare::detail {
@@ -66,8 +68,11 @@ WindowLayout::WindowLayout(const Convolution& conv, std::int64_t extra)
   bands_per_image_ = divide_up(down.output, rows);
   band_rows_ = divide_up(down.output, bands_per_image_);
   image_rows_ = band_rows_ + reach(down) - (bands_per_image_ == 1 ? shared_padding(down) : 0);
-  if (bands_per_image_ == 1 && down.output * width_ < kFewestOutputs)
-    images_ = std::clamp<std::int64_t>(rows / image_rows_, 1, conv.batch);
+  if (bands_per_image_ == 1 && down.output * width_ < kFewestOutputs) {
+    // In even shares, and as many for each thread.
+    const std::int64_t fewest = divide_up(conv.batch, std::max<std::int64_t>(rows / image_rows_, 1));
+    images_ = divide_up(conv.batch, fewest == 1 ? 1 : divide_up(fewest, get_num_threads()) * get_num_threads());
+  }
   batches_ = divide_up(conv.batch, images_);
   plane_size_ = row_offset(images_ - 1, band_rows_ + reach(down)) + reach(conv.columns);
   // An odd number of cache lines, so that the channels fall into different sets of the cache.
