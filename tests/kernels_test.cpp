@@ -175,6 +175,16 @@ TEST_CASE("exp and log in float64 are right to the last bit or two, over their w
             .equal(tare::tensor({HUGE_VAL, 0.0, 1.0}, tare::kFloat64)));
 }
 
+TEST_CASE("a square root in float64 is rounded correctly, also where that is close") {
+  const Tensor near_one = 1 + tare::arange(-4000, 4000, 1, tare::kFloat64) * 0x1p-53;
+  const Tensor x = tare::cat({tare::linspace(-750, 710, 100001, tare::kFloat64).exp(), near_one, near_one * 2,
+                              tare::arange(1000, tare::kFloat64).square()});
+  std::vector<double> roots(x.data_ptr<double>(), x.data_ptr<double>() + x.numel());
+  for (double& root : roots) root = std::sqrt(root);
+  CHECK(x.sqrt().equal(tare::tensor(roots, tare::kFloat64)));
+  CHECK((-x).slice(0, 1000, 2000).sqrt().isnan().all().item<bool>());
+}
+
 TEST_CASE("threads that share the kernels' crew get the same results as one alone, and its errors") {
   const Tensor a = tare::randn({300, 300});
   const Tensor expected = a.mm(a).tanh();

@@ -137,6 +137,27 @@ struct Math<Packet<double>> : LibraryMath<double> {
   static P exp(P x) { return exp_of_lanes<double>(x); }
   static Normal<P> normal(P x) { return normal_by_erf(x); }
 
+#ifdef __AVX512F__
+  /// By Newton's method, in half the time of the instruction. That is left the packets where Tuckerman's test does not
+  /// prove the rounding right, so the results are the same.
+  static P sqrt(P x) {
+    using Bits = Packet<std::uint64_t>;
+    const auto excess = [x](P a, P b) { return P(_mm512_fmsub_pd(a, b, x)); };
+    P half_inverse = P(_mm512_rsqrt14_pd(x)) / 2;
+    P root = 2 * half_inverse * x;
+    for (int step = 0; step < 2; ++step) {
+      const P error = 0.5 - root * half_inverse;
+      root += root * error;
+      half_inverse += half_inverse * error;
+    }
+    root -= excess(root, root) * half_inverse;
+    const __mmask8 is_right =
+        _mm512_mask_cmp_pd_mask(_mm512_cmp_pd_mask(excess(root, P(Bits(root) - 1)), P{}, _CMP_LT_OQ),
+                                excess(root, P(Bits(root) + 1)), P{}, _CMP_GT_OQ);
+    return is_right == 0xFF ? root : P(_mm512_sqrt_pd(x));
+  }
+#endif
+
   /// For x = 2^n (1 + f) with f near 0, n ln 2 + 2 atanh(f / (2 + f)). glibc's and Eigen's are much slower.
   static P log(P x) {
     using C = ExpConstants<double>;
