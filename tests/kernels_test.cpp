@@ -52,6 +52,7 @@ TEST_CASE("a matrix product is the sum of its terms, at any size and layout") {
     const Tensor expected = (a.unsqueeze(2) * b).sum(1);
     CHECK(agree(a.mm(b), expected, 30));
     CHECK(agree(tare::addmm(bias, a, b), expected + bias, 30));
+    CHECK(agree(a[0].expand_as(a).mm(b), expected[0].expand_as(expected), 30));
   }
 }
 

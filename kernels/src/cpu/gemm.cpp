@@ -73,11 +73,9 @@ class BlockProduct {
     // The last rows are left to be shared out evenly.
     const std::int64_t stacked = columns <= kPanel && !copies_a_ ? gemm_.m / kTileRows - 2 : 0;
     if (stacked > 0) {
-      Tiles<T> stack = tiles;
-      for (int i = 0; i < kTileRows; ++i) stack.a[i] = gemm_.a.at(i, k);
-      stack.a_next = kTileRows * (gemm_.a.transposed ? 1 : gemm_.a.leading);
-      stack.out = gemm_.out + column;
-      multiply_stacked_tiles(stacked, columns, stack);
+      for (int i = 0; i < kTileRows; ++i) tiles.a[i] = gemm_.a.at(i, k);
+      tiles.out = gemm_.out + column;
+      multiply_stacked_tiles(stacked, columns, tiles);
     }
     T* const band = packed_.data() + depth_ * width_;
     for (std::int64_t top = std::max<std::int64_t>(stacked, 0) * kTileRows; top < gemm_.m; top += kBandRows) {

@@ -13,13 +13,14 @@ void multiply(const Tiles<T>& tiles, std::int64_t count, std::int64_t lanes) {
   const std::int64_t b_leading = tiles.b_leading;
   const T* a[Rows];
   for (int i = 0; i < Rows; ++i) a[i] = tiles.a[i];
-  const bool stacked = Which == Lookup::A && Rows == kTileRows && tiles.a_next != 0;
+  const bool stacked = Which == Lookup::A && Rows == kTileRows && tiles.stacked;
+  const std::int64_t a_next = stacked ? Rows * (tiles.a[1] - tiles.a[0]) : 0;
   for (std::int64_t tile = 0; tile < count; ++tile) {
     const std::int64_t across = stacked ? 0 : tile;
     const T* b = tiles.b + across * (Which == Lookup::B ? Width * kLanes<T> : tiles.b_next);
     T* out = tiles.out + across * Width * kLanes<T> + (tile - across) * Rows * tiles.out_leading;
 #pragma GCC unroll 8
-    for (int i = 0; stacked && i < Rows; ++i) fetch_ahead(a[i] = tiles.a[i] + tile * tiles.a_next);
+    for (int i = 0; stacked && i < Rows; ++i) fetch_ahead(a[i] = tiles.a[i] + tile * a_next);
     Packet<T> sums[Rows][Width] = {};
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) __builtin_prefetch(out + i * tiles.out_leading + Width * kLanes<T> - 1, 1);
@@ -44,9 +45,9 @@ void multiply(const Tiles<T>& tiles, std::int64_t count, std::int64_t lanes) {
     for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
       for (int j = 0; j < Width; ++j) {
-        const std::int64_t left = Which == Lookup::A && j == Width - 1 ? lanes : kLanes<T>;
-        if (start != nullptr) sums[i][j] += load_up_to(start + i * start_leading + j * kLanes<T>, left);
-        store_up_to(out + i * out_leading + j * kLanes<T>, left, sums[i][j]);
+        const std::int64_t filled = Which == Lookup::A && j == Width - 1 ? lanes : kLanes<T>;
+        if (start != nullptr) sums[i][j] += load_up_to(start + i * start_leading + j * kLanes<T>, filled);
+        store_up_to(out + i * out_leading + j * kLanes<T>, filled, sums[i][j]);
       }
     }
   }
@@ -72,7 +73,8 @@ void run(int rows, std::int64_t columns, std::int64_t count, const Tiles<T>& til
 }  // namespace
 
 template <class T>
-void multiply_stacked_tiles(std::int64_t count, std::int64_t columns, const Tiles<T>& tiles) {
+void multiply_stacked_tiles(std::int64_t count, std::int64_t columns, Tiles<T> tiles) {
+  tiles.stacked = true;
   run<Lookup::A>(kTileRows, columns, count, tiles);
 }
 
@@ -91,8 +93,8 @@ void multiply_tiles(int rows, std::int64_t columns, const Tiles<T>& tiles) {
   run<Which>(rows, columns - done, 1, last);
 }
 
-template void multiply_stacked_tiles(std::int64_t, std::int64_t, const Tiles<float>&);
-template void multiply_stacked_tiles(std::int64_t, std::int64_t, const Tiles<double>&);
+template void multiply_stacked_tiles(std::int64_t, std::int64_t, Tiles<float>);
+template void multiply_stacked_tiles(std::int64_t, std::int64_t, Tiles<double>);
 template void multiply_tiles<Lookup::A>(int, std::int64_t, const Tiles<float>&);
 template void multiply_tiles<Lookup::A>(int, std::int64_t, const Tiles<double>&);
 template void multiply_tiles<Lookup::B>(int, std::int64_t, const Tiles<float>&);

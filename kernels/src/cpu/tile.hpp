@@ -36,18 +36,17 @@ struct Tiles {
   std::int64_t out_leading;
   bool accumulate;
   const T* bias = nullptr;  ///< In place of accumulating: a row to add to each.
-  /// If not 0, the tiles lie one below another, and each one's rows of a are this far on.
-  std::int64_t a_next = 0;
+  bool stacked = false;     ///< Set by multiply_stacked_tiles().
 };
 
 /// For float and double. It reads b in whole packets, and with Lookup::B writes whole packets too.
 template <Lookup Which, class T>
 void multiply_tiles(int rows, std::int64_t columns, const Tiles<T>& tiles);
 
-/// `count` tiles of kTileRows rows, with Lookup::A and `a_next`. Where sums are short, a call for each would take
-/// longer.
+/// With Lookup::A, `count` tiles one below another, from evenly spaced rows of a. Short sums would not pay for a call
+/// each.
 template <class T>
-void multiply_stacked_tiles(std::int64_t count, std::int64_t columns, const Tiles<T>& tiles);
+void multiply_stacked_tiles(std::int64_t count, std::int64_t columns, Tiles<T> tiles);
 
 /// Calls `body(first, rows)` for even shares of at most kTileRows, since a thin tile is a slow one.
 template <class Body>
