@@ -55,7 +55,7 @@ struct ArgExtreme {
   using Total = Located<T>;
   TARE_HD static Total identity() { return {Extreme<T, Largest>::kWorst, INT64_MAX}; }
   TARE_HD static Total lift(T x, T /*center*/, std::int64_t index) { return {x, index}; }
-  TARE_HD static bool beats(T a, T b) { return (Largest ? a > b : a < b) || (a != a && b == b); }
+  TARE_HD static bool beats(T a, T b) { return (Largest ? a > b : a < b) | ((a != a) & (b == b)); }
   TARE_HD static Total merge(Total a, Total b) {
     if (beats(a.value, b.value)) return a;
     return beats(b.value, a.value) || b.index < a.index ? b : a;

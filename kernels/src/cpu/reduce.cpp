@@ -144,11 +144,33 @@ class Reduction {
                             });
       }
     }
-    for (std::int64_t j = begin; j < end; ++j) {
+    const auto at = [&](std::int64_t j) {
       void* data = advance(job_.in.data, job_.in.dtype, offset_at(job_.reduced, j));
-      const auto* x = as<T>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
+      return as<T>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
+    };
+    if constexpr (kLocates) return locate(at, count, begin, end, totals);
+    for (std::int64_t j = begin; j < end; ++j) {
+      const T* x = at(j);
       for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], R::lift(x[i], centers[i], j));
     }
+  }
+
+  /// With the values and their places apart, so that it vectorises.
+  static void locate(const auto& at, std::int64_t count, std::int64_t begin, std::int64_t end, Total* totals) {
+    std::array<T, kBlock> best;
+    std::array<std::int64_t, kBlock> places;
+    std::fill_n(best.begin(), count, R::identity().value);
+    std::fill_n(places.begin(), count, begin);
+    for (std::int64_t j = begin; j < end; ++j) {
+      const T* x = at(j);
+#pragma omp simd
+      for (std::int64_t i = 0; i < count; ++i) {
+        const bool wins = R::beats(x[i], best[i]);
+        best[i] = wins ? x[i] : best[i];
+        places[i] = wins ? j : places[i];
+      }
+    }
+    for (std::int64_t i = 0; i < count; ++i) totals[i] = {best[i], places[i]};
   }
 
   void add_rows(const T* data, std::int64_t count, std::int64_t begin, std::int64_t end, const T* centers, T* partial,
