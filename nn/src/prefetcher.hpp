@@ -25,7 +25,7 @@ class Prefetcher {
                  grad = GradMode::is_enabled()](const std::stop_token& stop) {
           current_streams = streams;
           GradMode::set_enabled(grad);
-          for (std::int64_t i = 0; i < count && wait_for_room(stop, depth); ++i) put(load, i);
+          for (std::int64_t i = 0; i < count && wait_for_room(stop, depth); ++i) put(run(load, i));
         }) {}
 
   /// The next batch, or what loading it threw.
@@ -44,10 +44,14 @@ class Prefetcher {
     return changed_.wait(lock, stop, [&] { return std::ssize(loaded_) < depth; }) && !stop.stop_requested();
   }
 
-  void put(const Load& load, std::int64_t i) {
+  /// The task ends here, so that the taker is the only owner of the batch or the exception, and the one to free it.
+  static std::future<data::Example> run(const Load& load, std::int64_t i) {
     std::packaged_task<data::Example(std::int64_t)> task(std::cref(load));
-    std::future<data::Example> batch = task.get_future();
     task(i);
+    return task.get_future();
+  }
+
+  void put(std::future<data::Example> batch) {
     const std::lock_guard lock(mutex_);
     loaded_.push_back(std::move(batch));
     changed_.notify_all();
