@@ -49,8 +49,8 @@ bool Allocator::ask_for_room(std::unique_lock<std::mutex>& lock, const Shortage&
   return made_room;
 }
 
-[[gnu::noinline]] void Allocator::run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, int stream, std::size_t capacity,
-                        const std::string& refusal) {
+[[gnu::noinline]] void Allocator::run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, int stream,
+                                          std::size_t capacity, const std::string& refusal) {
   ++ledger_.ooms;
   report({.op = MemoryEvent::Op::Alloc, .stream = static_cast<std::uint8_t>(stream), .failed = true, .bytes = bytes});
   const Failure failure{device_,

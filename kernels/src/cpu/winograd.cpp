@@ -221,8 +221,7 @@ bool convolve_by_winograd(const Convolution& conv, const float* in, const float*
   };
   // With fewer channels or outputs, making the terms costs more than it saves.
   if (!suits(conv.rows) || !suits(conv.columns) || conv.groups > 1 ||
-      std::min(conv.in_channels, conv.out_channels) < 32 ||
-      conv.batch * conv.rows.output * conv.columns.output < 192)
+      std::min(conv.in_channels, conv.out_channels) < 32 || conv.batch * conv.rows.output * conv.columns.output < 192)
     return false;
   return Winograd(conv, weight, bias, out).run(in);
 }
