@@ -29,11 +29,13 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
       return for_each_run(job.indexed.axes, first, count,
                           [=, step = job.indexed.axes.back().stride, stride = job.stride](
                               std::int64_t done, std::int64_t offset, std::int64_t length) {
-                            const bool is_plain = step == 0 && stride == 1;
+                            if (step == 0 && stride == 1) {
 #pragma GCC unroll 4
-                            for (std::int64_t i = 0; is_plain && i < length; ++i)
-                              pair(dense[first + done + i], indexed[offset + index[done + i]]);
-                            for (std::int64_t i = 0; !is_plain && i < length; ++i)
+                              for (std::int64_t i = 0; i < length; ++i)
+                                pair(dense[first + done + i], indexed[offset + index[done + i]]);
+                              return;
+                            }
+                            for (std::int64_t i = 0; i < length; ++i)
                               pair(dense[first + done + i], indexed[offset + i * step + index[done + i] * stride]);
                           });
     }

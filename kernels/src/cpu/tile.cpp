@@ -19,8 +19,10 @@ void multiply(const Tiles<T>& tiles, std::int64_t count, std::int64_t lanes) {
     const std::int64_t across = stacked ? 0 : tile;
     const T* b = tiles.b + across * (Which == Lookup::B ? Width * kLanes<T> : tiles.b_next);
     T* out = tiles.out + across * Width * kLanes<T> + (tile - across) * Rows * tiles.out_leading;
+    if (stacked) {
 #pragma GCC unroll 8
-    for (int i = 0; stacked && i < Rows; ++i) fetch_ahead(a[i] = tiles.a[i] + tile * a_next);
+      for (int i = 0; i < Rows; ++i) fetch_ahead(a[i] = tiles.a[i] + tile * a_next);
+    }
     Packet<T> sums[Rows][Width] = {};
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) __builtin_prefetch(out + i * tiles.out_leading + Width * kLanes<T> - 1, 1);
