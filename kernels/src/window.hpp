@@ -15,6 +15,9 @@ struct Window {
   std::int64_t padding = 0;
   std::int64_t dilation = 1;
 
+  /// From a window's first input position to its last, with the gaps of dilation.
+  TARE_HD std::int64_t extent() const { return (kernel - 1) * dilation + 1; }
+
   /// The input positions under one output: from `begin` to below `end`, in steps of `dilation`.
   struct Span {
     std::int64_t begin;
@@ -29,7 +32,7 @@ struct Window {
       return {begin, end, end - begin};
     }
     const std::int64_t begin = out * stride - padding;
-    const std::int64_t end = begin + (kernel - 1) * dilation + 1;
+    const std::int64_t end = begin + extent();
     return {begin < 0 ? begin + (dilation - 1 - begin) / dilation * dilation : begin, end < input ? end : input,
             (end < input + padding ? end : input + padding) - begin};
   }
@@ -37,7 +40,7 @@ struct Window {
   /// The outputs whose windows may include an input position: from `begin` to below `end`.
   TARE_HD Span covering(std::int64_t in) const {
     if (kernel == 0) return {in * output / input, ((in + 1) * output + input - 1) / input, 0};
-    const std::int64_t beyond_first = in + padding - (kernel - 1) * dilation;
+    const std::int64_t beyond_first = in + padding + 1 - extent();
     const std::int64_t end = (in + padding) / stride + 1;
     return {beyond_first <= 0 ? 0 : (beyond_first + stride - 1) / stride, end < output ? end : output, 0};
   }

@@ -35,8 +35,7 @@ Window plan_window(const Array& in, int side, const Shape& kernel, const Sliding
                 .stride = side_of(sliding.stride, side, "stride", 1),
                 .padding = side_of(sliding.padding, side, "padding", 0),
                 .dilation = side_of(sliding.dilation, side, "dilation", 1)};
-  const std::int64_t room = window.input + 2 * window.padding - (window.kernel - 1) * window.dilation - 1 +
-                            (ceil_mode ? window.stride - 1 : 0);
+  const std::int64_t room = window.input + 2 * window.padding - window.extent() + (ceil_mode ? window.stride - 1 : 0);
   if (room < 0) {
     fail("the kernel {} with dilation {} is larger than the input {} with padding {}; use more padding or less kernel",
          kernel, sliding.dilation, in.sizes(), sliding.padding);

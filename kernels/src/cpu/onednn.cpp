@@ -81,10 +81,8 @@ struct Plan {
   std::vector<Argument> arguments;
 };
 
-std::int64_t extent(const Window& side) { return (side.kernel - 1) * side.dilation + 1; }
-
 std::int64_t padding_after(const Window& side) {
-  return std::max<std::int64_t>(0, (side.output - 1) * side.stride + extent(side) - side.padding - side.input);
+  return std::max<std::int64_t>(0, (side.output - 1) * side.stride + side.extent() - side.padding - side.input);
 }
 
 Plan::Plan(const Convolution& conv, Pass pass) : key(conv), kind(pass) {
@@ -174,18 +172,22 @@ bool run(const Convolution& conv, Pass pass, std::initializer_list<const void*> 
   return true;
 }
 
+bool run_forward(const Convolution& conv, const float* image, const Convolve& job, const float* features) {
+  return run(conv, job.bias == nullptr ? Pass::Forward : Pass::ForwardWithBias,
+             {image, job.weight, job.bias, features});
+}
+
 /// Some output rows of a single image, as a convolution of the input rows that they see.
 bool run_rows(const Convolve& job, std::int64_t begin, std::int64_t end) {
   Convolution band = job.conv;
   const Window& all = job.conv.rows;
   const std::int64_t top = begin * all.stride - all.padding;
   const std::int64_t first = std::max<std::int64_t>(top, 0);
-  band.rows.input = std::min(all.input, top + (end - begin - 1) * all.stride + extent(all)) - first;
+  band.rows.input = std::min(all.input, top + (end - begin - 1) * all.stride + all.extent()) - first;
   band.rows.output = end - begin;
   band.rows.padding = first - top;
-  return run(band, job.bias == nullptr ? Pass::Forward : Pass::ForwardWithBias,
-             {as<float>(job.image) + first * band.columns.input * band.in_channels, job.weight, job.bias,
-              as<float>(job.features) + begin * band.columns.output * band.out_channels});
+  return run_forward(band, as<float>(job.image) + first * band.columns.input * band.in_channels, job,
+                     as<float>(job.features) + begin * band.columns.output * band.out_channels);
 }
 
 }  // namespace
@@ -195,7 +197,7 @@ bool convolve(const Convolve& job) {
   const std::int64_t image_size = conv.in_channels * conv.rows.input * conv.columns.input;
   const std::int64_t features_size = conv.out_channels * conv.rows.output * conv.columns.output;
   const std::int64_t taps = conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
-  const bool by_rows = conv.batch == 1 && job.result == Convolve::kFeatures && conv.rows.padding < extent(conv.rows);
+  const bool by_rows = conv.batch == 1 && job.result == Convolve::kFeatures && conv.rows.padding < conv.rows.extent();
   // Threads share out the batch, or one image's rows. Where they cannot, or the windows are so deep that rearranging
   // the images costs little beside them, tare's own kernel is the faster.
   if (conv.dtype != kFloat32 ||
@@ -208,11 +210,9 @@ bool convolve(const Convolve& job) {
     share.batch = end - begin;
     const float* image = as<float>(job.image) + begin * image_size;
     const float* features = as<float>(job.features) + begin * features_size;
-    const bool ran = job.result == Convolve::kImage ? run(share, Pass::BackwardInput, {features, weight, image})
-                     : job.result == Convolve::kWeight
-                         ? run(share, Pass::BackwardWeight, {features, image, weight})
-                         : run(share, job.bias == nullptr ? Pass::Forward : Pass::ForwardWithBias,
-                               {image, weight, job.bias, features});
+    const bool ran = job.result == Convolve::kImage    ? run(share, Pass::BackwardInput, {features, weight, image})
+                     : job.result == Convolve::kWeight ? run(share, Pass::BackwardWeight, {features, image, weight})
+                                                       : run_forward(share, image, job, features);
     if (!ran) done = false;
   };
   const std::int64_t cost = features_size * divide_up(taps, kProductsPerOperation);

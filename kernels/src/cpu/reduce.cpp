@@ -131,8 +131,13 @@ class Reduction {
   /// Advances a block of outputs together, one reduced position at a time from `begin` to `end`.
   void total_side_by_side(std::int64_t first, std::int64_t count, std::int64_t begin, std::int64_t end,
                           Total* __restrict totals) const {
-    std::array<T, kBlock> centers;
     BlockBuffer buffer;
+    const auto at = [&](std::int64_t j) {
+      void* data = advance(job_.in.data, job_.in.dtype, offset_at(job_.reduced, j));
+      return as<T>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
+    };
+    if constexpr (kLocates) return locate(at, count, begin, end, totals);
+    std::array<T, kBlock> centers;
     std::fill_n(totals, count, R::identity());
     for (std::int64_t i = 0; i < count; ++i) centers[i] = center(first + i);
     if constexpr (kInPackets) {
@@ -144,11 +149,6 @@ class Reduction {
                             });
       }
     }
-    const auto at = [&](std::int64_t j) {
-      void* data = advance(job_.in.data, job_.in.dtype, offset_at(job_.reduced, j));
-      return as<T>(view_block(data, job_.in.dtype, job_.in.axes, first, count, kDtype, buffer));
-    };
-    if constexpr (kLocates) return locate(at, count, begin, end, totals);
     for (std::int64_t j = begin; j < end; ++j) {
       const T* x = at(j);
       for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], R::lift(x[i], centers[i], j));

@@ -15,7 +15,7 @@ constexpr std::int64_t kMostOutputs = 1024;
 constexpr std::int64_t kFewestOutputs = 128;
 
 /// How far the last tap lies from the first, within its plane.
-std::int64_t reach(const Window& window) { return (window.kernel - 1) * window.dilation / window.stride; }
+std::int64_t reach(const Window& window) { return (window.extent() - 1) / window.stride; }
 
 /// The padding after one row or image can serve as that before the next.
 std::int64_t shared_padding(const Window& window) {
