@@ -58,54 +58,10 @@ class Channels {
   template <class First, class Second>
   std::vector<double> sum(const First first, const Second second) const {
     std::vector<double> sums(2 * count);
-    parallel_accumulate(rows_, count * pixels_, sums.data(), 2 * count,
-                        [*this, first, second](std::int64_t begin, std::int64_t end, double* totals) {
-                          // Packets for each channel, or one lane each, which are emptied before they lose precision.
-                          const std::int64_t lanes = pixels_ == 1 ? 1 : kLanes<T>;
-                          const Zeros<T> partial(2 * count * lanes);
-                          const auto add = [](T* to, auto term) {
-                            term += Place<T, decltype(term), true>::read(to);
-                            std::memcpy(to, &term, sizeof term);
-                          };
-                          for (std::int64_t row = begin, terms = 0; row < end; ++row) {
-                            T* const firsts = partial.data();
-                            T* const seconds = firsts + count * lanes;
-                            if (pixels_ == 1) {
-                              visit<true>(row * count, count, 0, [&](const auto& place) {
-                                add(firsts + place.channel, first(place));
-                                add(seconds + place.channel, second(place));
-                              });
-                            }
-                            for (std::int64_t c = 0; pixels_ > 1 && c < count; ++c) {
-                              for (std::int64_t done = 0; done < pixels_; done += kStretch) {
-                                Packet<T> one{};
-                                Packet<T> other{};
-                                T rests[2] = {};
-                                visit<false>((row * count + c) * pixels_ + done, std::min(kStretch, pixels_ - done), c,
-                                             [&](const auto& place) {
-                                               if constexpr (std::is_same_v<decltype(first(place)), T>) {
-                                                 rests[0] += first(place);
-                                                 rests[1] += second(place);
-                                               } else {
-                                                 one += first(place);
-                                                 other += second(place);
-                                               }
-                                             });
-                                add(firsts + c * lanes, one);
-                                add(seconds + c * lanes, other);
-                                totals[c] += rests[0];
-                                totals[count + c] += rests[1];
-                              }
-                            }
-                            terms += divide_up(pixels_, kStretch);
-                            if (terms < 32 && row + 1 < end) continue;
-                            for (std::int64_t i = 0; i < 2 * count; ++i) {
-                              for (std::int64_t lane = 0; lane < lanes; ++lane)
-                                totals[i] += std::exchange(partial.data()[i * lanes + lane], T{});
-                            }
-                            terms = 0;
-                          }
-                        });
+    parallel_accumulate(
+        rows_, count * pixels_, sums.data(), 2 * count, [&](std::int64_t begin, std::int64_t end, double* totals) {
+          pixels_ == 1 ? sum_down(begin, end, first, second, totals) : sum_along(begin, end, first, second, totals);
+        });
     return sums;
   }
 
@@ -113,6 +69,74 @@ class Channels {
 
  private:
   static constexpr std::int64_t kStretch = 1024;
+
+  template <class Value>
+  static void add(T* to, Value term) {
+    term += Place<T, Value, true>::read(to);
+    std::memcpy(to, &term, sizeof term);
+  }
+
+  /// Partial sums have `lanes` for each total, and are emptied before they lose precision.
+  void empty(T* partial, std::int64_t lanes, double* totals) const {
+    for (std::int64_t i = 0; i < 2 * count; ++i) {
+      for (std::int64_t lane = 0; lane < lanes; ++lane) totals[i] += std::exchange(partial[i * lanes + lane], T{});
+    }
+  }
+
+  /// With the channels side by side, a few rows at a time in registers.
+  void sum_down(std::int64_t begin, std::int64_t end, const auto first, const auto second, double* totals) const {
+    const Zeros<T> partial(2 * count);
+    const auto add_rows = [&, sums = partial.data(), width = count]<int Rows>(std::int64_t row) {
+      visit<true>(row * width, width, 0, [&](auto place) {
+        auto one = first(place);
+        auto other = second(place);
+        for (int i = 1; i < Rows; ++i) {
+          place.index += width;
+          one += first(place);
+          other += second(place);
+        }
+        add(sums + place.channel, one);
+        add(sums + width + place.channel, other);
+      });
+    };
+    for (std::int64_t row = begin; row < end; empty(partial.data(), 1, totals)) {
+      const std::int64_t stop = std::min(end, row + 128);
+      for (; row + 4 <= stop; row += 4) add_rows.template operator()<4>(row);
+      for (; row < stop; ++row) add_rows.template operator()<1>(row);
+    }
+  }
+
+  /// Along each channel's pixels.
+  void sum_along(std::int64_t begin, std::int64_t end, const auto first, const auto second, double* totals) const {
+    const Zeros<T> partial(2 * count * kLanes<T>);
+    for (std::int64_t row = begin, terms = 0; row < end; ++row) {
+      for (std::int64_t c = 0; c < count; ++c) {
+        for (std::int64_t done = 0; done < pixels_; done += kStretch) {
+          Packet<T> one{};
+          Packet<T> other{};
+          T rests[2] = {};
+          visit<false>((row * count + c) * pixels_ + done, std::min(kStretch, pixels_ - done), c,
+                       [&](const auto& place) {
+                         if constexpr (std::is_same_v<decltype(first(place)), T>) {
+                           rests[0] += first(place);
+                           rests[1] += second(place);
+                         } else {
+                           one += first(place);
+                           other += second(place);
+                         }
+                       });
+          add(partial.data() + c * kLanes<T>, one);
+          add(partial.data() + (count + c) * kLanes<T>, other);
+          totals[c] += rests[0];
+          totals[count + c] += rests[1];
+        }
+      }
+      terms += divide_up(pixels_, kStretch);
+      if (terms < 32 && row + 1 < end) continue;
+      empty(partial.data(), kLanes<T>, totals);
+      terms = 0;
+    }
+  }
 
   template <bool AcrossChannels, class Visit>
   [[gnu::flatten]] static void visit(std::int64_t start, std::int64_t length, std::int64_t channel, const Visit& each) {
