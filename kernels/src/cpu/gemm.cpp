@@ -134,26 +134,29 @@ GemmOperand<T> flipped(const GemmOperand<T>& operand) {
   return {operand.data, operand.leading, !operand.transposed};
 }
 
-/// For a product so small that packing it would take longer, and whose rows fit a packet.
+/// For a product so small that packing it would take longer.
 template <class T>
 void multiply_small(const Gemm<T>& gemm) {
-  std::array<Packet<T>, kSmallSide> rows;
-  for (std::int64_t k = 0; k < gemm.k; ++k) {
-    rows[k] = gemm.b.transposed ? Packet<T>{} : load_up_to(gemm.b.at(k, 0), gemm.n);
-    for (std::int64_t j = 0; gemm.b.transposed && j < gemm.n; ++j) rows[k][j] = *gemm.b.at(k, j);
-  }
-  for (std::int64_t i = 0; i < gemm.m; ++i) {
-    T* const out = gemm.out + i * gemm.out_leading;
-    Packet<T> sum{};
-    for (std::int64_t k = 0; k < gemm.k; ++k) sum += *gemm.a.at(i, k) * rows[k];
-    if (const T* start = gemm.accumulate ? out : gemm.bias) sum += load_up_to(start, gemm.n);
-    store_up_to(out, gemm.n, sum);
+  for (std::int64_t column = 0; column < gemm.n; column += kLanes<T>) {
+    const std::int64_t lanes = std::min<std::int64_t>(gemm.n - column, kLanes<T>);
+    std::array<Packet<T>, kSmallSide> rows;
+    for (std::int64_t k = 0; k < gemm.k; ++k) {
+      rows[k] = gemm.b.transposed ? Packet<T>{} : load_up_to(gemm.b.at(k, column), lanes);
+      for (std::int64_t j = 0; gemm.b.transposed && j < lanes; ++j) rows[k][j] = *gemm.b.at(k, column + j);
+    }
+    for (std::int64_t i = 0; i < gemm.m; ++i) {
+      T* const out = gemm.out + i * gemm.out_leading;
+      Packet<T> sum{};
+      for (std::int64_t k = 0; k < gemm.k; ++k) sum += *gemm.a.at(i, k) * rows[k];
+      if (const T* start = gemm.accumulate ? out : gemm.bias) sum += load_up_to(start + column, lanes);
+      store_up_to(out + column, lanes, sum);
+    }
   }
 }
 
 template <class T>
 void multiply_floats(Gemm<T> gemm) {
-  if (gemm.n <= kLanes<T> && std::max(gemm.m, gemm.k) <= kSmallSide) return multiply_small(gemm);
+  if (gemm.n <= 2 * kLanes<T> && std::max(gemm.m, gemm.k) <= kSmallSide) return multiply_small(gemm);
   if (gemm.m > 1 && (gemm.n > 1 || gemm.out_leading > 1)) return BlockProduct<T>(gemm).run();
   for (std::int64_t i = 0; gemm.bias != nullptr && i < gemm.m; ++i) std::copy_n(gemm.bias, gemm.n, gemm.out + i);
   gemm.accumulate = gemm.accumulate || gemm.bias != nullptr;
