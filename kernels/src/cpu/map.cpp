@@ -9,7 +9,7 @@
 namespace tare::detail {
 namespace {
 
-/// A stretch of an operand. With a mask of 0 it is one packet, which stands for all.
+/// A stretch of an operand. With a mask of 0 it is two packets, which stand for all.
 struct Input {
   const void* data;
   std::int64_t mask;
@@ -26,11 +26,21 @@ template <class F, class T, std::size_t... I>
     const std::int64_t last = count - kLanes<T>;
     const Packet<T> tail =
         F::call((last < 0 ? load_lanes(operands[I], count) : load_packet(operands[I] + (last & masks[I])))...);
-    for (std::int64_t i = 0; i < last; i += kLanes<T>) {
-      (__builtin_prefetch(operands[I] + ((i + kAhead<T>)&masks[I])), ...);
-      fetch_ahead(as<T>(out) + i);
-      store_packet(as<T>(out) + i, F::call(load_packet(operands[I] + (i & masks[I]))...));
+    const auto result = [&](std::int64_t i, std::int64_t more) {
+      return F::call(load_packet(operands[I] + (i & masks[I]) + more)...);
+    };
+    std::int64_t i = 0;
+    for (; i + kLanes<T> < last; i += 2 * kLanes<T>) {
+      for (int line = 0; line < 2 * kPacketBytes; line += 64) {
+        (__builtin_prefetch(operands[I] + ((i + kAhead<T> + line / sizeof(T)) & masks[I])), ...);
+        fetch_ahead(as<T>(out) + i + line / sizeof(T));
+      }
+      const Packet<T> first = result(i, 0);
+      const Packet<T> second = result(i, kLanes<T>);
+      store_packet(as<T>(out) + i, first);
+      store_packet(as<T>(out) + i + kLanes<T>, second);
     }
+    if (i < last) store_packet(as<T>(out) + i, result(i, 0));
     last < 0 ? store_lanes(as<T>(out), count, tail) : store_packet(as<T>(out) + last, tail);
   } else {
     auto* results = static_cast<std::conditional_t<kFunctor<F>.predicate, bool, T>*>(out);
@@ -156,10 +166,10 @@ class BlockedMap {
 
   const void* spread(const void* number, Dtype stored, BlockBuffer& buffer) const {
     with_floating_type(dtype_, [&]<class T>(T) {
-      if (stored == dtype_) return store_packet(as<T>(buffer.bytes), *as<T>(number) - Packet<T>{});
-      with_type(stored, [&]<class From>(From) {
-        store_packet(as<T>(buffer.bytes), static_cast<T>(*as<From>(number)) - Packet<T>{});
-      });
+      const auto fill = [&]<class From>(From) {
+        std::fill_n(as<T>(buffer.bytes), 2 * kLanes<T>, static_cast<T>(*as<From>(number)));
+      };
+      stored == dtype_ ? fill(T{}) : with_type(stored, fill);
     });
     return buffer.bytes;
   }
