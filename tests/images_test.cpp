@@ -98,6 +98,47 @@ TEST_CASE("so are those that cut an image into patches") {
   }
 }
 
+TEST_CASE("and those with many filters, whose windows are copied out, in either format") {
+  Picker pick(5);
+  const int threads = tare::get_num_threads();
+  for (int round = 0; round < 60; ++round) {
+    tare::set_num_threads(1 + round % 3);
+    const bool is_pointwise = round % 6 == 0;
+    const Shape kernel = pick.pair(1, is_pointwise ? 1 : 3);
+    const Shape stride = pick.pair(1, is_pointwise ? 1 : 3);
+    const Shape padding = pick.pair(0, is_pointwise ? 0 : 3);
+    const Shape dilation = pick.pair(1, 2);
+    // The larger images take several chunks of windows.
+    const int spare = round % 10 == 1 ? 20 : 2;
+    const auto side = [&](int i) { return (kernel[i] - 1) * dilation[i] + 1 + pick(spare / 2 - 1, spare); };
+    const Tensor x = tare::randn({pick(1, 12), pick(30, 37), side(0), side(1)}, tare::kFloat64);
+    const Tensor weight = tare::randn({pick(90, 110), x.size(1), kernel[0], kernel[1]}, tare::kFloat64);
+    const Tensor bias = tare::randn(weight.size(0), tare::kFloat64);
+    INFO(x.sizes() << weight.sizes() << stride << padding << dilation);
+    const Op fast = [&](const Tensor& a, const Tensor& b) {
+      return tare::conv2d(a, b, bias.to(a.dtype()), stride, padding, dilation);
+    };
+    const Op plain = [&](const Tensor& a, const Tensor& b) {
+      return convolve_by_taps(a, b, stride, padding, dilation, 1) + bias.view({-1, 1, 1});
+    };
+    const Tensor expected = outcome(plain, x, weight);
+    for (const auto format : {tare::MemoryFormat::Contiguous, tare::MemoryFormat::ChannelsLast}) {
+      CHECK(outcome(fast, x.to(format), weight).allclose(expected, 1e-9, 1e-9));
+      CHECK(outcome(fast, x.to(tare::kFloat32).to(format), weight.to(tare::kFloat32)).allclose(expected, 1e-3, 3e-3));
+    }
+  }
+  tare::set_num_threads(threads);
+}
+
+TEST_CASE("a transposed convolution of single pixels leaves its output padding zero") {
+  const Tensor x = tare::ones({2, 64, 3, 3}).to(tare::MemoryFormat::ChannelsLast);
+  const Tensor y =
+      tare::conv_transpose2d(x, tare::ones({64, 5, 1, 1}), {}, 1, 0, /*output_padding=*/1, 1, /*dilation=*/2);
+  const Tensor expected = tare::zeros({2, 5, 4, 4});
+  expected.narrow(2, 0, 3).narrow(3, 0, 3).fill_(64);
+  CHECK(y.equal(expected));
+}
+
 TEST_CASE("float32 in either format agrees with float64 in the plain format") {
   const tare::Device device = EACH_DEVICE();
   Picker pick(1);

@@ -59,8 +59,6 @@ struct Convolution {
   Window rows;
   Window columns;
   bool channels_last = false;
-  /// Within the cpu's kernels: the images have been made planar, but the weight left as it was.
-  bool filters_last = false;
 
   friend bool operator==(const Convolution&, const Convolution&) = default;
 };

@@ -9,7 +9,7 @@
 
 #include "kernels/src/gpu/blas.hpp"
 #include "kernels/src/gpu/gpu_backend.hpp"
-#include "kernels/src/planar.hpp"
+#include "kernels/src/other_format.hpp"
 #include "memory/src/current_streams.hpp"
 #include "memory/src/devices.hpp"
 
@@ -177,7 +177,7 @@ class EmulatedBackend final : public gpu::GpuBackend<HostLauncher> {
 
   void convolve(const Convolve& job) override {
     if (job.conv.channels_last && job.conv.dtype == kFloat64) {
-      return convolve_through_planar(*this, allocator_of(device_), current_streams[device_], job);
+      return convolve_in_other_format(*this, allocator_of(device_), current_streams[device_], job);
     }
     launcher().run([=] { backend_of(kCPU).convolve({job.conv, job.result, job.image, job.weight, job.features}); });
     if (job.bias != nullptr) map(gpu::bias_addition(job));

@@ -8,10 +8,11 @@
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/tile.hpp"
 #include "kernels/src/cpu/transpose.hpp"
+#include "kernels/src/cpu/unfolded.hpp"
 #include "kernels/src/cpu/weight_gradient.hpp"
 #include "kernels/src/cpu/windows.hpp"
 #include "kernels/src/cpu/winograd.hpp"
-#include "kernels/src/planar.hpp"
+#include "kernels/src/other_format.hpp"
 
 namespace tare::detail {
 namespace {
@@ -92,9 +93,12 @@ struct Reversed {
   Window window;
 };
 
-bool cuts_patches(const Window& side) {
-  return side.kernel >= 4 && side.kernel == side.stride && side.dilation == 1 && side.padding == 0 &&
-         side.input == side.output * side.kernel;
+bool cuts_patches(const Convolution& conv) {
+  const auto cuts = [](const Window& side) {
+    return side.kernel >= 4 && side.kernel == side.stride && side.dilation == 1 && side.padding == 0 &&
+           side.input == side.output * side.kernel;
+  };
+  return conv.groups == 1 && cuts(conv.rows) && cuts(conv.columns);
 }
 
 /// Where windows tile the image, each is one row of a plain product. The general way would take a pass for each tap.
@@ -134,8 +138,7 @@ void patch_gradient(const Convolution& conv, const T* grad, const T* weight, T* 
 
 template <class T>
 void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* out) {
-  if (conv.groups == 1 && cuts_patches(conv.rows) && cuts_patches(conv.columns))
-    return patch_gradient(conv, grad, weight, out);
+  if (cuts_patches(conv)) return patch_gradient(conv, grad, weight, out);
   const std::int64_t channels = conv.in_channels / conv.groups;
   const std::int64_t filters = conv.out_channels / conv.groups;
   const std::int64_t area = conv.rows.kernel * conv.columns.kernel;
@@ -174,15 +177,24 @@ void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* 
   }
 }
 
+/// Whether most of the time here would go to the padding around tiny images, or to reversing the filters.
+bool is_small(const Convolve& job) {
+  const Convolution& conv = job.conv;
+  const std::int64_t pixels = conv.rows.output * conv.columns.output;
+  if (job.result == Convolve::kWeight || (job.result == Convolve::kImage && cuts_patches(conv))) return false;
+  return (pixels <= 16 && conv.batch >= 8) || (job.result == Convolve::kImage && conv.batch * pixels <= 256);
+}
+
 }  // namespace
 
 void CpuBackend::convolve(const Convolve& job) {
   const Convolution& conv = job.conv;
   if (conv.channels_last) {
-    if (!onednn::convolve(job))
-      convolve_through_planar(*this, scratch_allocator(), 0, job, /*keeps_weight=*/job.result == Convolve::kFeatures);
-    return;
+    if (suits_unfolding(job)) return convolve_unfolded(*this, job);
+    if (onednn::convolve(job)) return;
   }
+  if (conv.channels_last || (is_small(job) && suits_unfolding(job)))
+    return convolve_in_other_format(*this, scratch_allocator(), 0, job);
   with_floating_type(conv.dtype, [&]<class T>(T) {
     T* image = as<T>(job.image);
     T* weight = as<T>(job.weight);

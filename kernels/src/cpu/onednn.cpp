@@ -201,7 +201,7 @@ bool convolve(const Convolve& job) {
   // Threads share out the batch, or one image's rows. Where they cannot, or the windows are so deep that rearranging
   // the images costs little beside them, tare's own kernel is the faster.
   if (conv.dtype != kFloat32 ||
-      (conv.groups == 1 && ((conv.batch < get_num_threads() && !by_rows) || (taps > 500 && conv.rows.output > 4))))
+      (conv.groups == 1 && ((conv.batch < get_num_threads() && !by_rows) || (taps > 500 && conv.rows.output >= 4))))
     return false;
 
   std::atomic<bool> done = true;

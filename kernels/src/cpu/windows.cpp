@@ -91,11 +91,6 @@ WindowLayout::WindowLayout(const Convolution& conv, std::int64_t extra)
   }
   for (std::int64_t i = 0; i < (channels_ - 1) * down.kernel * across.kernel; ++i)
     tap_offsets_.push_back(tap_offsets_[i] + channel_size_);
-  if (!conv.filters_last) return;
-  const std::vector<std::int64_t> by_channel = tap_offsets_;
-  const std::int64_t area = down.kernel * across.kernel;
-  for (std::int64_t i = 0; i < channels_ * area; ++i)
-    tap_offsets_[i] = by_channel[i % channels_ * area + i / channels_];
 }
 
 WindowLayout::Band WindowLayout::band(std::int64_t number) const {

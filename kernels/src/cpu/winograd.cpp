@@ -92,9 +92,8 @@ class Winograd {
     parallel_for(conv.out_channels, kTerms * channels_, [&](std::int64_t begin, std::int64_t end) {
       const Scratch<float> taps(9 * channels_);
       for (std::int64_t f = begin; f < end; ++f) {
-        const float* const filter = weight + 9 * f * channels_;
-        if (!conv.filters_last) transpose(filter, 9, taps.data(), channels_, channels_, 9);
-        filter_terms(conv.filters_last ? filter : taps.data(), channels_, filters_.data() + f * filter_stride_);
+        transpose(weight + 9 * f * channels_, 9, taps.data(), channels_, channels_, 9);
+        filter_terms(taps.data(), channels_, filters_.data() + f * filter_stride_);
       }
     });
   }
@@ -135,7 +134,6 @@ class Winograd {
   static Convolution as_patches(Convolution conv) {
     for (Window* side : {&conv.rows, &conv.columns})
       *side = {side->input, divide_up(side->output, 2), 4, 2, side->padding};
-    conv.filters_last = false;
     return conv;
   }
 
@@ -214,16 +212,19 @@ class Winograd {
 
 }  // namespace
 
-bool convolve_by_winograd(const Convolution& conv, const float* in, const float* weight, const float* bias,
-                          float* out) {
+bool suits_winograd(const Convolution& conv) {
   const auto suits = [](const Window& side) {
     return side.kernel == 3 && side.stride == 1 && side.dilation == 1 && side.padding >= 0 && side.output >= 4;
   };
   // With fewer channels or outputs, making the terms costs more than it saves.
-  if (!suits(conv.rows) || !suits(conv.columns) || conv.groups > 1 ||
-      std::min(conv.in_channels, conv.out_channels) < 32 || conv.batch * conv.rows.output * conv.columns.output < 192)
-    return false;
-  return Winograd(conv, weight, bias, out).run(in);
+  return conv.dtype == kFloat32 && suits(conv.rows) && suits(conv.columns) && conv.groups == 1 &&
+         std::min(conv.in_channels, conv.out_channels) >= 32 &&
+         conv.batch * conv.rows.output * conv.columns.output >= 192;
+}
+
+bool convolve_by_winograd(const Convolution& conv, const float* in, const float* weight, const float* bias,
+                          float* out) {
+  return suits_winograd(conv) && Winograd(conv, weight, bias, out).run(in);
 }
 
 }  // namespace tare::detail
