@@ -53,6 +53,7 @@ struct Located {
 template <class T, bool Largest>
 struct ArgExtreme {
   using Total = Located<T>;
+  using Plain = Extreme<T, Largest>;
   TARE_HD static Total identity() { return {Extreme<T, Largest>::kWorst, INT64_MAX}; }
   TARE_HD static Total lift(T x, T /*center*/, std::int64_t index) { return {x, index}; }
   TARE_HD static bool beats(T a, T b) { return (Largest ? a > b : a < b) | ((a != a) & (b == b)); }

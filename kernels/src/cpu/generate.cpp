@@ -9,7 +9,7 @@ namespace tare::detail {
 namespace {
 
 template <class T>
-void generate_block(const Sequence sequence, std::int64_t first, std::int64_t count, T* values) {
+[[gnu::flatten]] void generate_block(const Sequence sequence, std::int64_t first, std::int64_t count, T* values) {
   if constexpr (std::is_floating_point_v<T>) {
     if (sequence.kind == Sequence::Kind::Normal) {
       std::array<T, kBlock> angles;
@@ -21,7 +21,13 @@ void generate_block(const Sequence sequence, std::int64_t first, std::int64_t co
       return map_packets(count, normal, values, values, angles.data());
     }
   }
-  for (std::int64_t i = 0; i < count; ++i) values[i] = sequence.at<T>(first + i);
+  const auto fill = [&] {
+    for (std::int64_t i = 0; i < count; ++i) values[i] = sequence.at<T>(first + i);
+  };
+  // The same loop, which the compiler can then fit to the kind.
+  if (sequence.kind == Sequence::Kind::IntegerRamp) return fill();
+  if (sequence.kind == Sequence::Kind::Ramp) return fill();
+  fill();
 }
 
 }  // namespace

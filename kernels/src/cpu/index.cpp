@@ -8,6 +8,17 @@
 namespace tare::detail {
 namespace {
 
+const std::int64_t* checked_indices(const Indexing& job, std::int64_t first, std::int64_t count, BlockBuffer& buffer) {
+  const auto* index = as<std::int64_t>(view_block(job.index, first, count, kInt64, buffer));
+  // The sign bit is set if any is out of range.
+  std::uint64_t faults = 0;
+  for (std::int64_t i = 0; i < count; ++i) faults |= index[i] | (job.limit - 1 - index[i]);
+  for (std::int64_t i = 0; faults >> 63 != 0 && i < count; ++i) {
+    if (index[i] < 0 || index[i] >= job.limit) fail_index(index[i], job.limit);
+  }
+  return index;
+}
+
 /// Calls `pair(dense element, indexed element)` for positions [begin, end).
 template <class T, bool Copies, class Pair>
 void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, const Pair& pair) {
@@ -17,27 +28,28 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
   auto* dense = static_cast<T*>(job.dense.data);
   auto* indexed = static_cast<T*>(job.indexed.data);
   const std::int64_t width = job.width;
-  for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
-    const auto* index = static_cast<const std::int64_t*>(view_block(job.index, first, count, kInt64, buffer));
-    // The sign bit is set if any is out of range.
-    std::uint64_t faults = 0;
-    for (std::int64_t i = 0; i < count; ++i) faults |= index[i] | (job.limit - 1 - index[i]);
-    for (std::int64_t i = 0; faults >> 63 != 0 && i < count; ++i) {
-      if (index[i] < 0 || index[i] >= job.limit) fail_index(index[i], job.limit);
-    }
+  // Where one short list of indices serves every row, a block of whole rows is read and checked only once.
+  const Axes& listed = job.index.axes;
+  const bool repeats = listed.size() == 2 && listed[0].stride == 0 && listed[1].size < kBlock;
+  const std::int64_t block = repeats ? kBlock / listed[1].size * listed[1].size : kBlock;
+  const std::int64_t* index = nullptr;
+  for (std::int64_t first = begin; first < end; first += block) {
+    const std::int64_t count = std::min(block, end - first);
+    if (index == nullptr || !repeats) index = checked_indices(job, first, count, buffer);
     if (width == 1 && job.dense.is_contiguous()) {
-      return for_each_run(job.indexed.axes, first, count,
-                          [=, step = job.indexed.axes.back().stride, stride = job.stride](
-                              std::int64_t done, std::int64_t offset, std::int64_t length) {
-                            if (step == 0 && stride == 1) {
+      for_each_run(job.indexed.axes, first, count,
+                   [=, step = job.indexed.axes.back().stride, stride = job.stride](
+                       std::int64_t done, std::int64_t offset, std::int64_t length) {
+                     if (step == 0 && stride == 1) {
 #pragma GCC unroll 4
-                              for (std::int64_t i = 0; i < length; ++i)
-                                pair(dense[first + done + i], indexed[offset + index[done + i]]);
-                              return;
-                            }
-                            for (std::int64_t i = 0; i < length; ++i)
-                              pair(dense[first + done + i], indexed[offset + i * step + index[done + i] * stride]);
-                          });
+                       for (std::int64_t i = 0; i < length; ++i)
+                         pair(dense[first + done + i], indexed[offset + index[done + i]]);
+                       return;
+                     }
+                     for (std::int64_t i = 0; i < length; ++i)
+                       pair(dense[first + done + i], indexed[offset + i * step + index[done + i] * stride]);
+                   });
+      continue;
     }
     list_offsets(job.dense.axes, first, count, dense_offsets.data());
     list_offsets(job.indexed.axes, first, count, indexed_offsets.data());
@@ -50,7 +62,7 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
         for (std::int64_t j = 0; j < width; ++j) pair(dense_row[j], indexed_row[j]);
       }
     }
-  });
+  }
 }
 
 /// Threads share the positions in so many equal slices.

@@ -9,43 +9,46 @@
 namespace tare::detail {
 namespace {
 
-/// A stretch of an operand. With a mask of 0 it is two packets, which stand for all.
+/// Rows of an operand, `step` elements apart. With a mask of 0 a row is two packets, which stand for all of it.
 struct Input {
   const void* data;
-  std::int64_t mask;
+  std::int64_t mask = -1;
+  std::int64_t step = 0;
 };
-using Loop = void (*)(std::int64_t count, void* out, const Input* in);
+using Loop = void (*)(std::int64_t rows, std::int64_t count, void* out, const Input* in);
 
 template <class F, class T, std::size_t... I>
-[[gnu::flatten]] void loop(std::int64_t count, void* out, const Input* in) {
-  const std::array operands = {as<T>(in[I].data)...};
-  if constexpr (std::is_floating_point_v<T> && !kFunctor<F>.predicate) {
-    const std::array masks = {in[I].mask...};
-    // The tail goes through a packet too, so that a result does not depend on its position. That overlaps the one
-    // before, so it is computed first, in case `out` is an operand.
-    const std::int64_t last = count - kLanes<T>;
-    const Packet<T> tail =
-        F::call((last < 0 ? load_lanes(operands[I], count) : load_packet(operands[I] + (last & masks[I])))...);
-    const auto result = [&](std::int64_t i, std::int64_t more) {
-      return F::call(load_packet(operands[I] + (i & masks[I]) + more)...);
-    };
-    std::int64_t i = 0;
-    for (; i + kLanes<T> < last; i += 2 * kLanes<T>) {
-      for (int line = 0; line < 2 * kPacketBytes; line += 64) {
-        (__builtin_prefetch(operands[I] + ((i + kAhead<T> + line / sizeof(T)) & masks[I])), ...);
-        fetch_ahead(as<T>(out) + i + line / sizeof(T));
+[[gnu::flatten]] void loop(std::int64_t rows, std::int64_t count, void* results, const Input* in) {
+  auto* out = as<std::conditional_t<kFunctor<F>.predicate, bool, T>>(results);
+  std::array operands = {as<T>(in[I].data)...};
+  for (; rows > 0; --rows, out += count, ((operands[I] += in[I].step), ...)) {
+    if constexpr (std::is_floating_point_v<T> && !kFunctor<F>.predicate) {
+      const std::array masks = {in[I].mask...};
+      const auto result = [&](std::int64_t i, std::int64_t more) {
+        return F::call(load_packet(operands[I] + (i & masks[I]) + more)...);
+      };
+      // The tail goes through a packet too, so that a result does not depend on its position. That overlaps the one
+      // before, so it is computed first, in case `out` is an operand.
+      const std::int64_t last = count - kLanes<T>;
+      const Packet<T> tail =
+          F::call((last < 0 ? load_lanes(operands[I], count) : load_packet(operands[I] + (last & masks[I])))...);
+      std::int64_t i = 0;
+      for (; i + kLanes<T> < last; i += 2 * kLanes<T>) {
+        for (std::int64_t line = 0; line < 2 * kLanes<T>; line += 64 / sizeof(T)) {
+          (__builtin_prefetch(operands[I] + ((i + line + kAhead<T>)&masks[I])), ...);
+          fetch_ahead(out + i + line);
+        }
+        const Packet<T> first = result(i, 0);
+        const Packet<T> second = result(i, kLanes<T>);
+        store_packet(out + i, first);
+        store_packet(out + i + kLanes<T>, second);
       }
-      const Packet<T> first = result(i, 0);
-      const Packet<T> second = result(i, kLanes<T>);
-      store_packet(as<T>(out) + i, first);
-      store_packet(as<T>(out) + i + kLanes<T>, second);
-    }
-    if (i < last) store_packet(as<T>(out) + i, result(i, 0));
-    last < 0 ? store_lanes(as<T>(out), count, tail) : store_packet(as<T>(out) + last, tail);
-  } else {
-    auto* results = static_cast<std::conditional_t<kFunctor<F>.predicate, bool, T>*>(out);
+      if (i < last) store_packet(out + i, result(i, 0));
+      last < 0 ? store_lanes(out, count, tail) : store_packet(out + last, tail);
+    } else {
 #pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) results[i] = F::call(operands[I][i]...);
+      for (std::int64_t i = 0; i < count; ++i) out[i] = F::call(operands[I][i]...);
+    }
   }
 }
 
@@ -68,139 +71,128 @@ constexpr auto loop_table(TypeList<F...> /*functors*/) {
 /// By functor, then by dtype.
 constexpr auto kLoops = loop_table(fn::All{});
 
-/// Finds where a position lies, with no division if it is in the row after the last.
-struct RowCursor {
-  std::int64_t offset_of(const Axes& axes, std::int64_t position) {
-    const std::int64_t start = offset_of_row(axes, position);
-    return start + (position - end + axes.back().size) * axes.back().stride;
+constexpr std::int64_t kLongRow = 128;
+
+/// The shortest innermost axis, which divides the others.
+std::int64_t row_of(const Map& map) {
+  std::int64_t row = map.count;
+  for (int i = 0; i < map.functor.arity; ++i) row = std::min(row, map.in[i].axes.back().size);
+  return row;
+}
+
+bool is_in_packets(const Map& map) { return is_floating_point(map.dtype) && !map.functor.predicate; }
+
+/// As many as spread() has room for.
+constexpr std::int64_t kMostRows = sizeof(BlockBuffer) / kPacketBytes / 2;
+
+/// For an operand that is one number along each row. They lie `step` apart from `offset`.
+Input spread(const Strided& operand, std::int64_t offset, std::int64_t rows, std::int64_t step, Dtype dtype,
+             BlockBuffer& buffer) {
+  with_floating_type(dtype, [&]<class T>(T) {
+    with_type(operand.dtype, [&]<class From>(From) {
+      const From* const numbers = as<From>(operand.data) + offset;
+      for (std::int64_t row = 0; row < rows; ++row)
+        std::fill_n(as<T>(buffer.bytes) + 2 * kLanes<T> * row, 2 * kLanes<T>, static_cast<T>(numbers[row * step]));
+    });
+  });
+  return {buffer.bytes, 0, 2 * (dtype == kFloat32 ? kLanes<float> : kLanes<double>)};
+}
+
+/// Whether it is one short row, or one number, over and over.
+bool repeats(const Strided& operand, std::int64_t row) {
+  return operand.is_constant() ||
+         (row < kLongRow && operand.axes.size() == 2 && operand.axes[0].stride == 0 && operand.axes[1].size == row);
+}
+
+/// Whether each row of each operand can be read where it lies, and that beats copying them into blocks.
+bool suits_rows(const Map& map, Dtype dtype, std::int64_t row) {
+  bool needs_copies = false;
+  for (int i = 0; i < map.functor.arity; ++i) {
+    const Strided& operand = map.in[i];
+    const std::int64_t stride = operand.axes.back().stride;
+    if (stride == 0 ? !is_in_packets(map) : stride != 1 || operand.dtype != dtype) return false;
+    needs_copies = needs_copies || !(operand.is_contiguous() || repeats(operand, row));
   }
+  return needs_copies && row >= 16 && row < map.count;
+}
 
-  std::int64_t offset_of_row(const Axes& axes, std::int64_t position) {
-    if (position < end) return offset;
-    const std::int64_t length = axes.back().size;
-    const Axis rows = axes.size() > 1 ? axes[axes.size() - 2] : Axis{1, 0};
-    if (position == end && rows_left-- > 0) {
-      end += length;
-      return offset += rows.stride;
-    }
-    end = (position / length + 1) * length;
-    rows_left = rows.size - 1 - position / length % rows.size;
-    return offset = offset_at(axes, end - length);
+/// Into a contiguous result, as many rows at a time as lie evenly apart in every operand.
+void map_rows(const Map& map, Loop loop, std::int64_t row, std::int64_t begin, std::int64_t end) {
+  std::int64_t even = map.count / row;
+  std::array<std::int64_t, kMaxArity> steps{};
+  for (int i = 0; i < map.functor.arity; ++i) {
+    const Axes& axes = map.in[i].axes;
+    const Axis down =
+        axes.back().size == row ? axes[axes.size() - 2] : Axis{axes.back().size / row, axes.back().stride * row};
+    even = std::min(even, down.size);
+    steps[i] = down.stride;
   }
-
-  std::int64_t end = 0;
-  std::int64_t rows_left = 0;
-  std::int64_t offset = 0;
-};
-
-/// Cuts a map with broadcast operands into blocks that spare it most copying: long rows go one at a time, and short
-/// ones in a whole number, so that a row that repeats is written out only once.
-class BlockedMap {
- public:
-  BlockedMap(const Map& map, Dtype dtype, Loop loop) : map_(map), dtype_(dtype), loop_(loop), row_(map.count) {
-    for (int i = 0; i < map.functor.arity; ++i) row_ = std::min(row_, map.in[i].axes.back().size);
-    if (row_ < kLongRow) block_ = kBlock / row_ * row_;
-    const bool in_packets = is_floating_point(dtype) && !map.functor.predicate;
+  std::array<BlockBuffer, kMaxArity> buffers;
+  std::array<Input, kMaxArity> in{};
+  while (begin < end) {
+    const std::int64_t count = std::min(row - begin % row, end - begin);
+    const std::int64_t rows = count < row ? 1 : std::min({kMostRows, even - begin / row % even, (end - begin) / row});
     for (int i = 0; i < map.functor.arity; ++i) {
       const Strided& operand = map.in[i];
-      ways_[i] = {
-          .repeats = repeats(operand),
-          .direct = operand.is_contiguous() && operand.dtype == dtype,
-          .in_rows = row_ >= kLongRow && operand.axes.back().stride == 1 && operand.dtype == dtype,
-          .spread = in_packets && operand.axes.back().stride == 0 && (row_ >= kLongRow || operand.is_constant()),
-          .bytes = static_cast<std::int64_t>(element_size(operand.dtype))};
+      const std::int64_t offset = offset_at(operand.axes, begin);
+      in[i] = operand.axes.back().stride == 0 ? spread(operand, offset, rows, steps[i], map.dtype, buffers[i])
+                                              : Input{advance(operand.data, operand.dtype, offset), -1, steps[i]};
     }
+    loop(rows, count, advance(map.out.data, map.out.dtype, begin), in.data());
+    begin += rows * count;
   }
+}
 
-  std::int64_t unit() const { return row_ < kLongRow ? row_ : 64; }
-
-  void run(std::int64_t begin, std::int64_t end) const {
-    const Dtype result_dtype = map_.functor.predicate ? kBool : dtype_;
-    const bool writes_directly = map_.out.is_contiguous() && map_.out.dtype == result_dtype;
-    std::array<BlockBuffer, kMaxArity + 1> buffers;
-    std::array<Input, kMaxArity> in{};
-    std::array<RowCursor, kMaxArity> cursors{};
-    std::int64_t row_end = row_ < kLongRow ? end : (begin / row_ + 1) * row_;
-    for (std::int64_t first = begin, count = 0; first < end; first += count) {
-      if (first == row_end) row_end += row_;
-      count = std::min({block_, end - first, row_end - first});
-      for (int i = 0; i < map_.functor.arity; ++i) {
-        const Strided& operand = map_.in[i];
-        const Way way = ways_[i];
-        const auto at = [&](std::int64_t offset) { return as<char>(operand.data) + offset * way.bytes; };
-        if (first != begin && way.repeats) continue;
-        if (way.direct) {
-          in[i] = {at(first), -1};
-        } else if (way.in_rows) {
-          in[i] = {at(cursors[i].offset_of(operand.axes, first)), -1};
-        } else if (way.spread) {
-          in[i] = {spread(at(cursors[i].offset_of_row(operand.axes, first)), operand.dtype, buffers[i]), 0};
-        } else {
-          in[i] = {view_block(operand, first, operand.is_constant() ? std::min(block_, end - first) : count, dtype_,
-                              buffers[i]),
-                   -1};
-        }
+/// For any operands, through buffers. Long rows go one at a time, which spares most copying, and short ones in a whole
+/// number, so that a row that repeats is written out only once.
+void map_blocks(const Map& map, Dtype dtype, Loop loop, std::int64_t row, std::int64_t begin, std::int64_t end) {
+  const Dtype result_dtype = map.functor.predicate ? kBool : dtype;
+  const bool writes_directly = map.out.is_contiguous() && map.out.dtype == result_dtype;
+  const std::int64_t block = row < kLongRow ? kBlock / row * row : kBlock;
+  std::array<BlockBuffer, kMaxArity + 1> buffers;
+  std::array<Input, kMaxArity> in{};
+  std::int64_t row_end = row < kLongRow ? end : (begin / row + 1) * row;
+  for (std::int64_t first = begin, count = 0; first < end; first += count) {
+    if (first == row_end) row_end += row;
+    count = std::min({block, end - first, row_end - first});
+    for (int i = 0; i < map.functor.arity; ++i) {
+      const Strided& operand = map.in[i];
+      if (first != begin && repeats(operand, row)) continue;
+      if (is_in_packets(map) && operand.axes.back().stride == 0 && (row >= kLongRow || operand.is_constant())) {
+        in[i] = spread(operand, offset_at(operand.axes, first), 1, 0, dtype, buffers[i]);
+      } else {
+        in[i] = {view_block(operand, first, operand.is_constant() ? std::min(block, end - first) : count, dtype,
+                            buffers[i])};
       }
-      loop_(count, writes_directly ? advance(map_.out.data, result_dtype, first) : buffers.back().bytes, in.data());
-      if (!writes_directly) write_elements(map_.out, first, count, buffers.back().bytes, result_dtype);
     }
+    loop(1, count, writes_directly ? advance(map.out.data, result_dtype, first) : buffers.back().bytes, in.data());
+    if (!writes_directly) write_elements(map.out, first, count, buffers.back().bytes, result_dtype);
   }
-
- private:
-  static constexpr std::int64_t kLongRow = 128;
-
-  /// How an operand is read, settled once since a row may take only nanoseconds.
-  struct Way {
-    bool repeats;
-    bool direct;
-    bool in_rows;
-    bool spread;
-    std::int64_t bytes;
-  };
-
-  /// Whether every block of it is the same.
-  bool repeats(const Strided& operand) const {
-    return operand.is_constant() ||
-           (row_ < kLongRow && operand.axes.size() == 2 && operand.axes[0].stride == 0 && operand.axes[1].size == row_);
-  }
-
-  const void* spread(const void* number, Dtype stored, BlockBuffer& buffer) const {
-    with_floating_type(dtype_, [&]<class T>(T) {
-      const auto fill = [&]<class From>(From) {
-        std::fill_n(as<T>(buffer.bytes), 2 * kLanes<T>, static_cast<T>(*as<From>(number)));
-      };
-      stored == dtype_ ? fill(T{}) : with_type(stored, fill);
-    });
-    return buffer.bytes;
-  }
-
-  const Map& map_;
-  Dtype dtype_;
-  Loop loop_;
-  std::array<Way, kMaxArity> ways_{};
-  std::int64_t row_;  ///< The shortest innermost axis, which divides the others.
-  std::int64_t block_ = kBlock;
-};
+}
 
 }  // namespace
 
 void CpuBackend::map(const Map& map) {
   const Dtype dtype = map.dtype == kBool ? kUInt8 : map.dtype;
   const Loop loop = kLoops[map.functor.id][static_cast<std::size_t>(dtype)];
-  bool is_plain =
-      map.count < kBlock && map.out.is_contiguous() && map.out.dtype == (map.functor.predicate ? kBool : dtype);
+  const bool writes_directly = map.out.is_contiguous() && map.out.dtype == (map.functor.predicate ? kBool : dtype);
+  bool is_plain = map.count < kBlock && writes_directly;
   std::array<Input, kMaxArity> in;
   for (int i = 0; i < map.functor.arity; ++i) {
     is_plain = is_plain && map.in[i].is_contiguous() && map.in[i].dtype == dtype;
-    in[i] = {map.in[i].data, -1};
+    in[i] = {map.in[i].data};
   }
-  if (is_plain) return loop(map.count, map.out.data, in.data());
+  if (is_plain) return loop(1, map.count, map.out.data, in.data());
 
-  const BlockedMap blocked(map, dtype, loop);
-  const std::int64_t unit = blocked.unit();
-  parallel_for(
-      divide_up(map.count, unit), unit * (map.functor.domain == Domain::Floating ? 4 : 1),
-      [&](std::int64_t begin, std::int64_t end) { blocked.run(begin * unit, std::min(end * unit, map.count)); });
+  const std::int64_t row = row_of(map);
+  const std::int64_t unit = row < kLongRow ? row : 64;
+  const bool by_rows = writes_directly && suits_rows(map, dtype, row);
+  parallel_for(divide_up(map.count, unit), unit * (map.functor.domain == Domain::Floating ? 4 : 1),
+               [&](std::int64_t first, std::int64_t last) {
+                 const std::int64_t end = std::min(last * unit, map.count);
+                 by_rows ? map_rows(map, loop, row, first * unit, end)
+                         : map_blocks(map, dtype, loop, row, first * unit, end);
+               });
 }
 
 }  // namespace tare::detail

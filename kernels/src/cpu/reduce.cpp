@@ -16,7 +16,8 @@ class Reduction {
 
   void run() const {
     const bool are_short = job_.length < kWays && !(kInPackets && has_packets(job_.reduced));
-    const bool side_by_side = are_short || (job_.outputs_lie_together() && job_.outputs >= 8);
+    const bool side_by_side = are_short || (job_.outputs_lie_together() &&
+                                            job_.outputs >= (kInPackets && has_packets(job_.in.axes, 5) ? 5 : 8));
     if (job_.outputs <= (side_by_side ? 4 * kWays : 1) && job_.outputs * job_.length > kWorkPerThread) {
       reduce_in_pieces(side_by_side);
     } else if (side_by_side) {
@@ -40,8 +41,8 @@ class Reduction {
   }
 
   /// Whether packets can be loaded from along these axes.
-  bool has_packets(const Axes& axes) const {
-    return job_.in.dtype == kDtype && axes.back().stride == 1 && axes.back().size >= std::min(kLanes<T>, 8);
+  bool has_packets(const Axes& axes, std::int64_t least = std::min(kLanes<T>, 8)) const {
+    return job_.in.dtype == kDtype && axes.back().stride == 1 && axes.back().size >= least;
   }
 
   /// Part of one output's elements.
@@ -58,6 +59,15 @@ class Reduction {
     for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
       const auto* x =
           static_cast<const T*>(view_block(data, job_.in.dtype, job_.reduced, first, count, kDtype, buffer));
+      if constexpr (kLocates && std::is_floating_point_v<T>) {
+        // The best is quick to find in packets, and its place is wanted only if it is the best so far.
+        const T best = Lanes<typename R::Plain, T>::along(x, count, 0);
+        if (first != begin && !R::beats(best, totals[0].value)) return;
+        const T* const at =
+            best == best ? std::find(x, x + count, best) : std::find_if(x, x + count, [](T one) { return one != one; });
+        totals[0] = {*at, first + (at - x)};
+        return;
+      }
       std::array<Total, kTotals> ways = totals;
       std::int64_t i = 0;
       for (; i + kTotals <= count; i += kTotals) {
@@ -141,7 +151,7 @@ class Reduction {
     std::fill_n(totals, count, R::identity());
     for (std::int64_t i = 0; i < count; ++i) centers[i] = center(first + i);
     if constexpr (kInPackets) {
-      if (has_packets(job_.in.axes) && job_.length > 2) {
+      if ((has_packets(job_.in.axes) || (has_packets(job_.in.axes, 5) && job_.length >= kWays)) && job_.length > 2) {
         return for_each_run(job_.in.axes, first, count,
                             [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
                               add_rows(as<T>(job_.in.data) + offset, length, begin, end, &centers[done],
@@ -196,7 +206,8 @@ class Reduction {
       if (job_.out.data != nullptr) write_elements(job_.out, first, count, values.data(), kDtype);
     } else {
       if constexpr (std::is_floating_point_v<Total>) {
-        for (std::int64_t i = 0; job_.divisor != 1 && i < count; ++i) totals[i] /= job_.divisor;
+        const double divisor = job_.divisor;
+        for (std::int64_t i = 0; divisor != 1 && i < count; ++i) totals[i] /= divisor;
       }
       write_elements(job_.out, first, count, totals, dtype_of<Total>());
     }
