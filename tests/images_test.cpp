@@ -172,6 +172,21 @@ TEST_CASE("float32 in either format agrees with float64 in the plain format") {
   }
 }
 
+TEST_CASE("so do depthwise convolutions, on each side of the width at which they change format") {
+  Picker pick(6);
+  for (int round = 0; round < 30; ++round) {
+    const Tensor x = tare::randn({pick(1, 4), pick(14, 40), pick(5, 9), pick(5, 30)});
+    const Tensor weight = tare::randn({x.size(1) * pick(1, 2), 1, pick(1, 5), pick(1, 5)});
+    const Shape stride = pick.pair(1, 2);
+    const Shape padding = pick.pair(0, 2);
+    INFO(x.sizes() << weight.sizes() << stride << padding);
+    const Op op = [&](const Tensor& a, const Tensor& b) {
+      return tare::conv2d(a, b, {}, stride, padding, 1, x.size(1));
+    };
+    CHECK(outcome(op, x, weight).allclose(outcome(op, x.to(tare::kFloat64), weight.to(tare::kFloat64)), 1e-3, 1e-3));
+  }
+}
+
 TEST_CASE("so does one channels-last image, whose rows the threads share") {
   Picker pick(4);
   const int threads = tare::get_num_threads();

@@ -105,6 +105,74 @@ TEST_CASE("broadcasts, copies and reductions agree with the plain kernels, NaN a
   }
 }
 
+TEST_CASE("so do running sums, rankings, triangles and picks, with ties") {
+  Sizes size;
+  for (int round = 0; round < 120; ++round) {
+    const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
+    const Tensor x = size.tensor({size(4), size(50), size(round % 2 == 0 ? 100 : 3000)}, dtype).mul_(3).round_();
+    for (int i = 0; i < round % 4; ++i) x[0][size(x.size(1)) - 1][size(x.size(2)) - 1] = NAN;
+    const std::int64_t dim = round % 3;
+    const std::int64_t kept = std::min(size(9), x.size(dim));
+    const std::int64_t diagonal = size(60) - size(60);
+    const Tensor picks = tare::randint(x.size(dim), {size(700)}, tare::kInt64);
+    INFO(x.sizes() << x.strides() << dim);
+    const auto check = [&](const auto& op) { CHECK(agree(op(x), op(x.to(kPlain)), 0)); };
+    using In = const Tensor&;
+    check([&](In a) { return a.cumsum(dim); });
+    check([&](In a) { return tare::stack({a.argmax(dim), a.argmin(dim)}); });
+    check([&](In a) { return std::get<1>(a.topk(kept, dim, round % 5 < 3)); });
+    check([&](In a) { return tare::stack({a.tril(diagonal), a.triu(diagonal)}); });
+    check([&](In a) { return a.slice(2, 0, dim == 2 ? INT64_MAX : 9).index_select(dim, picks.to(a.device())); });
+    check([&](In a) { return tare::cat({a.transpose(1, 2), a.transpose(1, 2).to(tare::kFloat64)}, dim); });
+  }
+}
+
+TEST_CASE("nonzero lists each place once, in order") {
+  Sizes size;
+  for (int round = 0; round < 40; ++round) {
+    const Tensor mask = size.tensor({size(9), size(30), size(40)}, tare::kFloat32) > round * 0.1 - 1;
+    const std::vector<std::uint8_t> flags = mask.to_vector<std::uint8_t>();
+    Integers places;
+    for (std::int64_t i = 0; i < mask.numel(); ++i) {
+      if (flags[i] != 0)
+        places.insert(places.end(),
+                      {i / mask.size(2) / mask.size(1), i / mask.size(2) % mask.size(1), i % mask.size(2)});
+    }
+    CHECK(integers(mask.nonzero()) == places);
+  }
+  CHECK(tare::ones({}).nonzero().sizes() == Shape{1, 0});
+}
+
+TEST_CASE("padding and upsampling agree with the plain kernels, and their gradients are their transposes") {
+  Sizes size;
+  for (int round = 0; round < 150; ++round) {
+    const Tensor x = tare::randn({size(3), size(20), 2 + size(40), 2 + size(70)}, tare::kFloat64)
+                         .to(size.coin() ? tare::MemoryFormat::ChannelsLast : tare::MemoryFormat::Contiguous);
+    const Shape sides{size(60), size(90)};
+    Shape amounts;
+    for (std::int64_t i = 0; i < 2 + round % 2 * 2; ++i) amounts.push_back(size(x.size(3 - i / 2) - 1) - 2);
+    if (round % 7 == 0 && amounts.size() == 4 && x.size(1) > 2) amounts = {amounts[0], amounts[1], 0, 1, 2, 1};
+    const bool by_corners = size.coin();
+    const auto op = [&](const Tensor& t) {
+      if (round % 5 == 0) return tare::upsample_nearest2d(t, sides);
+      if (round % 5 == 1) return tare::upsample_bilinear2d(t, sides, by_corners);
+      return tare::pad(t, amounts, std::array{"reflect", "replicate", "circular"}.at(round % 5 - 2));
+    };
+    INFO(round << x.sizes() << x.strides() << sides << amounts);
+    const Tensor y = op(x.to(kPlain)).cpu();
+    const Tensor grad = tare::randn_like(y);
+    const auto gradient = [&](tare::Device device) {
+      const Tensor leaf = x.to(device).detach().requires_grad_();
+      return tare::autograd::grad({op(leaf)}, {leaf}, {grad.to(device)})[0];
+    };
+    CHECK(agree(op(x), y));
+    CHECK(agree(op(x.to(tare::kFloat32)), y));
+    CHECK(agree(gradient(kCPU), gradient(kPlain), 10));
+    CHECK(agree((gradient(kCPU) * x).sum(), (grad * y).sum(), 1e3));
+    if (round % 5 != 1) CHECK(op((x * 9).to(tare::kInt64)).equal((y * 9).to(tare::kInt64)));
+  }
+}
+
 TEST_CASE("repeated indices add up, whichever dim the threads share") {
   const Tensor values = tare::randn({40, 50, 60}, tare::kFloat64);
   const Tensor index = tare::randint(7, values.sizes(), tare::kInt64);

@@ -12,6 +12,7 @@
 #include "kernels/src/ordering.hpp"
 #include "kernels/src/reducers.hpp"
 #include "kernels/src/sequence.hpp"
+#include "kernels/src/taps.hpp"
 #include "kernels/src/updates.hpp"
 #include "kernels/src/window.hpp"
 
@@ -77,6 +78,18 @@ struct Indexing {
   bool distinct;       ///< Whether no two elements can have the same partner.
 };
 
+/// Copies contiguous matrices, with zeros above one diagonal or below it.
+struct Triangle {
+  Dtype dtype;
+  std::int64_t batch;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t edge;  ///< In the first row, the first column to the right of the boundary.
+  bool keeps_left;
+  const void* in;
+  void* out;
+};
+
 struct Matrix {
   const void* data;
   std::int64_t batch_stride;
@@ -108,6 +121,7 @@ struct Convolve {
   void* weight;
   void* features;
   const void* bias = nullptr;
+  bool is_rearranged = false;  ///< Whether the buffers are already copies in another format than the caller's.
 };
 
 /// Batch normalisation of dense [batch, channels, pixels], or with the channels last. Only `mean` and
@@ -160,6 +174,7 @@ class Backend {
  public:
   virtual void map(const Map& map) = 0;
   virtual void copy(std::int64_t count, const Strided& out, const Strided& in) = 0;
+  virtual void triangle(const Triangle& job) = 0;
   virtual void generate(const Sequence& sequence, const Strided& out) = 0;
   virtual void reduce(const Reduce& reduce) = 0;
   virtual void scan(const Scan& job) = 0;
@@ -179,6 +194,7 @@ class Backend {
   virtual void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) = 0;
   virtual void average_pool(const Pooling& pool, const void* in, void* out) = 0;
   virtual void average_pool_backward(const Pooling& pool, const void* grad, void* out) = 0;
+  virtual void resample(const Resampling& job, const void* in, void* out) = 0;
 
   virtual void softmax(const Rows& rows, bool log, const void* in, void* out) = 0;
   virtual void softmax_backward(const Rows& rows, bool log, const void* grad, const void* result, void* out) = 0;

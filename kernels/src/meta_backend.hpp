@@ -9,6 +9,7 @@ class MetaBackend final : public Backend {
  public:
   void map(const Map&) override {}
   void copy(std::int64_t, const Strided&, const Strided&) override {}
+  void triangle(const Triangle&) override {}
   void generate(const Sequence&, const Strided&) override {}
   void reduce(const Reduce&) override {}
   void scan(const Scan&) override {}
@@ -22,6 +23,7 @@ class MetaBackend final : public Backend {
   void max_pool_backward(const Pooling&, const void*, const std::int64_t*, void*) override {}
   void average_pool(const Pooling&, const void*, void*) override {}
   void average_pool_backward(const Pooling&, const void*, void*) override {}
+  void resample(const Resampling&, const void*, void*) override {}
   void softmax(const Rows&, bool, const void*, void*) override {}
   void softmax_backward(const Rows&, bool, const void*, const void*, void*) override {}
   void layer_norm(const LayerNorm&, double, void*) override {}

@@ -44,7 +44,7 @@ void convolve_in_other_format(Backend& backend, Allocator& workspace, int stream
   for (const Twin* buffer : {&image, &weight, &features}) {
     if (buffer != result) buffer->load(backend);
   }
-  Convolve other{conv, job.result, image.data(), weight.data(), features.data(), job.bias};
+  Convolve other{conv, job.result, image.data(), weight.data(), features.data(), job.bias, true};
   other.conv.channels_last = !conv.channels_last;
   backend.convolve(other);
   result->store(backend);

@@ -174,4 +174,18 @@ Array concatenate(std::span<const Array* const> parts, std::int64_t dim) {
   return out;
 }
 
+Array triangle(const Array& in, std::int64_t diagonal, bool lower) {
+  if (in.dim() < 2) fail("the shape is {}, but must have at least 2 dims", in.sizes());
+  const std::int64_t rows = in.size(in.dim() - 2);
+  const std::int64_t columns = in.size(in.dim() - 1);
+  const std::int64_t edge = std::clamp(diagonal, -rows, columns) + (lower ? 1 : 0);
+  const auto kernel = [=](const Array& to, const Array& from) {
+    backend_of(to.device())
+        .triangle({to.dtype(), to.numel() / rows / columns, rows, columns, edge, lower, from.data(), to.data()});
+  };
+  Array out(in.sizes(), in.dtype(), in.device());
+  if (out.numel() > 0) tape::launch({}, kernel, out, contiguous(in));
+  return out;
+}
+
 }  // namespace tare::detail::compute

@@ -27,6 +27,8 @@ Array aligned(const Array& in, bool channels_last = false);
 Array pin(const Array& in);
 /// The arrays side by side along `dim`, in their common dtype.
 Array concatenate(std::span<const Array* const> parts, std::int64_t dim);
+/// A contiguous copy with zeros above `diagonal` of the last two dims, or if not `lower`, below it.
+Array triangle(const Array& in, std::int64_t diagonal, bool lower);
 
 /// Refuses a number that the dtype cannot hold.
 void require_representable(const Scalar& value, Dtype dtype);

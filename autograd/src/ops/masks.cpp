@@ -1,9 +1,12 @@
 // Choosing elements by masks, and by lists of positions.
+#include <algorithm>
+
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
 #include "autograd/src/ops/indexing.hpp"
 #include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
 #include "tensor/src/index.hpp"
 #include "tensor/src/layout.hpp"
 #include "tensor/src/views.hpp"
@@ -17,10 +20,7 @@ namespace {
 TensorOptions integers_beside(const Tensor& x) { return dtype(kInt64).device(x.device()); }
 
 Tensor triangle(const char* name, const Tensor& x, std::int64_t diagonal, bool lower) {
-  if (x.dim() < 2) fail("the shape is {}, but must have at least 2 dims", x.sizes());
-  const Tensor rows = arange(x.size(-2), integers_beside(x)).unsqueeze(1);
-  const Tensor columns = arange(x.size(-1), integers_beside(x)) - std::clamp(diagonal, -x.size(-2), x.size(-1));
-  Tensor result = x.detach().masked_fill(lower ? columns > rows : columns < rows, 0);
+  Tensor result = wrap(compute::triangle(array_of(x), diagonal, lower));
   if (!is_recorded(x)) return result;
   record(name, result, {x}, {},
          [=](const Backward& pass) -> Gradients { return triangle(name, pass.grad(), diagonal, lower); });
@@ -28,14 +28,15 @@ Tensor triangle(const char* name, const Tensor& x, std::int64_t diagonal, bool l
 }
 
 /// Where the mask is true, in row-major order. The host must wait for their number in any case, so it finds them too.
-Tensor true_positions(const Tensor& mask) {
+std::vector<std::int64_t> true_positions(const Tensor& mask) {
   require_values(array_of(mask));
   const std::vector<std::uint8_t> flags = (mask.dtype() == kBool ? mask : mask != 0).to_vector<std::uint8_t>();
-  std::vector<std::int64_t> positions;
-  for (std::int64_t i = 0; i < std::ssize(flags); ++i) {
-    if (flags[i] != 0) positions.push_back(i);
-  }
-  return tensor(positions, mask.device());
+  // With no branch, since a mask is hard to predict.
+  std::vector<std::int64_t> positions(flags.size() - std::ranges::count(flags, 0) + 1);
+  for (std::size_t i = 0, found = 0; i < flags.size(); found += flags[i++] != 0 ? 1 : 0)
+    positions[found] = static_cast<std::int64_t>(i);
+  positions.pop_back();
+  return positions;
 }
 
 void require_mask_at(const Tensor& mask, const Shape& sizes, std::int64_t first) {
@@ -55,7 +56,7 @@ struct Picked {
       std::int64_t span = 0;
       if (index.dtype() == kBool) {
         require_mask_at(index, sizes, dim);
-        own = true_positions(index).to(device);
+        own = tensor(true_positions(index), device);
         span = index.numel();
         dim += index.dim();
       } else {
@@ -124,11 +125,18 @@ Tensor one_hot(const Tensor& classes, std::int64_t num_classes, CallSite site) {
 Tensor nonzero(const Tensor& x, CallSite site) {
   const OpScope scope("nonzero", site);
   require_values(array_of(x));
-  const Shape strides = contiguous_strides(x.sizes());
-  const std::vector<std::int64_t> positions = true_positions(x.detach().cpu()).to_vector<std::int64_t>();
-  std::vector<std::int64_t> places;
-  for (const std::int64_t position : positions) {
-    for (std::int64_t d = 0; d < x.dim(); ++d) places.push_back(position / strides[d] % x.size(d));
+  const std::vector<std::int64_t> positions = true_positions(x.detach().cpu());
+  const Shape sizes = x.sizes();
+  std::vector<std::int64_t> places(positions.size() * sizes.size());
+  for (std::size_t i = 0; i < positions.size() && !sizes.empty(); ++i) {
+    // From the place before, so as to divide only where a dim runs over.
+    std::int64_t* const place = &places[i * sizes.size()];
+    std::int64_t carry = positions[i] - (i > 0 ? positions[i - 1] : 0);
+    for (std::size_t d = sizes.size(); d-- > 0;) {
+      const std::int64_t sum = carry + (i > 0 ? places[(i - 1) * sizes.size() + d] : 0);
+      carry = sum < sizes[d] ? 0 : sum / sizes[d];
+      place[d] = sum - carry * sizes[d];
+    }
   }
   return tensor(places, x.device()).view({std::ssize(positions), x.dim()});
 }

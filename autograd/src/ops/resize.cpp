@@ -1,12 +1,12 @@
-// Padding and upsampling. Along each dim, every output is one input or a blend of two, so the derivative is the same
-// table of taps read the other way.
+// Padding and upsampling.
 #include <cmath>
 
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
-#include "autograd/src/ops/indexing.hpp"
+#include "autograd/src/graph.hpp"
 #include "memory/src/fail.hpp"
+#include "tensor/src/resample.hpp"
 
 namespace tare {
 
@@ -14,41 +14,21 @@ using namespace detail;
 
 namespace {
 
-/// The taps are listed on the host.
+/// The cpu lists a side's taps.
 constexpr std::int64_t kLongestSide = 1 << 26;
 
-struct Taps {
-  std::int64_t dim;
-  std::int64_t inputs;
-  std::vector<std::int64_t> first{};
-  std::vector<std::int64_t> second{};  ///< Empty without blending.
-  std::vector<double> second_share{};
-
-  Tensor run(const Tensor& x, bool transposed) const {
-    Shape sizes = x.sizes();
-    sizes[dim] = inputs;
-    const auto through = [&](const std::vector<std::int64_t>& positions, const Tensor& share) {
-      const Tensor index = slices_at(tensor(positions, x.device()), dim, sizes);
-      if (transposed) return scatter_sum(share.defined() ? x * share : x, dim, index, sizes);
-      const Tensor taken = take("gather", x, dim, index);
-      return share.defined() ? taken.mul_(share) : taken;
-    };
-    if (second.empty()) return through(first, {});
-    Shape column = -1;
-    column.resize(x.dim() - dim, 1);
-    const Tensor share = tensor(second_share, x.options()).view(column);
-    return through(first, 1 - share).add_(through(second, share));
-  }
-};
-
-Tensor resample(const char* name, const Tensor& x, const std::vector<Taps>& dims, bool saves_input,
-                bool transposed = false) {
-  Tensor result = x.detach();
-  for (const Taps& taps : dims) result = taps.run(result, transposed);
+Tensor resample(const char* name, const Tensor& x, const std::vector<Taps>& dims, bool saves_input, bool channels_last,
+                bool transposed) {
+  Tensor result = wrap(compute::resample(array_of(x), dims, channels_last, transposed));
   if (!is_recorded(x)) return result;
-  record(name, result, {x}, {save_if(saves_input, x)},
-         [=](const Backward& pass) -> Gradients { return resample(name, pass.grad(), dims, false, !transposed); });
+  record(name, result, {x}, {save_if(saves_input, x)}, [=](const Backward& pass) -> Gradients {
+    return resample(name, pass.grad(), dims, false, channels_last, !transposed);
+  });
   return result;
+}
+
+Tensor resample(const char* name, const Tensor& x, const std::vector<Taps>& dims, bool saves_input) {
+  return resample(name, x, dims, saves_input, compute::resamples_channels_last(array_of(x), dims), false);
 }
 
 Tensor upsample(const Tensor& x, const Shape& output_size, std::initializer_list<std::optional<double>> scales,
@@ -61,26 +41,18 @@ Tensor upsample(const Tensor& x, const Shape& output_size, std::initializer_list
   checked_numel(output_size);
   std::vector<Taps> dims;
   for (std::int64_t d = count; d-- > 0;) {
-    Taps& taps = dims.emplace_back(Taps{d + 2, x.size(d + 2)});
+    const std::int64_t inputs = x.size(d + 2);
     const std::int64_t outputs = output_size[d];
-    if (taps.inputs < 1 || outputs < 1 || outputs > kLongestSide) {
+    if (inputs < 1 || outputs < 1 || outputs > kLongestSide) {
       fail("the input is {} and the output size {}, but each side must be from 1 to 2^26", x.sizes(), output_size);
     }
     const std::optional<double> scale = scales.begin()[d];
-    const double step = align_corners ? static_cast<double>(taps.inputs - 1) / std::max<double>(outputs - 1, 1)
-                        : scale > 0 && !(linear && outputs == taps.inputs)
+    const double step = align_corners ? static_cast<double>(inputs - 1) / std::max<double>(outputs - 1, 1)
+                        : scale > 0 && !(linear && outputs == inputs)
                             ? 1 / *scale
-                            : static_cast<double>(taps.inputs) / static_cast<double>(outputs);
-    for (std::int64_t i = 0; i < outputs; ++i) {
-      // PyTorch finds the nearest in single precision, which decides near ties.
-      const double at = !linear         ? static_cast<float>(i) * static_cast<float>(step)
-                        : align_corners ? static_cast<double>(i) * step
-                                        : std::max((static_cast<double>(i) + 0.5) * step - 0.5, 0.0);
-      taps.first.push_back(static_cast<std::int64_t>(std::min<double>(at, taps.inputs - 1)));
-      if (!linear) continue;
-      taps.second.push_back(std::min(taps.first.back() + 1, taps.inputs - 1));
-      taps.second_share.push_back(std::min(at - static_cast<double>(taps.first.back()), 1.0));
-    }
+                            : static_cast<double>(inputs) / static_cast<double>(outputs);
+    const auto kind = !linear ? Taps::Kind::Nearest : align_corners ? Taps::Kind::LinearByCorners : Taps::Kind::Linear;
+    dims.push_back({.inputs = inputs, .outputs = outputs, .kind = kind, .step = step});
   }
   return resample("upsample", x, dims, false);
 }
@@ -134,20 +106,14 @@ Tensor pad(const Tensor& x, const Shape& amounts, std::string_view mode, std::op
   const Shape sizes = padded_sizes(x, amounts);
   std::vector<Taps> dims;
   for (std::int64_t pair = 0; 2 * pair < std::ssize(amounts); ++pair) {
-    Taps& taps = dims.emplace_back(Taps{x.dim() - 1 - pair, x.size(-1 - pair)});
-    // A circle is cut before it is closed.
-    const auto cut = [&](std::int64_t end) {
-      return mode == "circular" ? std::max<std::int64_t>(-amounts[2 * pair + end], 0) : 0;
-    };
-    const std::int64_t size = taps.inputs - cut(0) - cut(1);
+    const auto kind = mode == "reflect"    ? Taps::Kind::Reflect
+                      : mode == "circular" ? Taps::Kind::Circular
+                                           : Taps::Kind::Replicate;
+    const Taps& taps = dims.emplace_back(Taps{x.size(-1 - pair), sizes[x.dim() - 1 - pair], kind, amounts[2 * pair]});
+    const std::int64_t size = mode == "circular" ? taps.circle() : taps.inputs;
     const std::int64_t most = size == 0 ? 0 : mode == "reflect" ? size - 1 : mode == "circular" ? size : kLongestSide;
     if (std::max(amounts[2 * pair], amounts[2 * pair + 1]) > most) {
       fail("the padding is {}, but in the mode '{}' a dim of size {} takes at most {}", amounts, mode, size, most);
-    }
-    for (std::int64_t i = -amounts[2 * pair]; std::ssize(taps.first) < sizes[taps.dim]; ++i) {
-      taps.first.push_back(mode == "reflect"    ? size - 1 - std::abs(size - 1 - std::abs(i))
-                           : mode == "circular" ? (i - cut(0) + size) % size + cut(0)
-                                                : std::clamp<std::int64_t>(i, 0, size - 1));
     }
   }
   return dims.empty() ? x.clone() : resample("pad", x, dims, mode != "circular");

@@ -177,12 +177,15 @@ void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* 
   }
 }
 
-/// Whether most of the time here would go to the padding around tiny images, or to reversing the filters.
-bool is_small(const Convolve& job) {
+/// Whether most of the time here would go to short rows and their padding, or to reversing the filters.
+bool is_better_channels_last(const Convolve& job) {
   const Convolution& conv = job.conv;
-  const std::int64_t pixels = conv.rows.output * conv.columns.output;
+  if (conv.groups == conv.in_channels && conv.groups >= 16) return conv.columns.output <= 20 && onednn::suits(job);
   if (job.result == Convolve::kWeight || (job.result == Convolve::kImage && cuts_patches(conv))) return false;
-  return (pixels <= 16 && conv.batch >= 8) || (job.result == Convolve::kImage && conv.batch * pixels <= 256);
+  const std::int64_t pixels = conv.rows.output * conv.columns.output;
+  const bool is_small =
+      (pixels <= 16 && conv.batch >= 8) || (job.result == Convolve::kImage && conv.batch * pixels <= 256);
+  return is_small && suits_unfolding(job);
 }
 
 }  // namespace
@@ -191,9 +194,9 @@ void CpuBackend::convolve(const Convolve& job) {
   const Convolution& conv = job.conv;
   if (conv.channels_last) {
     if (suits_unfolding(job)) return convolve_unfolded(*this, job);
-    if (onednn::convolve(job)) return;
+    if (onednn::suits(job) && onednn::convolve(job)) return;
   }
-  if (conv.channels_last || (is_small(job) && suits_unfolding(job)))
+  if (conv.channels_last || (!job.is_rearranged && is_better_channels_last(job)))
     return convolve_in_other_format(*this, scratch_allocator(), 0, job);
   with_floating_type(conv.dtype, [&]<class T>(T) {
     T* image = as<T>(job.image);

@@ -1,6 +1,9 @@
+#include <functional>
+
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
+#include "kernels/src/cpu/simd.hpp"
 #include "kernels/src/cpu/transpose.hpp"
 
 namespace tare::detail {
@@ -9,6 +12,10 @@ namespace {
 template <class To, class From>
 void copy_run(To* to, std::int64_t to_stride, const From* from, std::int64_t from_stride, std::int64_t length) {
   if (to_stride == 1 && from_stride == 1) {
+    if constexpr (std::is_same_v<To, From> && std::is_floating_point_v<To>) {
+      if (length >= 256) return void(std::copy_n(from, length, to));
+      if (length >= kLanes<To>) return map_row(length, std::identity(), to, from);
+    }
     for (std::int64_t i = 0; i < length; ++i) to[i] = convert<To>(from[i]);
   } else if (to_stride == 1 && from_stride == 0) {
     std::fill_n(to, length, convert<To>(*from));
@@ -29,21 +36,27 @@ bool is_transposed(const Strided& matrices) {
          axes[axes.size() - 2].size >= 8;
 }
 
+/// `other` is visited in the same order. If it is written, it may have any layout and dtype.
 template <class T>
-void copy_transposed(std::int64_t count, const Strided& matrices, T* plain, bool to_plain) {
+void copy_transposed(std::int64_t count, const Strided& matrices, const Strided& other, bool to_other) {
   constexpr std::int64_t kRows = 32;
   const Axis across = matrices.axes.back();
   const std::int64_t rows = matrices.axes[matrices.axes.size() - 2].size;
   const std::int64_t strips = divide_up(rows, kRows);
+  const bool is_plain = other.is_contiguous() && other.dtype == matrices.dtype;
+  const std::int64_t most = is_plain ? 4 : 1;
   parallel_for(count / across.size / rows * strips, kRows * across.size, [&](std::int64_t begin, std::int64_t end) {
+    const Scratch<T> buffer(is_plain ? 0 : std::min(kRows, rows) * across.size);
     for (std::int64_t strip = begin; strip < end;) {
       const std::int64_t row = strip % strips * kRows;
-      const std::int64_t taken = std::min({end - strip, strips - strip % strips, std::int64_t{4}});
+      const std::int64_t taken = std::min({end - strip, strips - strip % strips, most});
       const std::int64_t height = std::min(taken * kRows, rows - row);
       const std::int64_t position = (strip / strips * rows + row) * across.size;
       T* const strided = as<T>(matrices.data) + offset_at(matrices.axes, position);
-      to_plain ? transpose(strided, across.stride, plain + position, across.size, across.size, height)
-               : transpose(plain + position, across.size, strided, across.stride, height, across.size);
+      T* const plain = is_plain ? as<T>(other.data) + position : buffer.data();
+      to_other ? transpose(strided, across.stride, plain, across.size, across.size, height)
+               : transpose(plain, across.size, strided, across.stride, height, across.size);
+      if (!is_plain) write_elements(other, position, height * across.size, plain, matrices.dtype);
       strip += taken;
     }
   });
@@ -56,7 +69,7 @@ void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin
   const std::int64_t stride = axes.back().stride;
   const std::int64_t row = axes.back().size;
   // Very short rows are read down their columns, a block at a time so that it stays in the cache.
-  if (axes.size() == 2 && row <= 6 && begin % row == 0 && count % row == 0) {
+  if (axes.size() == 2 && row < 8 && begin % row == 0 && count % row == 0) {
     const std::int64_t down = axes[0].stride;
     return with_types(to_dtype, dtype, [&]<class To, class From>(To, From) {
       for_each_block(0, count / row, [=](std::int64_t first, std::int64_t rows) {
@@ -84,11 +97,12 @@ void write_elements(const Strided& out, std::int64_t begin, std::int64_t count, 
 }
 
 void CpuBackend::copy(std::int64_t count, const Strided& out, const Strided& in) {
-  const bool to_plain = out.is_contiguous() && is_transposed(in);
-  if ((to_plain || (in.is_contiguous() && is_transposed(out))) && in.dtype == out.dtype &&
-      is_floating_point(in.dtype)) {
+  const bool reads_across =
+      is_transposed(in) && in.axes.back().size <= (out.is_contiguous() && in.dtype == out.dtype ? count : 16384);
+  if (is_floating_point(in.dtype) &&
+      (reads_across || (in.is_contiguous() && is_transposed(out) && in.dtype == out.dtype))) {
     return with_floating_type(in.dtype, [&]<class T>(T) {
-      copy_transposed(count, to_plain ? in : out, as<T>(to_plain ? out.data : in.data), to_plain);
+      reads_across ? copy_transposed<T>(count, in, out, true) : copy_transposed<T>(count, out, in, false);
     });
   }
   parallel_for(count, 1, [&](std::int64_t begin, std::int64_t end) {
@@ -99,6 +113,20 @@ void CpuBackend::copy(std::int64_t count, const Strided& out, const Strided& in)
     BlockBuffer buffer;
     for_each_block(begin, end, [&](std::int64_t first, std::int64_t length) {
       write_elements(out, first, length, view_block(in, first, length, in.dtype, buffer), in.dtype);
+    });
+  });
+}
+
+void CpuBackend::triangle(const Triangle& job) {
+  with_type(job.dtype, [&]<class T>(T) {
+    parallel_for(job.batch * job.rows, job.columns, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t row = begin, y = begin % job.rows; row < end; ++row, y = y + 1 < job.rows ? y + 1 : 0) {
+        const std::int64_t edge = std::clamp<std::int64_t>(job.edge + y, 0, job.columns);
+        const T* const in = as<T>(job.in) + row * job.columns;
+        T* const out = as<T>(job.out) + row * job.columns;
+        job.keeps_left ? std::fill(out + edge, out + job.columns, T{}) : std::fill(out, out + edge, T{});
+        job.keeps_left ? std::copy(in, in + edge, out) : std::copy(in + edge, in + job.columns, out + edge);
+      }
     });
   });
 }

@@ -9,6 +9,7 @@ class CpuBackend final : public Backend {
  public:
   void map(const Map& map) override;
   void copy(std::int64_t count, const Strided& out, const Strided& in) override;
+  void triangle(const Triangle& job) override;
   void generate(const Sequence& sequence, const Strided& out) override;
   void reduce(const Reduce& reduce) override;
   void scan(const Scan& job) override;
@@ -22,6 +23,7 @@ class CpuBackend final : public Backend {
   void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) override;
   void average_pool(const Pooling& pool, const void* in, void* out) override;
   void average_pool_backward(const Pooling& pool, const void* grad, void* out) override;
+  void resample(const Resampling& job, const void* in, void* out) override;
   void softmax(const Rows& rows, bool log, const void* in, void* out) override;
   void softmax_backward(const Rows& rows, bool log, const void* grad, const void* result, void* out) override;
   void layer_norm(const LayerNorm& norm, double eps, void* out) override;

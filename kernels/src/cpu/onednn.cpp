@@ -190,19 +190,30 @@ bool run_rows(const Convolve& job, std::int64_t begin, std::int64_t end) {
                      as<float>(job.features) + begin * band.columns.output * band.out_channels);
 }
 
+std::int64_t taps_of(const Convolution& conv) {
+  return conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
+}
+
+/// Threads share out the batch, or one image's rows.
+bool goes_by_rows(const Convolve& job) {
+  return job.conv.batch == 1 && job.result == Convolve::kFeatures && job.conv.rows.padding < job.conv.rows.extent();
+}
+
 }  // namespace
+
+bool suits(const Convolve& job) {
+  const Convolution& conv = job.conv;
+  const bool can_share = conv.batch >= get_num_threads() || goes_by_rows(job);
+  // Beside such windows, it costs little to rearrange the images for tare's own kernel.
+  const bool is_deep = taps_of(conv) > 500 && conv.rows.output >= 4;
+  return conv.dtype == kFloat32 && (conv.groups > 1 || (can_share && !is_deep));
+}
 
 bool convolve(const Convolve& job) {
   const Convolution& conv = job.conv;
   const std::int64_t image_size = conv.in_channels * conv.rows.input * conv.columns.input;
   const std::int64_t features_size = conv.out_channels * conv.rows.output * conv.columns.output;
-  const std::int64_t taps = conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
-  const bool by_rows = conv.batch == 1 && job.result == Convolve::kFeatures && conv.rows.padding < conv.rows.extent();
-  // Threads share out the batch, or one image's rows. Where they cannot, or the windows are so deep that rearranging
-  // the images costs little beside them, tare's own kernel is the faster.
-  if (conv.dtype != kFloat32 ||
-      (conv.groups == 1 && ((conv.batch < get_num_threads() && !by_rows) || (taps > 500 && conv.rows.output >= 4))))
-    return false;
+  const std::int64_t taps = taps_of(conv);
 
   std::atomic<bool> done = true;
   const auto convolve_share = [&](std::int64_t begin, std::int64_t end, float* weight) {
@@ -216,7 +227,7 @@ bool convolve(const Convolve& job) {
     if (!ran) done = false;
   };
   const std::int64_t cost = features_size * divide_up(taps, kProductsPerOperation);
-  if (by_rows) {
+  if (goes_by_rows(job)) {
     parallel_for(conv.rows.output, cost / conv.rows.output, [&](std::int64_t begin, std::int64_t end) {
       if (!run_rows(job, begin, end)) done = false;
     });
@@ -235,6 +246,7 @@ bool convolve(const Convolve& job) {
 
 namespace tare::detail::onednn {
 
+bool suits(const Convolve& /*job*/) { return false; }
 bool convolve(const Convolve& /*job*/) { return false; }
 
 }  // namespace tare::detail::onednn

@@ -4,8 +4,10 @@
 
 namespace tare::detail::onednn {
 
-/// For images with their channels last, where oneDNN needs no rearranging and is the faster. False, with nothing done,
-/// if tare was built without it or the job does not suit it.
+/// Whether tare was built with it, and it is the faster way for images with their channels last.
+bool suits(const Convolve& job);
+
+/// For such images. False if oneDNN has no kernel for the job.
 bool convolve(const Convolve& job);
 
 }  // namespace tare::detail::onednn

@@ -44,13 +44,13 @@ void for_each_stretch(const Convolution& conv, std::int64_t first, std::int64_t 
   }
 }
 
-std::int64_t taps_of(const Convolution& conv) { return conv.rows.kernel * conv.columns.kernel * conv.in_channels; }
+std::int64_t window_size(const Convolution& conv) { return conv.rows.kernel * conv.columns.kernel * conv.in_channels; }
 std::int64_t pixels_of(const Convolution& conv) { return conv.batch * conv.rows.output * conv.columns.output; }
 
 template <class T>
 void unfold(const Convolution& conv, std::int64_t first, std::int64_t count, const T* images, T* windows) {
-  parallel_for(count, taps_of(conv), [&](std::int64_t begin, std::int64_t end) {
-    T* const share = windows + begin * taps_of(conv);
+  parallel_for(count, window_size(conv), [&](std::int64_t begin, std::int64_t end) {
+    T* const share = windows + begin * window_size(conv);
     for_each_stretch(conv, first + begin, end - begin, [=](std::int64_t to, std::int64_t from, std::int64_t length) {
       if (from != kInPadding) return map_row(length, std::identity(), share + to, images + from);
       std::fill_n(share + to, length, T{});
@@ -69,7 +69,7 @@ void add_folded(const Convolution& conv, std::int64_t first, std::int64_t count,
 /// The job for `count` output pixels, with their windows in place of the image.
 Matmul product_of(const Convolve& job, std::int64_t first, std::int64_t count, void* windows) {
   const Dtype dtype = job.conv.dtype;
-  const std::int64_t taps = taps_of(job.conv);
+  const std::int64_t taps = window_size(job.conv);
   const std::int64_t filters = job.conv.out_channels;
   void* const features = advance(job.features, dtype, first * filters);
   if (job.result == Convolve::kImage)
@@ -89,7 +89,7 @@ void convolve_in_chunks(Backend& backend, const Convolve& job) {
   // Enough windows to pay for packing the filters again.
   const std::int64_t most = std::int64_t{384} * std::min(get_num_threads(), 4);
   const std::int64_t chunk = divide_up(pixels, divide_up(pixels, most));
-  const Scratch<T> windows(chunk * taps_of(conv));
+  const Scratch<T> windows(chunk * window_size(conv));
   T* const images = as<T>(job.image);
   const bool folds = job.result == Convolve::kImage;
   if (folds) std::fill_n(images, conv.batch * conv.rows.input * conv.columns.input * conv.in_channels, T{});

@@ -4,6 +4,7 @@
 #include "kernels/src/gpu/ordering.hpp"
 #include "kernels/src/gpu/pointwise.hpp"
 #include "kernels/src/gpu/pooling.hpp"
+#include "kernels/src/gpu/resample.hpp"
 #include "kernels/src/gpu/rows.hpp"
 
 namespace tare::detail::gpu {
@@ -18,6 +19,7 @@ class GpuBackend : public Backend {
   void copy(std::int64_t count, const Strided& out, const Strided& in) override {
     gpu::copy(launcher(), count, out, in);
   }
+  void triangle(const Triangle& job) override { gpu::triangle(launcher(), job); }
   void generate(const Sequence& sequence, const Strided& out) override { gpu::generate(launcher(), sequence, out); }
   void reduce(const Reduce& reduce) override { gpu::reduce(launcher(), reduce); }
   void scan(const Scan& job) override { gpu::scan(launcher(), job); }
@@ -36,6 +38,7 @@ class GpuBackend : public Backend {
   void average_pool_backward(const Pooling& pool, const void* grad, void* out) override {
     gpu::pool_backward(launcher(), pool, grad, out, nullptr);
   }
+  void resample(const Resampling& job, const void* in, void* out) override { gpu::resample(launcher(), job, in, out); }
   void softmax(const Rows& rows, bool log, const void* in, void* out) override {
     gpu::softmax(launcher(), rows, log, in, out);
   }

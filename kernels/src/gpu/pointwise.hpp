@@ -124,4 +124,20 @@ inline Map bias_addition(const Convolve& job) {
   return {kFunctor<fn::Add>, conv.dtype, count, features, {features, bias}};
 }
 
+template <class T>
+struct TriangleBody {
+  Triangle job;
+
+  TARE_HD void operator()(std::int64_t i) const {
+    const bool is_left = i % job.columns < job.edge + i / job.columns % job.rows;
+    as<T>(job.out)[i] = is_left == job.keeps_left ? as<T>(job.in)[i] : T{};
+  }
+};
+
+template <class Launcher>
+void triangle(Launcher launcher, const Triangle& job) {
+  with_type(job.dtype,
+            [&](auto zero) { launcher.each(job.batch * job.rows * job.columns, TriangleBody<decltype(zero)>{job}); });
+}
+
 }  // namespace tare::detail::gpu
