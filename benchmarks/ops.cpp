@@ -1,59 +1,11 @@
 // Single ops at many shapes, timed. One source for tare and libtorch: see either.hpp.
 // usage: ops [THREADS] [PART OF A NAME]
 // prints, for each: the least microseconds, then the name. A name that ends in ' includes the backward.
-#include <algorithm>
-#include <chrono>
-#include <cstdio>
-#include <functional>
-#include <string>
-#include <vector>
-
-#include "either.hpp"
+#include "sweep.hpp"
 
 namespace {
 
-using lib::Tensor;
-using std::int64_t;
-using Sizes = std::vector<int64_t>;
-using Tensors = std::vector<Tensor>;
-using Op = std::function<Tensor(const Tensors&)>;
-using T = const Tensors&;
-
-std::string wanted;
-auto type = lib::kFloat32;
-
-void time(const std::string& name, const std::function<void()>& work) {
-  using Clock = std::chrono::steady_clock;
-  work();
-  double least = 1e18;
-  const auto deadline = Clock::now() + std::chrono::milliseconds(30);
-  for (int run = 0; run < 3 || Clock::now() < deadline; ++run) {
-    const auto begin = Clock::now();
-    work();
-    least = std::min(least, std::chrono::duration<double, std::micro>(Clock::now() - begin).count());
-  }
-  std::printf("%.1f %s\n", least, name.c_str());
-}
-
-void sweep(std::string name, const std::vector<Sizes>& shapes, const Op& op, bool channels_last = false) {
-  if (type == lib::kFloat64) name += " float64";
-  if (channels_last) name += " channels-last";
-  for (const Sizes& shape : shapes) {
-    for (std::size_t d = 0; d < shape.size(); ++d) name.append(d == 0 ? " " : "x").append(std::to_string(shape[d]));
-  }
-  if (name.find(wanted) == std::string::npos) return;
-  Tensors inputs;
-  for (const Sizes& shape : shapes) {
-    inputs.push_back(lib::rand(shape, type) + 0.1);
-    if (channels_last && shape.size() == 4) inputs.back() = inputs.back().contiguous(lib::MemoryFormat::ChannelsLast);
-  }
-  time(name, [&] { op(inputs); });
-  for (Tensor& input : inputs) input.requires_grad_();
-  const Tensor output = op(inputs);
-  if (!output.requires_grad()) return;
-  const Tensor grad = lib::rand_like(output);
-  time(name + "'", [&] { lib::autograd::grad({op(inputs)}, inputs, {grad}); });
-}
+using namespace timing;
 
 void pointwise() {
   const Sizes big{509, 1021};
@@ -96,6 +48,64 @@ void pointwise() {
   sweep("permuted copy", {{16, 64, 28, 28}}, [](T t) { return t[0].permute({0, 2, 3, 1}).contiguous(); });
   for (const int64_t dim : {0, 1})
     sweep("cat " + std::to_string(dim), {big, big}, [=](T t) { return lib::cat(t, dim); });
+}
+
+/// Rows of a few numbers, and a few long rows.
+void narrow_shapes() {
+  for (const Sizes& shape : {Sizes{20000, 7}, Sizes{5000, 33}, Sizes{5, 30000}}) {
+    sweep("mul by row", {shape, {shape[1]}}, [](T t) { return t[0] * t[1]; });
+    sweep("mul by column", {shape, {shape[0], 1}}, [](T t) { return t[0] * t[1]; });
+    sweep("add transposed", {shape, {shape[1], shape[0]}}, [](T t) { return t[0] + t[1].t(); });
+    sweep("transposed copy", {shape}, [](T t) { return t[0].t().contiguous(); });
+    sweep("all but a column", {shape}, [](T t) { return t[0].slice(1, 1).relu(); });
+    sweep("cat 1", {shape, shape}, [](T t) { return lib::cat(t, 1); });
+    sweep("stack 2", {shape, shape}, [](T t) { return lib::stack(t, 2); });
+    for (const int64_t dim : {0, 1}) {
+      const std::string over = std::string(" over ").append(std::to_string(dim));
+      sweep("mean" + over, {shape}, [=](T t) { return t[0].mean(dim); });
+      sweep("max" + over, {shape}, [=](T t) { return std::get<0>(t[0].max(dim)); });
+      sweep("cumsum" + over, {shape}, [=](T t) { return t[0].cumsum(dim); });
+      sweep("topk" + over, {shape}, [=](T t) { return std::get<0>(t[0].topk(3, dim)); });
+    }
+  }
+}
+
+void selections() {
+  const Sizes matrix{300, 1000};
+  const Tensor mask = lib::rand(matrix) > 0.5;
+  const Tensor rows = lib::randint(300, {5000}, lib::kInt64);
+  const Tensor columns = lib::randint(1000, {5000}, lib::kInt64);
+  const Tensor each = lib::randint(1000, matrix, lib::kInt64);
+  sweep("sort", {matrix}, [](T t) { return std::get<0>(t[0].sort(1)); });
+  sweep("topk", {matrix}, [](T t) { return std::get<0>(t[0].topk(5)); });
+  sweep("tril", {{16, 128, 128}}, [](T t) { return t[0].tril(); });
+  sweep("nonzero", {matrix}, [=](T) { return mask.nonzero(); });
+  sweep("masked_select", {matrix}, [=](T t) { return t[0].masked_select(mask); });
+  sweep("index by two lists", {matrix}, [=](T t) { return t[0].index({rows, columns}); });
+  sweep("scatter_add", {matrix, matrix}, [=](T t) { return t[0].scatter_add(1, each, t[1]); });
+  sweep("one_hot", {{5000}}, [=](T) { return lib::one_hot(rows, 300); });
+}
+
+void resizing(bool channels_last) {
+  for (const Sizes& shape : {Sizes{8, 32, 28, 28}, Sizes{32, 128, 7, 7}, Sizes{1, 3, 300, 300}}) {
+    const Sizes doubled{2 * shape[2], 2 * shape[3]};
+    const Sizes margins{1, 1, 1, 1};
+    const std::vector<std::pair<const char*, Op>> ops = {
+        {"pad constant", [=](T t) { return lib::pad(t[0], margins, "constant"); }},
+        {"pad reflect", [=](T t) { return lib::pad(t[0], margins, "reflect"); }},
+        {"upsample nearest", [=](T t) { return lib::upsample_nearest2d(t[0], doubled); }},
+        {"upsample bilinear", [=](T t) { return lib::upsample_bilinear2d(t[0], doubled, false); }},
+        {"cat channels", [](T t) { return lib::cat(Tensors(2, t[0]), 1); }},
+        {"mean over pixels",
+         [](T t) {
+           return t[0].mean(Sizes{2, 3});
+         }},
+    };
+    for (const auto& [name, op] : ops) sweep(name, {shape}, op, channels_last);
+  }
+  if (channels_last) return;
+  sweep("pad reflect", {{2, 1, 160000}}, [](T t) { return lib::pad(t[0], Sizes{200, 200}, "reflect"); });
+  sweep("upsample linear", {{4, 16, 4000}}, [](T t) { return lib::upsample_linear1d(t[0], Sizes{8000}, false); });
 }
 
 void reductions() {
@@ -151,6 +161,7 @@ void images(bool channels_last) {
                                            {8, 32, 32, 64, 3, 2, 1, 1},
                                            {8, 96, 28, 96, 3, 1, 96, 1},
                                            {8, 96, 28, 96, 5, 2, 96, 1},
+                                           {16, 384, 7, 384, 3, 1, 384, 1},
                                            {8, 64, 16, 64, 3, 1, 4, 1},
                                            {4, 32, 33, 32, 3, 1, 1, 2},
                                            {8, 3, 64, 96, 16, 16, 1, 1}}) {
@@ -173,6 +184,11 @@ void images(bool channels_last) {
         return lib::adaptive_avg_pool2d(t[0], {1, 1});
       },
       channels_last);
+  sweep(
+      "group_norm", {batch, {64}, {64}}, [](T t) { return lib::group_norm(t[0], 8, t[1], t[2]); }, channels_last);
+  sweep(
+      "conv_transpose", {{16, 64, 14, 14}, {64, 32, 4, 4}},
+      [](T t) { return lib::conv_transpose2d(t[0], t[1], {}, 2, 1); }, channels_last);
   for (const Sizes& shape : {batch, Sizes{64, 64, 4, 4}, Sizes{4096, 64}}) {
     const Tensor mean = lib::zeros({64}, type);
     const Tensor variance = lib::ones({64}, type);
@@ -197,6 +213,9 @@ void layers() {
           [=](T t) { return lib::layer_norm(t[0], {width}, t[1], t[2]); });
     sweep("cross_entropy", {{4096, width}}, [=](T t) { return lib::cross_entropy_loss(t[0], few); });
   }
+  sweep("conv1d", {{16, 32, 500}, {64, 32, 5}}, [](T t) { return lib::conv1d(t[0], t[1], {}, 1, 2); });
+  sweep("attention", std::vector<Sizes>(3, {4, 8, 128, 32}),
+        [](T t) { return lib::scaled_dot_product_attention(t[0], t[1], t[2]); });
   sweep("mse_loss", {{4096, 128}, {4096, 128}}, [](T t) { return lib::mse_loss(t[0], t[1]); });
   sweep("logit loss", {{4096, 128}, {4096, 128}},
         [](T t) { return lib::binary_cross_entropy_with_logits(t[0], t[1]); });
@@ -210,10 +229,15 @@ int main(int argc, char** argv) {
   for (const auto each : {lib::kFloat32, lib::kFloat64}) {
     type = each;
     pointwise();
+    narrow_shapes();
+    selections();
     reductions();
     products();
-    images(/*channels_last=*/false);
-    if (type == lib::kFloat32) images(/*channels_last=*/true);
+    for (const bool channels_last : {false, true}) {
+      if (channels_last && type != lib::kFloat32) continue;
+      images(channels_last);
+      resizing(channels_last);
+    }
     layers();
   }
 }
