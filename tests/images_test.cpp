@@ -187,6 +187,16 @@ TEST_CASE("so do depthwise convolutions, on each side of the width at which they
   }
 }
 
+TEST_CASE("so do strided 1 x 1 convolutions of a few channels that lie last, where oneDNN would overrun its memory") {
+  const Op op = [](const Tensor& a, const Tensor& b) { return tare::conv2d(a, b, {}, 2); };
+  for (const std::int64_t channels : {3, 13}) {
+    const Tensor x = tare::randn({2, channels, 112, 112});
+    const Tensor weight = tare::randn({32, channels, 1, 1});
+    CHECK(outcome(op, x.to(tare::MemoryFormat::ChannelsLast), weight)
+              .allclose(outcome(op, x.to(tare::kFloat64), weight.to(tare::kFloat64)), 1e-3, 1e-2));
+  }
+}
+
 TEST_CASE("so does one channels-last image, whose rows the threads share") {
   Picker pick(4);
   const int threads = tare::get_num_threads();

@@ -203,6 +203,10 @@ bool goes_by_rows(const Convolve& job) {
 
 bool suits(const Convolve& job) {
   const Convolution& conv = job.conv;
+  // For the weight gradient of a strided 1 x 1 kernel with few channels, oneDNN 2.6 writes past its own scratch memory.
+  if (job.result == Convolve::kWeight && conv.rows.kernel * conv.columns.kernel == 1 &&
+      conv.rows.stride * conv.columns.stride > 1)
+    return false;
   const bool can_share = conv.batch >= get_num_threads() || goes_by_rows(job);
   // Beside such windows, it costs little to rearrange the images for tare's own kernel.
   const bool is_deep = taps_of(conv) > 500 && conv.rows.output >= 4;
