@@ -24,6 +24,7 @@ struct Taps {
     double second_share = 0;
   };
 
+  TARE_HD bool pads() const { return kind < Kind::Nearest; }
   TARE_HD bool blends() const { return kind >= Kind::Linear; }
 
   /// A circle is cut before it is closed.

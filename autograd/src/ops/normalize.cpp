@@ -92,19 +92,33 @@ Gradients group_norm_gradients(const Backward& pass, const Shape& grouped, doubl
   const Tensor x = pass.saved(kInput).reshape(grouped);
   const Tensor weight =
       pass.saved(kWeight).defined() ? pass.saved(kWeight).reshape({grouped[1], grouped[2], 1}) : Tensor();
+  const Shape planes{grouped[0], grouped[1], grouped[2], 1};
   SlowGradients found;
+  Tensor bias_terms = grad;
   if (grad_enabled) {
     found = differentiable_gradients(grad, x, weight, {2, 3}, eps);
   } else {
-    if (pass.needs(1))
-      found.weight_terms = (x - pass.saved(kMean)).mul_(grad).sum(3, true) * pass.saved(kInverseDeviation);
-    found.input = wrap(compute::layer_norm_backward(array_of(weight.defined() ? grad * weight : grad), array_of(x), {},
-                                                    statistics_of(pass), {grouped[2], grouped[3]}, pass.needs(0), false)
-                           .in);
+    Array scaled = array_of(grad);
+    if (weight.defined()) {
+      // Shifting each plane and weighting it is a batch norm in eval, of one image that has them all as channels.
+      const Shape image{1, checked_numel(planes), grouped[3]};
+      const auto each = [&](const Tensor& numbers) { return array_of(numbers.expand(planes).contiguous().flatten()); };
+      const compute::NormGradients affine = compute::batch_norm_backward(
+          array_of(grad.reshape(image)), array_of(x.reshape(image)), each(weight),
+          {{}, each(pass.saved(kMean)), each(ones({}, x.options()))}, eps, /*training=*/false, pass.needs(0));
+      if (pass.needs(0)) scaled = *compute::try_view(affine.in, grouped);
+      found.weight_terms = wrap(affine.weight).view(planes) * pass.saved(kInverseDeviation);
+      bias_terms = wrap(affine.bias).view(planes);
+    }
+    if (pass.needs(0)) {
+      found.input = wrap(compute::layer_norm_backward(scaled, array_of(x), {}, statistics_of(pass),
+                                                      {grouped[2], grouped[3]}, true, false)
+                             .in);
+    }
   }
   return {pass.needs(0) ? found.input.reshape(pass.grad().sizes()) : Tensor(),
           pass.needs(1) ? found.weight_terms.sum({0, 3}).flatten() : Tensor(),
-          pass.needs(2) ? grad.sum({0, 3}).flatten() : Tensor()};
+          pass.needs(2) ? bias_terms.sum({0, 3}).flatten() : Tensor()};
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
 // Convolution of planar images, and its gradient by the image, as products over a WindowLayout.
-#include <functional>
 #include <numeric>
 
+#include "kernels/src/cpu/convolution_way.hpp"
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/gemm.hpp"
 #include "kernels/src/cpu/onednn.hpp"
 #include "kernels/src/cpu/parallel.hpp"
+#include "kernels/src/cpu/patches.hpp"
 #include "kernels/src/cpu/tile.hpp"
-#include "kernels/src/cpu/transpose.hpp"
 #include "kernels/src/cpu/unfolded.hpp"
 #include "kernels/src/cpu/weight_gradient.hpp"
 #include "kernels/src/cpu/windows.hpp"
@@ -93,52 +93,8 @@ struct Reversed {
   Window window;
 };
 
-bool cuts_patches(const Convolution& conv) {
-  const auto cuts = [](const Window& side) {
-    return side.kernel >= 4 && side.kernel == side.stride && side.dilation == 1 && side.padding == 0 &&
-           side.input == side.output * side.kernel;
-  };
-  return conv.groups == 1 && cuts(conv.rows) && cuts(conv.columns);
-}
-
-/// Where windows tile the image, each is one row of a plain product. The general way would take a pass for each tap.
-template <class T>
-void patch_gradient(const Convolution& conv, const T* grad, const T* weight, T* out) {
-  const std::int64_t filters = conv.out_channels;
-  const std::int64_t patches = conv.rows.output * conv.columns.output;
-  const std::int64_t width = conv.columns.kernel;
-  const std::int64_t taps = conv.in_channels * conv.rows.kernel * width;
-  const std::int64_t most = std::min(conv.batch, divide_up(96, patches));
-  parallel_for(
-      conv.batch, patches * taps * divide_up(filters, kProductsPerOperation),
-      [&](std::int64_t begin, std::int64_t end) {
-        const Scratch<T> grads(most * patches * filters);
-        const Scratch<T> sums(most * patches * taps);
-        for (; begin < end; begin += most) {
-          const std::int64_t images = std::min(most, end - begin);
-          for (std::int64_t i = 0; i < images; ++i)
-            transpose(grad + (begin + i) * filters * patches, patches, grads.data() + i * patches * filters, filters,
-                      filters, patches);
-          multiply(Gemm<T>{
-              images * patches, taps, filters, {grads.data(), filters}, {weight, taps}, sums.data(), taps, false});
-          T* to = out + begin * patches * taps;
-          for (std::int64_t plane = 0; plane < images * conv.in_channels; ++plane) {
-            const T* const first = sums.data() + plane / conv.in_channels * patches * taps +
-                                   plane % conv.in_channels * conv.rows.kernel * width;
-            for (std::int64_t y = 0; y < conv.rows.output; ++y) {
-              for (std::int64_t tap = 0; tap < conv.rows.kernel; ++tap) {
-                for (std::int64_t x = 0; x < conv.columns.output; ++x, to += width)
-                  map_row(width, std::identity(), to, first + (y * conv.columns.output + x) * taps + tap * width);
-              }
-            }
-          }
-        }
-      });
-}
-
 template <class T>
 void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* out) {
-  if (cuts_patches(conv)) return patch_gradient(conv, grad, weight, out);
   const std::int64_t channels = conv.in_channels / conv.groups;
   const std::int64_t filters = conv.out_channels / conv.groups;
   const std::int64_t area = conv.rows.kernel * conv.columns.kernel;
@@ -177,27 +133,16 @@ void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* 
   }
 }
 
-/// Whether most of the time here would go to short rows and their padding, or to reversing the filters.
-bool is_better_channels_last(const Convolve& job) {
-  const Convolution& conv = job.conv;
-  if (conv.groups == conv.in_channels && conv.groups >= 16) return conv.columns.output <= 20 && onednn::suits(job);
-  if (job.result == Convolve::kWeight || (job.result == Convolve::kImage && cuts_patches(conv))) return false;
-  const std::int64_t pixels = conv.rows.output * conv.columns.output;
-  const bool is_small =
-      (pixels <= 16 && conv.batch >= 8) || (job.result == Convolve::kImage && conv.batch * pixels <= 256);
-  return is_small && suits_unfolding(job);
-}
-
 }  // namespace
 
 void CpuBackend::convolve(const Convolve& job) {
   const Convolution& conv = job.conv;
-  if (conv.channels_last) {
-    if (suits_unfolding(job)) return convolve_unfolded(*this, job);
-    if (onednn::suits(job) && onednn::convolve(job)) return;
-  }
-  if (conv.channels_last || (!job.is_rearranged && is_better_channels_last(job)))
+  const ConvolutionWay way = job.is_rearranged && !conv.channels_last ? ConvolutionWay::Planar : way_of(job);
+  if (conv.channels_last && way == ConvolutionWay::Unfolded) return convolve_unfolded(*this, job);
+  if (conv.channels_last && way == ConvolutionWay::OneDnn && onednn::convolve(job)) return;
+  if (conv.channels_last || way != ConvolutionWay::Planar)
     return convolve_in_other_format(*this, scratch_allocator(), 0, job);
+  if (job.result != Convolve::kWeight && cuts_patches(conv)) return convolve_patches(job);
   with_floating_type(conv.dtype, [&]<class T>(T) {
     T* image = as<T>(job.image);
     T* weight = as<T>(job.weight);

@@ -1,21 +1,19 @@
-#include <functional>
-
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
-#include "kernels/src/cpu/simd.hpp"
 #include "kernels/src/cpu/transpose.hpp"
 
 namespace tare::detail {
 namespace {
 
+bool has_short_rows(const Axes& axes, std::int64_t count) {
+  return count > 0 && axes.back().stride == 1 && std::min(axes.back().size, count) <= kBlock;
+}
+
 template <class To, class From>
 void copy_run(To* to, std::int64_t to_stride, const From* from, std::int64_t from_stride, std::int64_t length) {
   if (to_stride == 1 && from_stride == 1) {
-    if constexpr (std::is_same_v<To, From> && std::is_floating_point_v<To>) {
-      if (length >= 256) return void(std::copy_n(from, length, to));
-      if (length >= kLanes<To>) return map_row(length, std::identity(), to, from);
-    }
+    if constexpr (std::is_same_v<To, From>) return void(std::copy_n(from, length, to));
     for (std::int64_t i = 0; i < length; ++i) to[i] = convert<To>(from[i]);
   } else if (to_stride == 1 && from_stride == 0) {
     std::fill_n(to, length, convert<To>(*from));
@@ -24,9 +22,14 @@ void copy_run(To* to, std::int64_t to_stride, const From* from, std::int64_t fro
   }
 }
 
+/// A bool is read as a byte, since the compiler vectorises that.
 template <class Body>
 void with_types(Dtype to, Dtype from, const Body& body) {
-  with_type(to, [&](auto to_zero) { with_type(from, [&](auto from_zero) { body(to_zero, from_zero); }); });
+  with_type(to, [&](auto to_zero) {
+    with_type(from, [&]<class From>(From) {
+      body(to_zero, std::conditional_t<std::is_same_v<From, bool>, std::uint8_t, From>{});
+    });
+  });
 }
 
 /// Whether it is a batch of matrices, each visited across the way that it lies.
@@ -68,6 +71,12 @@ void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin
                    Dtype to_dtype) {
   const std::int64_t stride = axes.back().stride;
   const std::int64_t row = axes.back().size;
+  if (dtype == to_dtype && has_short_rows(axes, count)) {
+    const auto size = static_cast<std::int64_t>(element_size(dtype));
+    return for_each_run(axes, begin, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
+      copy_bytes(as<char>(to) + done * size, as<char>(data) + offset * size, length * size);
+    });
+  }
   // Very short rows are read down their columns, a block at a time so that it stays in the cache.
   if (axes.size() == 2 && row < 8 && begin % row == 0 && count % row == 0) {
     const std::int64_t down = axes[0].stride;
@@ -89,6 +98,12 @@ void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin
 void write_elements(const Strided& out, std::int64_t begin, std::int64_t count, const void* from, Dtype from_dtype) {
   const std::int64_t stride = out.axes.back().stride;
   void* data = out.data;
+  if (out.dtype == from_dtype && has_short_rows(out.axes, count)) {
+    const auto size = static_cast<std::int64_t>(element_size(from_dtype));
+    return for_each_run(out.axes, begin, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
+      copy_bytes(as<char>(data) + offset * size, as<char>(from) + done * size, length * size);
+    });
+  }
   with_types(out.dtype, from_dtype, [&]<class To, class From>(To, From) {
     for_each_run(out.axes, begin, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
       copy_run(static_cast<To*>(data) + offset, stride, static_cast<const From*>(from) + done, 1, length);

@@ -9,6 +9,8 @@
 namespace tare::detail {
 namespace {
 
+constexpr std::int64_t kLongRow = 128;
+
 /// Rows of an operand, `step` elements apart. With a mask of 0 a row is two packets, which stand for all of it.
 struct Input {
   const void* data;
@@ -33,7 +35,7 @@ template <class F, class T, std::size_t... I>
       const Packet<T> tail =
           F::call((last < 0 ? load_lanes(operands[I], count) : load_packet(operands[I] + (last & masks[I])))...);
       std::int64_t i = 0;
-      for (; i + kLanes<T> < last; i += 2 * kLanes<T>) {
+      for (; count >= kLongRow && i + kLanes<T> < last; i += 2 * kLanes<T>) {
         for (std::int64_t line = 0; line < 2 * kLanes<T>; line += 64 / sizeof(T)) {
           (__builtin_prefetch(operands[I] + ((i + line + kAhead<T>)&masks[I])), ...);
           fetch_ahead(out + i + line);
@@ -43,7 +45,7 @@ template <class F, class T, std::size_t... I>
         store_packet(out + i, first);
         store_packet(out + i + kLanes<T>, second);
       }
-      if (i < last) store_packet(out + i, result(i, 0));
+      for (; i < last; i += kLanes<T>) store_packet(out + i, result(i, 0));
       last < 0 ? store_lanes(out, count, tail) : store_packet(out + last, tail);
     } else {
 #pragma omp simd
@@ -70,8 +72,6 @@ constexpr auto loop_table(TypeList<F...> /*functors*/) {
 
 /// By functor, then by dtype.
 constexpr auto kLoops = loop_table(fn::All{});
-
-constexpr std::int64_t kLongRow = 128;
 
 /// The shortest innermost axis, which divides the others.
 std::int64_t row_of(const Map& map) {

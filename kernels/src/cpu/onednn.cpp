@@ -190,10 +190,6 @@ bool run_rows(const Convolve& job, std::int64_t begin, std::int64_t end) {
                      as<float>(job.features) + begin * band.columns.output * band.out_channels);
 }
 
-std::int64_t taps_of(const Convolution& conv) {
-  return conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
-}
-
 /// Threads share out the batch, or one image's rows.
 bool goes_by_rows(const Convolve& job) {
   return job.conv.batch == 1 && job.result == Convolve::kFeatures && job.conv.rows.padding < job.conv.rows.extent();
@@ -203,21 +199,21 @@ bool goes_by_rows(const Convolve& job) {
 
 bool suits(const Convolve& job) {
   const Convolution& conv = job.conv;
-  // For the weight gradient of a strided 1 x 1 kernel with few channels, oneDNN 2.6 writes past its own scratch memory.
-  if (job.result == Convolve::kWeight && conv.rows.kernel * conv.columns.kernel == 1 &&
-      conv.rows.stride * conv.columns.stride > 1)
+  const bool is_strided = conv.rows.stride * conv.columns.stride > 1;
+  const bool for_weight = job.result == Convolve::kWeight;
+  // For these, oneDNN 2.6 writes past its own scratch memory if the channels are few.
+  if (for_weight && is_strided && conv.rows.kernel * conv.columns.kernel == 1) return false;
+  // And for these it falls back on kernels that take up to eighty times as long.
+  if (conv.rows.dilation * conv.columns.dilation > 1 && (for_weight || is_strided || conv.in_channels % 8 != 0))
     return false;
-  const bool can_share = conv.batch >= get_num_threads() || goes_by_rows(job);
-  // Beside such windows, it costs little to rearrange the images for tare's own kernel.
-  const bool is_deep = taps_of(conv) > 500 && conv.rows.output >= 4;
-  return conv.dtype == kFloat32 && (conv.groups > 1 || (can_share && !is_deep));
+  return conv.dtype == kFloat32 && (conv.groups > 1 || conv.batch >= get_num_threads() || goes_by_rows(job));
 }
 
 bool convolve(const Convolve& job) {
   const Convolution& conv = job.conv;
   const std::int64_t image_size = conv.in_channels * conv.rows.input * conv.columns.input;
   const std::int64_t features_size = conv.out_channels * conv.rows.output * conv.columns.output;
-  const std::int64_t taps = taps_of(conv);
+  const std::int64_t taps = conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
 
   std::atomic<bool> done = true;
   const auto convolve_share = [&](std::int64_t begin, std::int64_t end, float* weight) {

@@ -4,7 +4,7 @@
 
 namespace tare::detail::onednn {
 
-/// Whether tare was built with it, and it is the faster way for images with their channels last.
+/// Whether tare was built with it, and it does this job well on images with their channels last.
 bool suits(const Convolve& job);
 
 /// For such images. False if oneDNN has no kernel for the job.

@@ -187,7 +187,7 @@ class Reduction {
                 Total* totals) const {
     // Of long rows only as many as the processor can fetch ahead.
     std::array<std::int64_t, 32> rows;
-    const std::int64_t most = count > 128 ? 8 : std::ssize(rows);
+    const std::int64_t most = std::clamp<std::int64_t>(4096 / count, 8, std::ssize(rows));
     for (std::int64_t j = begin; j < end; j += most) {
       const std::int64_t taken = std::min(most, end - j);
       list_offsets(job_.reduced, j, taken, rows.data());

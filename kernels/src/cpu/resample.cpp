@@ -1,9 +1,12 @@
 // With the channels last, a pixel is a stretch of packets, and a few rows of the result at a time are turned planar.
+#include <array>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
+#include "kernels/src/cpu/runs.hpp"
 #include "kernels/src/cpu/simd.hpp"
 #include "kernels/src/cpu/transpose.hpp"
 
@@ -13,61 +16,106 @@ namespace {
 template <class T, bool ChannelsLast>
 class Resampler {
  public:
-  explicit Resampler(const Resampling& job) : job_(job), columns_(job.columns.outputs) {
-    for (std::int64_t x = 0, start = 0; x < width_; ++x) {
-      columns_[x] = tap_at(job.columns, x, depth_);
-      if (x > 0 && columns_[x].first != columns_[x - 1].first + depth_) start = x;
-      if (x + 1 - start > std::max<std::int64_t>(run_end_ - run_begin_, 7)) run_begin_ = start, run_end_ = x + 1;
+  explicit Resampler(const Resampling& job) : job_(job) {
+    for (std::int64_t x = 0; x < width_; ++x) {
+      if (x == run_begin_) x += run_;
+      if (x < width_) columns_.push_back(tap_at(job.columns, x, depth_, depth_));
     }
+    for (std::int64_t y = 0; y < height_; ++y) rows_.push_back(tap_at(job.rows, y, 1, line_));
   }
 
   void forward(const T* image, T* result) const {
-    const std::int64_t height = job_.rows.outputs;
-    const std::int64_t bands = divide_up(height, band_);
-    parallel_for(job_.planes() * bands, band_ * width_ * depth_, [&](std::int64_t begin, std::int64_t end) {
-      const Scratch<T> scratch(ChannelsLast ? band_ * width_ * depth_ : 0);
+    const std::int64_t bands = divide_up(height_, band_);
+    parallel_for(job_.planes() * bands, band_ * line_, [&](std::int64_t begin, std::int64_t end) {
+      const Scratch<T> scratch(ChannelsLast ? band_ * line_ : 0);
+      const Scratch<T> stretched(job_.rows.blends() ? 2 * line_ : 0);
+      std::array<std::int64_t, 2> held{-1, -1};
+      // Neighbouring outputs blend the same two rows, an odd and an even one, so each is stretched only once.
+      const auto stretch = [&](std::int64_t row) {
+        T* const slot = stretched.data() + row % 2 * line_;
+        if (std::exchange(held[row % 2], row) != row) make_row(image + row * input_line_, slot);
+        return slot;
+      };
       for (std::int64_t item = begin; item < end; ++item) {
         const std::int64_t top = item % bands * band_;
-        const std::int64_t rows = std::min(band_, height - top);
-        T* const planar = result + (item / bands * depth_ * height + top) * width_;
-        for (std::int64_t y = 0; y < rows; ++y)
-          make_row(image + item / bands * plane_, top + y,
-                   (ChannelsLast ? scratch.data() : planar) + y * width_ * depth_);
-        if constexpr (ChannelsLast) transpose(scratch.data(), depth_, planar, height * width_, rows * width_, depth_);
+        const std::int64_t rows = std::min(band_, height_ - top);
+        const std::int64_t start = item / bands * job_.rows.inputs;
+        T* const planar = result + (item / bands * depth_ * height_ + top) * width_;
+        for (std::int64_t y = 0; y < rows; ++y) {
+          const Tap row = rows_[top + y];
+          T* const out = (ChannelsLast ? scratch.data() : planar) + y * line_;
+          if (!job_.rows.blends()) {
+            make_row(image + (start + row.first) * input_line_, out);
+          } else if constexpr (std::is_floating_point_v<T>) {
+            map_packets(line_, row, out, stretch(start + row.first), stretch(start + row.second));
+          }
+        }
+        if constexpr (ChannelsLast) transpose(scratch.data(), depth_, planar, height_ * width_, rows * width_, depth_);
       }
     });
   }
 
   void backward(const T* grad, T* image) const {
-    const std::int64_t height = job_.rows.outputs;
-    parallel_for(job_.planes(), 2 * height * width_ * depth_, [&](std::int64_t begin, std::int64_t end) {
-      const Scratch<T> scratch(ChannelsLast ? band_ * width_ * depth_ : 0);
+    parallel_for(job_.planes(), 2 * height_ * line_, [&](std::int64_t begin, std::int64_t end) {
+      const Scratch<T> scratch(ChannelsLast ? band_ * line_ : 0);
+      const Zeros<T> stretched(job_.rows.blends() ? 2 * line_ : 0);
+      std::array<std::int64_t, 2> held{-1, -1};
+      // The same two rows gather their terms, and are shrunk when others take their place.
+      const auto hold = [&](std::int64_t parity, std::int64_t row) {
+        T* const slot = stretched.data() + parity * line_;
+        const std::int64_t before = std::exchange(held[parity], row);
+        if (before == row || before < 0) return slot;
+        add_row(slot, image + before * input_line_);
+        std::fill_n(slot, line_, T{});
+        return slot;
+      };
+      const auto gather = [&](std::int64_t row, const T* terms, T share) {
+        T* const slot = hold(row % 2, row);
+        map_packets(line_, Weighted{share}, slot, slot, terms);
+      };
       for (std::int64_t plane = begin; plane < end; ++plane) {
-        std::fill_n(image + plane * plane_, plane_, T{});
-        for (std::int64_t top = 0; top < height; top += band_) {
-          const std::int64_t rows = std::min(band_, height - top);
-          const T* const planar = grad + (plane * depth_ * height + top) * width_;
-          if constexpr (ChannelsLast) transpose(planar, height * width_, scratch.data(), depth_, depth_, rows * width_);
-          for (std::int64_t y = 0; y < rows; ++y)
-            add_row((ChannelsLast ? scratch.data() : planar) + y * width_ * depth_, top + y, image + plane * plane_);
+        const std::int64_t start = plane * job_.rows.inputs;
+        std::fill_n(image + start * input_line_, job_.rows.inputs * input_line_, T{});
+        for (std::int64_t top = 0; top < height_; top += band_) {
+          const std::int64_t rows = std::min(band_, height_ - top);
+          const T* const planar = grad + (plane * depth_ * height_ + top) * width_;
+          if constexpr (ChannelsLast)
+            transpose(planar, height_ * width_, scratch.data(), depth_, depth_, rows * width_);
+          for (std::int64_t y = 0; y < rows; ++y) {
+            const Tap row = rows_[top + y];
+            const T* const terms = (ChannelsLast ? scratch.data() : planar) + y * line_;
+            if (job_.rows.blends()) {
+              gather(start + row.first, terms, 1 - row.share);
+              gather(start + row.second, terms, row.share);
+            } else {
+              add_row(terms, image + (start + row.first) * input_line_);
+            }
+          }
         }
       }
+      if (job_.rows.blends()) hold(0, -1), hold(1, -1);
     });
   }
 
  private:
-  /// With offsets in the image.
   struct Tap {
+    std::int64_t out;
     std::int64_t first;
     std::int64_t second;
     T share;
 
-    auto blend(auto a, auto b) const { return a * (1 - share) + b * share; }
+    auto operator()(auto a, auto b) const { return a * (1 - share) + b * share; }
   };
 
-  static Tap tap_at(const Taps& taps, std::int64_t out, std::int64_t stride) {
+  struct Weighted {
+    T share;
+
+    auto operator()(auto sum, auto term) const { return sum + term * share; }
+  };
+
+  static Tap tap_at(const Taps& taps, std::int64_t out, std::int64_t stride, std::int64_t out_stride) {
     const Taps::Tap tap = taps.at(out);
-    return {tap.first * stride, tap.second * stride, static_cast<T>(tap.second_share)};
+    return {out * out_stride, tap.first * stride, tap.second * stride, static_cast<T>(tap.second_share)};
   }
 
   /// A pixel from others.
@@ -79,60 +127,44 @@ class Resampler {
     }
   }
 
-  void make_row(const T* image, std::int64_t y, T* out) const {
-    const std::int64_t depth = ChannelsLast ? depth_ : 1;
-    const Tap row = tap_at(job_.rows, y, job_.columns.inputs * depth);
-    const T* const upper = image + row.first;
-    const T* const lower = image + row.second;
+  void make_row(const T* row, T* out) const {
     if (!job_.columns.blends()) {
-      for (std::int64_t x = 0; x < run_begin_; ++x) set(out + x * depth, std::identity(), upper + columns_[x].first);
-      std::copy_n(upper + columns_[run_begin_].first, (run_end_ - run_begin_) * depth, out + run_begin_ * depth);
-      for (std::int64_t x = run_end_; x < width_; ++x) set(out + x * depth, std::identity(), upper + columns_[x].first);
+      for (const Tap& tap : columns_) set(out + tap.out, std::identity(), row + tap.first);
+      if (run_ > 0) copy_bytes(out + run_begin_ * depth_, row + run_source_, run_ * depth_ * sizeof(T));
     } else if constexpr (std::is_floating_point_v<T>) {
-      const bool blends_rows = job_.rows.blends();
-      for (const Tap tap : columns_) {
-        const auto across = [=](auto a, auto b) { return tap.blend(a, b); };
-        const auto both = [=](auto a, auto b, auto c, auto d) { return row.blend(across(a, b), across(c, d)); };
-        blends_rows ? set(out, both, upper + tap.first, upper + tap.second, lower + tap.first, lower + tap.second)
-                    : set(out, across, upper + tap.first, upper + tap.second);
-        out += depth;
-      }
+      for (const Tap tap : columns_) set(out + tap.out, tap, row + tap.first, row + tap.second);
     }
   }
 
-  void add_row(const T* grad, std::int64_t y, T* image) const {
-    const std::int64_t depth = ChannelsLast ? depth_ : 1;
-    const auto add_to_row = [&](T* row, T row_share) {
-      const auto add = [&](std::int64_t offset, std::int64_t x, T share) {
-        set(
-            row + offset, [=](auto sum, auto term) { return sum + term * share; }, row + offset, grad + x * depth);
-      };
-      if (job_.columns.blends()) {
-        for (std::int64_t x = 0; x < width_; ++x) {
-          add(columns_[x].first, x, row_share * (1 - columns_[x].share));
-          add(columns_[x].second, x, row_share * columns_[x].share);
-        }
-        return;
+  void add_row(const T* grad, T* row) const {
+    if (job_.columns.blends()) {
+      for (const Tap tap : columns_) {
+        set(row + tap.first, Weighted{1 - tap.share}, row + tap.first, grad + tap.out);
+        set(row + tap.second, Weighted{tap.share}, row + tap.second, grad + tap.out);
       }
-      for (std::int64_t x = 0; x < run_begin_; ++x) add(columns_[x].first, x, 1);
-      T* const run = row + columns_[run_begin_].first;
-      map_packets((run_end_ - run_begin_) * depth, std::plus(), run, run, grad + run_begin_ * depth);
-      for (std::int64_t x = run_end_; x < width_; ++x) add(columns_[x].first, x, 1);
-    };
-    const Tap row = tap_at(job_.rows, y, job_.columns.inputs * depth);
-    add_to_row(image + row.first, 1 - row.share);
-    if (job_.rows.blends()) add_to_row(image + row.second, row.share);
+      return;
+    }
+    if (run_ > 0)
+      map_packets(run_ * depth_, std::plus(), row + run_source_, row + run_source_, grad + run_begin_ * depth_);
+    for (const Tap& tap : columns_) set(row + tap.first, std::plus(), row + tap.first, grad + tap.out);
   }
 
   const Resampling job_;
   const std::int64_t depth_ = job_.depth();
+  const std::int64_t height_ = job_.rows.outputs;
   const std::int64_t width_ = job_.columns.outputs;
-  const std::int64_t plane_ = job_.rows.inputs * job_.columns.inputs * depth_;
-  const std::int64_t band_ = std::min(job_.rows.outputs, divide_up(ChannelsLast ? 64 : 1024, width_));
-  std::vector<Tap> columns_;
-  /// The longest stretch of columns that is copied as it lies, if one is long enough to gain by it.
-  std::int64_t run_begin_ = 0;
-  std::int64_t run_end_ = 0;
+  const std::int64_t line_ = width_ * depth_;
+  const std::int64_t input_line_ = job_.columns.inputs * depth_;
+  const std::int64_t band_ = std::min(height_, divide_up(ChannelsLast ? 64 : 1024, width_));
+  /// Between the paddings, a run of columns is copied as it lies.
+  const std::int64_t run_begin_ = std::max<std::int64_t>(job_.columns.before, 0);
+  const std::int64_t run_source_ = (run_begin_ - job_.columns.before) * depth_;
+  const std::int64_t run_ = job_.columns.pads() ? std::clamp<std::int64_t>(job_.columns.before + job_.columns.inputs,
+                                                                           run_begin_, std::max(run_begin_, width_)) -
+                                                      run_begin_
+                                                : 0;
+  std::vector<Tap> columns_;  ///< The others, as offsets in a row.
+  std::vector<Tap> rows_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/src/backend.hpp"
 
@@ -18,6 +19,16 @@ struct alignas(64) BlockBuffer {
 
 inline void* advance(void* data, Dtype dtype, std::int64_t elements) {
   return static_cast<char*>(data) + elements * static_cast<std::int64_t>(element_size(dtype));
+}
+
+/// For rows too short to pay for a call of memcpy, but not empty. The last piece overlaps the one before.
+template <int Piece = 32>
+[[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, std::int64_t bytes) {
+  if constexpr (Piece > 1) {
+    if (bytes < Piece) return copy_bytes<Piece / 2>(to, from, bytes);
+  }
+  for (std::int64_t i = 0; i + Piece < bytes; i += Piece) std::memcpy(as<char>(to) + i, as<char>(from) + i, Piece);
+  std::memcpy(as<char>(to) + bytes - Piece, as<char>(from) + bytes - Piece, Piece);
 }
 
 /// The offset of the element that `axes` visit at `position`.

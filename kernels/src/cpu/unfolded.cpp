@@ -7,7 +7,6 @@
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
 #include "kernels/src/cpu/simd.hpp"
-#include "kernels/src/cpu/winograd.hpp"
 
 namespace tare::detail {
 namespace {
@@ -102,15 +101,6 @@ void convolve_in_chunks(Backend& backend, const Convolve& job) {
 }
 
 }  // namespace
-
-bool suits_unfolding(const Convolve& job) {
-  const Convolution& conv = job.conv;
-  // With fewer filters or shorter stretches, the copy would cost more than it saves.
-  const bool has_long_stretches = conv.in_channels * conv.columns.kernel >= 32;
-  if (conv.groups > 1) return false;
-  if (job.result == Convolve::kWeight) return conv.out_channels >= 96 && has_long_stretches;
-  return conv.out_channels >= 64 && (has_long_stretches || job.result == Convolve::kImage) && !suits_winograd(conv);
-}
 
 void convolve_unfolded(Backend& backend, const Convolve& job) {
   const auto is_own_window = [](const Window& side) {

@@ -1,0 +1,62 @@
+// The limits come from timing all three ways on random shapes, with AVX2 and with AVX-512.
+#include "kernels/src/cpu/convolution_way.hpp"
+
+#include <algorithm>
+
+#include "kernels/src/cpu/onednn.hpp"
+#include "kernels/src/cpu/patches.hpp"
+#include "kernels/src/cpu/winograd.hpp"
+
+namespace tare::detail {
+namespace {
+
+/// How many products each input is in, which must pay for any copy of it.
+std::int64_t uses_of(const Convolution& conv) {
+  return conv.out_channels * conv.rows.kernel * conv.columns.kernel / (conv.rows.stride * conv.columns.stride);
+}
+
+/// Whether the planar kernels would spend most of their time on short rows and their padding, on reversing the
+/// filters, or on lanes that hold no filter.
+bool is_cramped(const Convolve& job) {
+  const Convolution& conv = job.conv;
+  const std::int64_t width = conv.columns.output;
+  const std::int64_t padding = (conv.columns.extent() - 1) / conv.columns.stride;
+  if (job.result != Convolve::kWeight && cuts_patches(conv)) return false;
+  switch (job.result) {
+    case Convolve::kFeatures: return (width < 8 || width <= 2 * padding) && conv.batch > 1 && uses_of(conv) >= 8;
+    case Convolve::kImage: return width < 12 || conv.batch * conv.rows.output * width <= 512;
+    default: return width < 4 || (width < 20 && conv.out_channels < 8);
+  }
+}
+
+}  // namespace
+
+ConvolutionWay way_of(const Convolve& job) {
+  using enum ConvolutionWay;
+  const Convolution& conv = job.conv;
+  const std::int64_t channels = conv.in_channels;
+  const std::int64_t filters = conv.out_channels;
+  if (conv.groups > 1) {
+    const bool gains = conv.channels_last || (conv.groups == channels && conv.columns.output <= 16);
+    return gains && channels >= 8 && onednn::suits(job) ? OneDnn : Planar;
+  }
+  const bool cramped = is_cramped(job);
+  if (!conv.channels_last && !cramped) return Planar;
+
+  const std::int64_t area = conv.rows.kernel * conv.columns.kernel;
+  const bool is_strided = conv.rows.stride * conv.columns.stride > 1;
+  const std::int64_t uses = uses_of(conv);
+  // With the channels last, the lanes of a packet are channels of the result.
+  if (job.result == Convolve::kFeatures && filters < 8 && uses >= 5) return Planar;
+  if (job.result == Convolve::kImage && channels < 4 && !cramped && area > 1) return Planar;
+  if (job.result != Convolve::kWeight && suits_winograd(conv) && std::min(channels, filters) >= 64) return Planar;
+
+  const bool unfolds_quickly = channels * conv.columns.kernel >= 64 || job.result == Convolve::kImage;
+  if (unfolds_quickly && filters >= 96) return Unfolded;
+  if (unfolds_quickly && job.result == Convolve::kWeight && (is_strided || uses < 32)) return Unfolded;
+  if (onednn::suits(job)) return OneDnn;
+  if (job.result == Convolve::kImage) return filters >= 16 || uses < 8 || cramped ? Unfolded : Planar;
+  return cramped || area == 1 || (unfolds_quickly && uses < 256) ? Unfolded : Planar;
+}
+
+}  // namespace tare::detail
