@@ -85,13 +85,14 @@ TEST_CASE("convolutions and their gradients are what their definition says, in o
 
 TEST_CASE("so are those that cut an image into patches") {
   for (const Shape& patch : {Shape{4, 4}, Shape{5, 7}, Shape{4, 17}}) {
-    for (const Shape& grid : {Shape{1, 1, 1}, Shape{23, 3, 5}, Shape{3, 11, 10}}) {
+    for (const Shape& grid : {Shape{1, 1, 1}, Shape{23, 3, 5}, Shape{7, 11, 10}}) {
       const Tensor x = tare::randn({grid[0], 3, grid[1] * patch[0], grid[2] * patch[1]}, tare::kFloat64);
       const Tensor weight = tare::randn({19, 3, patch[0], patch[1]}, tare::kFloat64);
       INFO(x.sizes() << patch);
-      const Op fast = [&](const Tensor& a, const Tensor& b) { return tare::conv2d(a, b, {}, patch); };
+      const Tensor bias = tare::randn(19, tare::kFloat64);
+      const Op fast = [&](const Tensor& a, const Tensor& b) { return tare::conv2d(a, b, bias, patch); };
       const Op plain = [&](const Tensor& a, const Tensor& b) {
-        return convolve_by_taps(a, b, patch, {0, 0}, {1, 1}, 1);
+        return convolve_by_taps(a, b, patch, {0, 0}, {1, 1}, 1) + bias.view({-1, 1, 1});
       };
       CHECK(outcome(fast, x, weight).allclose(outcome(plain, x, weight), 1e-9, 1e-9));
     }

@@ -38,13 +38,14 @@ bool agree(const Tensor& a, const Tensor& b, double slack = 1) {
 
 TEST_CASE("a matrix product is the sum of its terms, at any size and layout") {
   Sizes size;
-  for (int round = 0; round < 260; ++round) {
+  for (int round = 0; round < 290; ++round) {
     const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
-    // Any shape; then few rows of whole packets, a deep sum, and many short rows.
+    // Any shape; then few rows of whole packets, a deep sum, many short rows, and few deep ones.
     const Shape sides = round < 200   ? Shape{size(130), size(900), size(300)}
                         : round < 220 ? Shape{size(6), size(100), 256 + 16 * size(300)}
                         : round < 240 ? Shape{size(32), 4000 + size(4000), size(32)}
-                                      : Shape{2000 + size(2000), size(40), size(70)};
+                        : round < 260 ? Shape{2000 + size(2000), size(40), size(70)}
+                                      : Shape{size(5), 250 + size(900), 40 * size(20)};
     const Tensor a = size.tensor({sides[0], sides[1]}, dtype);
     const Tensor b = size.tensor({sides[1], sides[2]}, dtype);
     const Tensor bias = tare::randn(b.size(1), dtype);
@@ -105,7 +106,39 @@ TEST_CASE("broadcasts, copies and reductions agree with the plain kernels, NaN a
   }
 }
 
-TEST_CASE("so do running sums, rankings, triangles and picks, with ties") {
+TEST_CASE("so do reductions down many rows of a few numbers, and softmax across a transposed tensor") {
+  Sizes size;
+  for (int round = 0; round < 80; ++round) {
+    const Tensor x =
+        tare::randn({size(5), 100 + size(3000), 1 + round % 40}, size.coin() ? tare::kFloat32 : tare::kFloat64);
+    if (round % 3 == 0) x[0][size(x.size(1)) - 1][0] = NAN;
+    INFO(x.sizes());
+    const auto check = [&](const auto& op) { CHECK(agree(op(x), op(x.to(kPlain)))); };
+    for (const std::int64_t dim : {1, 2})
+      check([&](const Tensor& a) {
+        return tare::stack({a.mean(dim), a.amax(dim), a.amin(dim), a.var(Shape{dim}, false)});
+      });
+    const Tensor turned = x.transpose(1, 2);
+    CHECK(agree(turned.softmax(0), turned.exp() / turned.exp().sum(0)));
+    CHECK(agree(turned.log_softmax(0), turned - turned.exp().sum(0).log()));
+  }
+}
+
+TEST_CASE("index_select takes the slices that select does, in any layout") {
+  const tare::Device device = EACH_DEVICE();
+  Sizes size;
+  for (int round = 0; round < 90; ++round) {
+    const Tensor x = size.tensor({size(5), size(40), size(70)}, tare::kFloat32).to(device);
+    const std::int64_t dim = round % 3;
+    const Tensor picks = tare::randint(x.size(dim), {round % 2 == 0 ? 1 : size(9)}, tare::kInt64);
+    tare::Tensors slices;
+    for (const std::int64_t pick : integers(picks)) slices.push_back(x.select(dim, pick));
+    INFO(x.sizes() << x.strides() << dim);
+    CHECK(x.index_select(dim, picks.to(device)).equal(tare::stack(slices, dim)));
+  }
+}
+
+TEST_CASE("running sums, rankings, triangles and picks agree with the plain kernels, with ties") {
   Sizes size;
   for (int round = 0; round < 120; ++round) {
     const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;

@@ -66,7 +66,7 @@ struct Reduce {
 };
 
 /// Pairs element i of `dense` with the element of `indexed` at its own offset i plus index[i] * stride.
-/// Each "element" is `width` contiguous numbers.
+/// Each "element" is `width` numbers, contiguous in `dense`.
 struct Indexing {
   std::int64_t count;
   std::int64_t width;
@@ -76,6 +76,7 @@ struct Indexing {
   std::int64_t stride;
   std::int64_t limit;  ///< An index must be from 0 to below this.
   bool distinct;       ///< Whether no two elements can have the same partner.
+  std::int64_t step;   ///< Between the numbers of an element of `indexed`. Only a gather has any but 1.
 };
 
 /// Copies contiguous matrices, with zeros above one diagonal or below it.

@@ -34,11 +34,18 @@ Array softmax(const Array& in, std::int64_t dim, bool log) {
     tape::launch({.products = 32 * out.numel()}, kernel, out, contiguous(in));
     return out;
   }
-  const Array largest = along(Reducer::Max, in, dim);
-  map_into<fn::ExpOfDifference>(out, {in, largest});
+  // A copy is the quickest way to read another layout.
+  const auto dense = [&]() -> const Array& {
+    if (in.is_contiguous()) return in;
+    copy_into(out, in);
+    return out;
+  };
+  const Array& values = dense();
+  const Array largest = along(Reducer::Max, values, dim);
+  map_into<fn::ExpOfDifference>(out, {values, largest});
   const Array sum = along(Reducer::Sum, out, dim);
   if (log) {
-    map_into<fn::Normalize>(out, {in, largest, 1, map<fn::Neg>({map<fn::Log>({sum})})});
+    map_into<fn::Normalize>(out, {dense(), largest, 1, map<fn::Neg>({map<fn::Log>({sum})})});
   } else {
     map_into<fn::Div>(out, {out, sum});
   }

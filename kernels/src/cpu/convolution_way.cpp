@@ -36,11 +36,12 @@ ConvolutionWay way_of(const Convolve& job) {
   const Convolution& conv = job.conv;
   const std::int64_t channels = conv.in_channels;
   const std::int64_t filters = conv.out_channels;
-  if (conv.groups > 1) {
-    const bool gains = conv.channels_last || (conv.groups == channels && conv.columns.output <= 16);
-    return gains && channels >= 8 && onednn::suits(job) ? OneDnn : Planar;
-  }
   const bool cramped = is_cramped(job);
+  if (conv.groups > 1) {
+    const bool is_slow_planar =
+        conv.groups == channels ? conv.columns.output <= 16 : cramped && channels / conv.groups >= 16;
+    return (conv.channels_last || is_slow_planar) && channels >= 8 && onednn::suits(job) ? OneDnn : Planar;
+  }
   if (!conv.channels_last && !cramped) return Planar;
 
   const std::int64_t area = conv.rows.kernel * conv.columns.kernel;

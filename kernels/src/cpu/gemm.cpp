@@ -33,7 +33,7 @@ class BlockProduct {
         streams_b_(gemm.m <= kTileRows && !gemm.b.transposed && gemm.b.leading * sizeof(T) > kLongRowBytes),
         depth_(divide_up(gemm.k, divide_up(gemm.k, streams_b_ ? kStreamedRows : kBlockDepth))),
         width_(std::min(divide_up(gemm.n, kPanel), kBlockBytes / (depth_ * kPanel * std::int64_t{sizeof(T)})) * kPanel),
-        copies_a_(gemm.a.transposed && gemm.a.leading > 64),
+        copies_a_(gemm.a.transposed && gemm.a.leading > 64 && gemm.k >= kSmallSide),
         packed_(depth_ * width_ + (copies_a_ ? kBandRows * kBandLeading : 0)) {
     const std::int64_t step = gemm.a.transposed && !copies_a_ ? gemm.a.leading : 1;
     for (std::int64_t k = 0; k < depth_; ++k) offsets_[k] = k * step;
@@ -154,9 +154,30 @@ void multiply_small(const Gemm<T>& gemm) {
   }
 }
 
+/// Where b's columns are contiguous, so few rows would not pay for packing it. A block of b serves them all.
+template <class T>
+void multiply_by_rows(const Gemm<T>& gemm) {
+  const FlushDenormals flush;
+  const std::int64_t block = divide_up(kBlockBytes / 8 / sizeof(T), gemm.k) * 8;
+  for (std::int64_t column = 0; column < gemm.n; column += block) {
+    for (std::int64_t i = 0; i < gemm.m; ++i) {
+      multiply(Gemm<T>{1,
+                       std::min(block, gemm.n - column),
+                       gemm.k,
+                       {gemm.a.at(i, 0), gemm.a.leading, gemm.a.transposed},
+                       {gemm.b.at(0, column), gemm.b.leading, true},
+                       gemm.out + i * gemm.out_leading + column,
+                       gemm.out_leading,
+                       gemm.accumulate,
+                       gemm.bias != nullptr ? gemm.bias + column : nullptr});
+    }
+  }
+}
+
 template <class T>
 void multiply_floats(Gemm<T> gemm) {
   if (gemm.n <= 2 * kLanes<T> && std::max(gemm.m, gemm.k) <= kSmallSide) return multiply_small(gemm);
+  if (gemm.m > 1 && gemm.m <= 4 && gemm.b.transposed && gemm.k >= 256) return multiply_by_rows(gemm);
   if (gemm.m > 1 && (gemm.n > 1 || gemm.out_leading > 1)) return BlockProduct<T>(gemm).run();
   for (std::int64_t i = 0; gemm.bias != nullptr && i < gemm.m; ++i) std::copy_n(gemm.bias, gemm.n, gemm.out + i);
   gemm.accumulate = gemm.accumulate || gemm.bias != nullptr;

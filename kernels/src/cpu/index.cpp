@@ -28,6 +28,7 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
   auto* dense = static_cast<T*>(job.dense.data);
   auto* indexed = static_cast<T*>(job.indexed.data);
   const std::int64_t width = job.width;
+  const std::int64_t step = job.step;
   // Where one short list of indices serves every row, a block of whole rows is read and checked only once.
   const Axes& listed = job.index.axes;
   const bool repeats = listed.size() == 2 && listed[0].stride == 0 && listed[1].size < kBlock;
@@ -38,16 +39,16 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
     if (index == nullptr || !repeats) index = checked_indices(job, first, count, buffer);
     if (width == 1 && job.dense.is_contiguous()) {
       for_each_run(job.indexed.axes, first, count,
-                   [=, step = job.indexed.axes.back().stride, stride = job.stride](
+                   [=, along = job.indexed.axes.back().stride, stride = job.stride](
                        std::int64_t done, std::int64_t offset, std::int64_t length) {
-                     if (step == 0 && stride == 1) {
+                     if (along == 0 && stride == 1) {
 #pragma GCC unroll 4
                        for (std::int64_t i = 0; i < length; ++i)
                          pair(dense[first + done + i], indexed[offset + index[done + i]]);
                        return;
                      }
                      for (std::int64_t i = 0; i < length; ++i)
-                       pair(dense[first + done + i], indexed[offset + i * step + index[done + i] * stride]);
+                       pair(dense[first + done + i], indexed[offset + i * along + index[done + i] * stride]);
                    });
       continue;
     }
@@ -56,7 +57,9 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
     for (std::int64_t i = 0; i < count; ++i) {
       T* dense_row = dense + dense_offsets[i];
       T* indexed_row = indexed + indexed_offsets[i] + index[i] * job.stride;
-      if (Copies && width >= 32) {
+      if (Copies && step != 1) {
+        for (std::int64_t j = 0; j < width; ++j) dense_row[j] = indexed_row[j * step];
+      } else if (Copies && width >= 32) {
         std::copy_n(indexed_row, width, dense_row);
       } else {
         for (std::int64_t j = 0; j < width; ++j) pair(dense_row[j], indexed_row[j]);

@@ -2,6 +2,7 @@
 // the caller adds the stretches up in double.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "kernels/src/cpu/simd.hpp"
@@ -30,12 +31,34 @@ struct Lanes {
         count, [middle = center - P{}](P one) { return lift(one, middle); }, x);
   }
 
+  /// Of each of a few rows, at most one for each lane. It is quicker to fold them together than one by one.
+  [[gnu::flatten]] static P along_each(const T* x, std::span<const std::int64_t> rows, std::int64_t count,
+                                       const T* centers) {
+    P totals[kLanes<T>];
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const P middle = (kSquares && centers != nullptr ? centers[i] : T{}) - P{};
+      totals[i] = unfolded(
+          count, [=](P one) { return lift(one, middle); }, x + rows[i]);
+    }
+    std::fill(totals + rows.size(), totals + kLanes<T>, identity());
+    for (int left = kLanes<T> / 2; left > 0; left /= 2) {
+      for (int i = 0; i < left; ++i)
+        totals[i] = merge(alternate_lanes<0>(totals[2 * i], totals[2 * i + 1]),
+                          alternate_lanes<1>(totals[2 * i], totals[2 * i + 1]));
+    }
+    return totals[0];
+  }
+
   /// Of term(x[i]...).
   template <class Term, class... Inputs>
   [[gnu::flatten]] static T over(std::int64_t count, const Term& term_of, const Inputs*... x) {
+    return fold(unfolded(count, term_of, x...));
+  }
+
+  template <class Term, class... Inputs>
+  [[gnu::flatten]] static P unfolded(std::int64_t count, const Term& term_of, const Inputs*... x) {
     constexpr int kStep = kLanes<T>;
-    if (count < kStep)
-      return fold(lane_numbers<T>() < static_cast<T>(count) ? term_of(load_lanes(x, count)...) : identity());
+    if (count < kStep) return lane_numbers<T>() < static_cast<T>(count) ? term_of(load_lanes(x, count)...) : identity();
     const auto term = [&](std::int64_t i) { return term_of(load_packet(x + i)...); };
     P total = identity();
     std::int64_t i = 0;
@@ -51,7 +74,7 @@ struct Lanes {
     // The last packet overlaps the one before.
     if (i < count)
       total = merge(total, lane_numbers<T>() >= static_cast<T>(i + kStep - count) ? term(count - kStep) : identity());
-    return fold(total);
+    return total;
   }
 
   static T fold(P all) {
@@ -68,25 +91,29 @@ struct Lanes {
 
   /// out[i] is that of x[row + i] over the rows. `out` has room for a whole packet.
   static void across(const T* x, std::span<const std::int64_t> rows, std::int64_t count, const T* centers, T* out) {
-    if (count < kLanes<T>) {
+    // One packet wide, four rows at a time, so that the additions overlap.
+    const auto narrow = [&](const auto& load, std::int64_t i) {
+      const auto term = [&, middle = load(centers + i)](std::size_t j) { return lift(load(x + rows[j] + i), middle); };
       P total = identity();
-      for (const std::int64_t row : rows)
-        total = merge(total, lift(load_lanes(x + row, count), load_lanes(centers, count)));
-      return store_packet(out, total);
-    }
-    const auto reduce = [&]<int Width>(std::int64_t i) {
-      P totals[Width];
-      for (P& total : totals) total = identity();
+      std::size_t j = 0;
+      for (; j + 4 <= rows.size(); j += 4)
+        total = merge(total, merge(merge(term(j), term(j + 1)), merge(term(j + 2), term(j + 3))));
+      for (; j < rows.size(); ++j) total = merge(total, term(j));
+      store_packet(out + i, total);
+    };
+    if (count < kLanes<T>) return narrow([=](const T* from) { return load_lanes(from, count); }, 0);
+    std::int64_t i = 0;
+    for (; i + 4 * kLanes<T> <= count; i += 4 * kLanes<T>) {
+      P totals[4] = {identity(), identity(), identity(), identity()};
       for (const std::int64_t row : rows) {
-        for (int k = 0; k < Width; ++k)
+        for (int k = 0; k < 4; ++k)
           totals[k] = merge(totals[k],
                             lift(load_packet(x + row + i + k * kLanes<T>), load_packet(centers + i + k * kLanes<T>)));
       }
-      for (int k = 0; k < Width; ++k) store_packet(out + i + k * kLanes<T>, totals[k]);
-    };
-    std::int64_t i = 0;
-    for (; i + 4 * kLanes<T> <= count; i += 4 * kLanes<T>) reduce.template operator()<4>(i);
-    for (; i < count; i += kLanes<T>) reduce.template operator()<1>(std::min(i, count - kLanes<T>));
+      for (int k = 0; k < 4; ++k) store_packet(out + i + k * kLanes<T>, totals[k]);
+    }
+    for (; i < count; i += kLanes<T>)
+      narrow([](const T* from) { return load_packet(from); }, std::min(i, count - kLanes<T>));
   }
 };
 

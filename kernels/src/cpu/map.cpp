@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::int64_t kLongRow = 128;
 
-/// Rows of an operand, `step` elements apart. With a mask of 0 a row is two packets, which stand for all of it.
+/// Rows of an operand, `step` elements apart. With a mask of 0 a row is one packet, which stands for all of it.
 struct Input {
   const void* data;
   std::int64_t mask = -1;
@@ -26,9 +26,7 @@ template <class F, class T, std::size_t... I>
   for (; rows > 0; --rows, out += count, ((operands[I] += in[I].step), ...)) {
     if constexpr (std::is_floating_point_v<T> && !kFunctor<F>.predicate) {
       const std::array masks = {in[I].mask...};
-      const auto result = [&](std::int64_t i, std::int64_t more) {
-        return F::call(load_packet(operands[I] + (i & masks[I]) + more)...);
-      };
+      const auto result = [&](std::int64_t i) { return F::call(load_packet(operands[I] + (i & masks[I]))...); };
       // The tail goes through a packet too, so that a result does not depend on its position. That overlaps the one
       // before, so it is computed first, in case `out` is an operand.
       const std::int64_t last = count - kLanes<T>;
@@ -40,12 +38,12 @@ template <class F, class T, std::size_t... I>
           (__builtin_prefetch(operands[I] + ((i + line + kAhead<T>)&masks[I])), ...);
           fetch_ahead(out + i + line);
         }
-        const Packet<T> first = result(i, 0);
-        const Packet<T> second = result(i, kLanes<T>);
+        const Packet<T> first = result(i);
+        const Packet<T> second = result(i + kLanes<T>);
         store_packet(out + i, first);
         store_packet(out + i + kLanes<T>, second);
       }
-      for (; i < last; i += kLanes<T>) store_packet(out + i, result(i, 0));
+      for (; i < last; i += kLanes<T>) store_packet(out + i, result(i));
       last < 0 ? store_lanes(out, count, tail) : store_packet(out + last, tail);
     } else {
 #pragma omp simd
@@ -83,7 +81,7 @@ std::int64_t row_of(const Map& map) {
 bool is_in_packets(const Map& map) { return is_floating_point(map.dtype) && !map.functor.predicate; }
 
 /// As many as spread() has room for.
-constexpr std::int64_t kMostRows = sizeof(BlockBuffer) / kPacketBytes / 2;
+constexpr std::int64_t kMostRows = sizeof(BlockBuffer) / kPacketBytes;
 
 /// For an operand that is one number along each row. They lie `step` apart from `offset`.
 Input spread(const Strided& operand, std::int64_t offset, std::int64_t rows, std::int64_t step, Dtype dtype,
@@ -92,10 +90,10 @@ Input spread(const Strided& operand, std::int64_t offset, std::int64_t rows, std
     with_type(operand.dtype, [&]<class From>(From) {
       const From* const numbers = as<From>(operand.data) + offset;
       for (std::int64_t row = 0; row < rows; ++row)
-        std::fill_n(as<T>(buffer.bytes) + 2 * kLanes<T> * row, 2 * kLanes<T>, static_cast<T>(numbers[row * step]));
+        store_packet(as<T>(buffer.bytes) + kLanes<T> * row, static_cast<T>(numbers[row * step]) - Packet<T>{});
     });
   });
-  return {buffer.bytes, 0, 2 * (dtype == kFloat32 ? kLanes<float> : kLanes<double>)};
+  return {buffer.bytes, 0, dtype == kFloat32 ? kLanes<float> : kLanes<double>};
 }
 
 /// Whether it is one short row, or one number, over and over.
@@ -113,7 +111,8 @@ bool suits_rows(const Map& map, Dtype dtype, std::int64_t row) {
     if (stride == 0 ? !is_in_packets(map) : stride != 1 || operand.dtype != dtype) return false;
     needs_copies = needs_copies || !(operand.is_contiguous() || repeats(operand, row));
   }
-  return needs_copies && row >= 16 && row < map.count;
+  return needs_copies && row >= (is_in_packets(map) ? 32 / static_cast<int>(element_size(dtype)) : 16) &&
+         row < map.count;
 }
 
 /// Into a contiguous result, as many rows at a time as lie evenly apart in every operand.

@@ -16,8 +16,7 @@ class Reduction {
 
   void run() const {
     const bool are_short = job_.length < kWays && !(kInPackets && has_packets(job_.reduced));
-    const bool side_by_side = are_short || (job_.outputs_lie_together() &&
-                                            job_.outputs >= (kInPackets && has_packets(job_.in.axes, 5) ? 5 : 8));
+    const bool side_by_side = are_short || (job_.outputs_lie_together() && (job_.outputs >= 8 || adds_rows()));
     if (job_.outputs <= (side_by_side ? 4 * kWays : 1) && job_.outputs * job_.length > kWorkPerThread) {
       reduce_in_pieces(side_by_side);
     } else if (side_by_side) {
@@ -43,6 +42,19 @@ class Reduction {
   /// Whether packets can be loaded from along these axes.
   bool has_packets(const Axes& axes, std::int64_t least = std::min(kLanes<T>, 8)) const {
     return job_.in.dtype == kDtype && axes.back().stride == 1 && axes.back().size >= least;
+  }
+
+  /// Whether the reduced rows are so short and close that several can pass for one.
+  bool are_stacked(std::int64_t width) const {
+    return job_.reduced.size() == 1 && job_.reduced[0].stride == width && width <= 32 && job_.length >= 8 * kLanes<T>;
+  }
+
+  /// Whether outputs that lie side by side gain by packets.
+  bool adds_rows() const {
+    const std::int64_t least = are_stacked(job_.in.axes.back().size) ? 2
+                               : job_.length >= kWays                ? 3
+                                                                     : std::min(kLanes<T>, 8);
+    return kInPackets && job_.length > 2 && has_packets(job_.in.axes, least);
   }
 
   /// Part of one output's elements.
@@ -101,8 +113,12 @@ class Reduction {
     for_each_block(begin, end, [&](std::int64_t first, std::int64_t count) {
       if constexpr (kInPackets) {
         if (are_rows) list_offsets(job_.in.axes, first, count, offsets.data());
-        for (std::int64_t i = 0; are_rows && i < count; ++i)
-          totals[i] = Lanes<R, T>::along(as<T>(job_.in.data) + offsets[i], job_.length, center(first + i));
+        for (std::int64_t i = 0; are_rows && i < count; i += kLanes<T>) {
+          const std::span rows(&offsets[i], std::min<std::size_t>(kLanes<T>, count - i));
+          const T* const centers = job_.centers == nullptr ? nullptr : as<T>(job_.centers) + first + i;
+          const Packet<T> each = Lanes<R, T>::along_each(as<T>(job_.in.data), rows, job_.length, centers);
+          for (int lane = 0; lane < kLanes<T>; ++lane) totals[i + lane] = each[lane];
+        }
       }
       for (std::int64_t i = 0; !are_rows && i < count; ++i) totals[i] = total_of(first + i, 0, job_.length);
       store(first, count, totals.data());
@@ -151,7 +167,7 @@ class Reduction {
     std::fill_n(totals, count, R::identity());
     for (std::int64_t i = 0; i < count; ++i) centers[i] = center(first + i);
     if constexpr (kInPackets) {
-      if ((has_packets(job_.in.axes) || (has_packets(job_.in.axes, 5) && job_.length >= kWays)) && job_.length > 2) {
+      if (adds_rows()) {
         return for_each_run(job_.in.axes, first, count,
                             [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
                               add_rows(as<T>(job_.in.data) + offset, length, begin, end, &centers[done],
@@ -185,14 +201,28 @@ class Reduction {
 
   void add_rows(const T* data, std::int64_t count, std::int64_t begin, std::int64_t end, const T* centers, T* partial,
                 Total* totals) const {
-    // Of long rows only as many as the processor can fetch ahead.
     std::array<std::int64_t, 32> rows;
+    const auto add = [&](std::int64_t taken, std::int64_t stacked, const T* middles) {
+      Lanes<R, T>::across(data, {rows.data(), static_cast<std::size_t>(taken)}, stacked * count, middles, partial);
+      for (std::int64_t row = 0; row < stacked; ++row) {
+        for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], partial[row * count + i]);
+      }
+    };
+    if (are_stacked(count)) {
+      std::array<T, 32 * kLanes<T>> middles;
+      for (int row = 0; row < kLanes<T>; ++row) std::copy_n(centers, count, &middles[row * count]);
+      while (end - begin >= kLanes<T>) {
+        const std::int64_t taken = std::min(std::ssize(rows), (end - begin) / kLanes<T>);
+        for (std::int64_t j = 0; j < taken; ++j, begin += kLanes<T>) rows[j] = begin * count;
+        add(taken, kLanes<T>, middles.data());
+      }
+    }
+    // Of long rows only as many as the processor can fetch ahead.
     const std::int64_t most = std::clamp<std::int64_t>(4096 / count, 8, std::ssize(rows));
-    for (std::int64_t j = begin; j < end; j += most) {
-      const std::int64_t taken = std::min(most, end - j);
-      list_offsets(job_.reduced, j, taken, rows.data());
-      Lanes<R, T>::across(data, {rows.data(), static_cast<std::size_t>(taken)}, count, centers, partial);
-      for (std::int64_t i = 0; i < count; ++i) totals[i] = R::merge(totals[i], partial[i]);
+    for (; begin < end; begin += most) {
+      const std::int64_t taken = std::min(most, end - begin);
+      list_offsets(job_.reduced, begin, taken, rows.data());
+      add(taken, 1, centers);
     }
   }
 

@@ -56,12 +56,13 @@ struct GatherBody {
   Pairing pairs;
   T* dense;
   const T* indexed;
+  std::int64_t step;
 
   TARE_HD void operator()(std::int64_t element) const {
     const std::int64_t i = element / pairs.width;
     const std::int64_t column = element - i * pairs.width;
     const std::int64_t from = pairs.indexed_offset(i);
-    dense[pairs.dense.offset(i) + column] = from == Pairing::kNowhere ? T{} : indexed[from + column];
+    dense[pairs.dense.offset(i) + column] = from == Pairing::kNowhere ? T{} : indexed[from + column * step];
   }
 };
 
@@ -70,7 +71,7 @@ void gather(Launcher launcher, const Indexing& job) {
   with_type(job.dense.dtype, [&](auto zero) {
     using T = decltype(zero);
     launcher.each(job.count * job.width,
-                  GatherBody<T>{{launcher, job}, as<T>(job.dense.data), as<T>(job.indexed.data)});
+                  GatherBody<T>{{launcher, job}, as<T>(job.dense.data), as<T>(job.indexed.data), job.step});
   });
 }
 
