@@ -17,6 +17,8 @@ template <class T, bool ChannelsLast>
 class Resampler {
  public:
   explicit Resampler(const Resampling& job) : job_(job) {
+    columns_.reserve(width_ - run_);
+    rows_.reserve(height_);
     for (std::int64_t x = 0; x < width_; ++x) {
       if (x == run_begin_) x += run_;
       if (x < width_) columns_.push_back(tap_at(job.columns, x, depth_, depth_));
