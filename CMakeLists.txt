@@ -9,7 +9,7 @@ option(TARE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TARE_BUILD_COMMAND "Build the tare command" ${PROJECT_IS_TOP_LEVEL})
 option(TARE_CUDA "Build the CUDA back end, if the toolkit and cuDNN are found" ON)
 option(TARE_NATIVE "Tune the kernels for this machine's processor" ON)
-option(TARE_ONEDNN "Use oneDNN, where found, for channels-last convolutions" ON)
+option(TARE_ONEDNN "Use oneDNN, where found, for the convolutions where it is the faster" ON)
 option(TARE_UNITY "Compile several sources at once: quicker from scratch, slower after one edit" ON)
 option(TARE_WERROR "Treat the compiler's warnings as errors" OFF)
 

@@ -83,6 +83,7 @@ void selections() {
   sweep("masked_select", {matrix}, [=](T t) { return t[0].masked_select(mask); });
   sweep("index by two lists", {matrix}, [=](T t) { return t[0].index({rows, columns}); });
   sweep("scatter_add", {matrix, matrix}, [=](T t) { return t[0].scatter_add(1, each, t[1]); });
+  sweep("index_select transposed", {{32, 300}}, [=](T t) { return t[0].t().index_select(0, rows); });
   sweep("one_hot", {{5000}}, [=](T) { return lib::one_hot(rows, 300); });
 }
 
@@ -123,11 +124,14 @@ void reductions() {
       sweep("log_softmax" + over, {shape}, [=](T t) { return t[0].log_softmax(dim); });
     }
   }
+  sweep("sum over 1", {{20, 2500, 2}}, [](T t) { return t[0].sum(1); });
+  sweep("softmax over 0 transposed", {{8, 49, 1000}}, [](T t) { return t[0].transpose(1, 2).softmax(0); });
   sweep("mean over images", {{32, 64, 14, 14}}, [](T t) { return t[0].mean({0, 2, 3}); });
 }
 
 void products() {
   for (const Sizes& s : std::vector<Sizes>{{1, 1024, 1024},
+                                           {2, 4096, 33},
                                            {4, 1024, 1024},
                                            {1024, 1024, 1},
                                            {17, 33, 65},
@@ -146,25 +150,15 @@ void products() {
 
 void images(bool channels_last) {
   // batch, channels, side, filters, kernel, stride, groups, dilation
-  for (const Sizes& s : std::vector<Sizes>{{1, 3, 224, 64, 7, 2, 1, 1},
-                                           {1, 64, 56, 64, 3, 1, 1, 1},
-                                           {1, 128, 28, 256, 3, 2, 1, 1},
-                                           {1, 512, 7, 512, 3, 1, 1, 1},
-                                           {16, 256, 7, 256, 3, 1, 1, 1},
-                                           {64, 128, 4, 128, 3, 1, 1, 1},
-                                           {64, 256, 2, 256, 3, 1, 1, 1},
-                                           {1, 256, 14, 1024, 1, 1, 1, 1},
-                                           {8, 64, 28, 128, 1, 1, 1, 1},
-                                           {8, 64, 28, 128, 1, 2, 1, 1},
-                                           {16, 6, 27, 17, 5, 1, 1, 1},
-                                           {32, 16, 14, 32, 3, 1, 1, 1},
-                                           {8, 32, 32, 64, 3, 2, 1, 1},
-                                           {8, 96, 28, 96, 3, 1, 96, 1},
-                                           {8, 96, 28, 96, 5, 2, 96, 1},
-                                           {16, 384, 7, 384, 3, 1, 384, 1},
-                                           {8, 64, 16, 64, 3, 1, 4, 1},
-                                           {4, 32, 33, 32, 3, 1, 1, 2},
-                                           {8, 3, 64, 96, 16, 16, 1, 1}}) {
+  for (const Sizes& s : std::vector<Sizes>{
+           {1, 3, 224, 64, 7, 2, 1, 1},     {1, 64, 56, 64, 3, 1, 1, 1},    {1, 128, 28, 256, 3, 2, 1, 1},
+           {1, 512, 7, 512, 3, 1, 1, 1},    {16, 256, 7, 256, 3, 1, 1, 1},  {64, 128, 4, 128, 3, 1, 1, 1},
+           {64, 256, 2, 256, 3, 1, 1, 1},   {1, 256, 14, 1024, 1, 1, 1, 1}, {8, 64, 28, 128, 1, 1, 1, 1},
+           {8, 64, 28, 128, 1, 2, 1, 1},    {16, 6, 27, 17, 5, 1, 1, 1},    {16, 16, 8, 128, 7, 1, 1, 1},
+           {32, 100, 5, 16, 5, 1, 1, 1},    {16, 128, 8, 1, 5, 1, 1, 1},    {32, 16, 14, 32, 3, 1, 1, 1},
+           {8, 32, 32, 64, 3, 2, 1, 1},     {8, 96, 28, 96, 3, 1, 96, 1},   {8, 96, 28, 96, 5, 2, 96, 1},
+           {16, 384, 7, 384, 3, 1, 384, 1}, {8, 64, 16, 64, 3, 1, 4, 1},    {4, 32, 33, 32, 3, 1, 1, 2},
+           {8, 3, 64, 96, 16, 16, 1, 1}}) {
     const std::string name = "conv stride " + std::to_string(s[5]) + (s[7] > 1 ? " dilated" : "");
     const int64_t padding = s[4] == s[5] ? 0 : s[4] / 2 * s[7];
     sweep(

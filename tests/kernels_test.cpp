@@ -124,6 +124,15 @@ TEST_CASE("so do reductions down many rows of a few numbers, and softmax across 
   }
 }
 
+TEST_CASE("a mean or a deviation is finite where only the sum behind it is too large for float32") {
+  for (const std::int64_t width : {2, 3, 20, 200}) {
+    const Tensor signs = tare::cat({tare::ones({100, width}), -tare::ones({100, width})});
+    for (const std::int64_t dim : {0, 1})
+      CHECK(agree(tare::full({200, width}, 2e38).mean(dim).mean(), tare::full({}, 2e38)));
+    CHECK(agree((signs * 1e19).var(Shape{0}, false), tare::full({width}, 1e38)));
+  }
+}
+
 TEST_CASE("index_select takes the slices that select does, in any layout") {
   const tare::Device device = EACH_DEVICE();
   Sizes size;

@@ -126,7 +126,7 @@ Tensor nonzero(const Tensor& x, CallSite site) {
   const OpScope scope("nonzero", site);
   require_values(array_of(x));
   const std::vector<std::int64_t> positions = true_positions(x.detach().cpu());
-  const Shape sizes = x.sizes();
+  const Shape& sizes = x.sizes();
   std::vector<std::int64_t> places(positions.size() * sizes.size());
   for (std::size_t i = 0; i < positions.size() && !sizes.empty(); ++i) {
     // From the place before, so as to divide only where a dim runs over.

@@ -86,39 +86,44 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
   return {slow.input, slow.weight_terms.sum(dims), grad_bias};
 }
 
+/// (scaled - mean(scaled) - normalized * mean(scaled * normalized)) / deviation, where scaled is grad * weight. The
+/// means come from each channel's sums, and the result's buffer first holds their terms.
+SlowGradients weighted_group_gradients(const Backward& pass, const Tensor& grad, const Tensor& sums, const Tensor& x,
+                                       const Tensor& weight) {
+  const Tensor mean = pass.saved(kMean);
+  const Tensor inverse = pass.saved(kInverseDeviation);
+  const Array out(x.sizes(), x.dtype(), x.device());
+  compute::map_into<fn::ScaledDifference>(out, {array_of(x), array_of(mean), array_of(grad)});
+  const Tensor weight_terms = wrap(out).sum(3, true).mul_(inverse);
+  if (!pass.needs(0)) return {{}, weight_terms};
+  const Tensor share = inverse / -static_cast<double>(x.size(2) * x.size(3));
+  const Tensor slope = (weight_terms * weight).sum(2, true) * inverse * share;
+  const Tensor shift = (sums * weight).sum(2, true) * share;
+  compute::map_into<fn::Normalize>(out, {array_of(x), array_of(mean), array_of(slope), array_of(shift)});
+  compute::map_into<fn::AddProduct>(out, {out, array_of(grad), array_of(weight * inverse)});
+  return {wrap(out), weight_terms};
+}
+
 /// `grouped` is [batch, groups, channels in each, pixels].
 Gradients group_norm_gradients(const Backward& pass, const Shape& grouped, double eps) {
   const Tensor grad = pass.grad().reshape(grouped);
   const Tensor x = pass.saved(kInput).reshape(grouped);
   const Tensor weight =
       pass.saved(kWeight).defined() ? pass.saved(kWeight).reshape({grouped[1], grouped[2], 1}) : Tensor();
-  const Shape planes{grouped[0], grouped[1], grouped[2], 1};
+  const Tensor sums = weight.defined() || pass.needs(2) ? grad.sum(3, true) : Tensor();
   SlowGradients found;
-  Tensor bias_terms = grad;
   if (grad_enabled) {
     found = differentiable_gradients(grad, x, weight, {2, 3}, eps);
+  } else if (weight.defined()) {
+    found = weighted_group_gradients(pass, grad, sums, x, weight);
   } else {
-    Array scaled = array_of(grad);
-    if (weight.defined()) {
-      // Shifting each plane and weighting it is a batch norm in eval, of one image that has them all as channels.
-      const Shape image{1, checked_numel(planes), grouped[3]};
-      const auto each = [&](const Tensor& numbers) { return array_of(numbers.expand(planes).contiguous().flatten()); };
-      const compute::NormGradients affine = compute::batch_norm_backward(
-          array_of(grad.reshape(image)), array_of(x.reshape(image)), each(weight),
-          {{}, each(pass.saved(kMean)), each(ones({}, x.options()))}, eps, /*training=*/false, pass.needs(0));
-      if (pass.needs(0)) scaled = *compute::try_view(affine.in, grouped);
-      found.weight_terms = wrap(affine.weight).view(planes) * pass.saved(kInverseDeviation);
-      bias_terms = wrap(affine.bias).view(planes);
-    }
-    if (pass.needs(0)) {
-      found.input = wrap(compute::layer_norm_backward(scaled, array_of(x), {}, statistics_of(pass),
-                                                      {grouped[2], grouped[3]}, true, false)
-                             .in);
-    }
+    found.input = wrap(compute::layer_norm_backward(array_of(grad), array_of(x), {}, statistics_of(pass),
+                                                    {grouped[2], grouped[3]}, pass.needs(0), false)
+                           .in);
   }
   return {pass.needs(0) ? found.input.reshape(pass.grad().sizes()) : Tensor(),
           pass.needs(1) ? found.weight_terms.sum({0, 3}).flatten() : Tensor(),
-          pass.needs(2) ? bias_terms.sum({0, 3}).flatten() : Tensor()};
+          pass.needs(2) ? sums.sum({0, 3}).flatten() : Tensor()};
 }
 
 }  // namespace

@@ -203,8 +203,11 @@ bool suits(const Convolve& job) {
   const bool for_weight = job.result == Convolve::kWeight;
   // For these, oneDNN 2.6 writes past its own scratch memory if the channels are few.
   if (for_weight && is_strided && conv.rows.kernel * conv.columns.kernel == 1) return false;
-  // And for these it falls back on kernels that take up to eighty times as long.
-  if (conv.rows.dilation * conv.columns.dilation > 1 && (for_weight || is_strided || conv.in_channels % 8 != 0))
+  // With most dilations it falls back on kernels that take up to eighty times as long.
+  const bool is_depthwise_forward = conv.groups > 1 && conv.groups == conv.out_channels &&
+                                    conv.groups == conv.in_channels && job.result == Convolve::kFeatures;
+  if (conv.rows.dilation * conv.columns.dilation > 1 && !is_depthwise_forward &&
+      (for_weight || is_strided || conv.in_channels % 8 != 0))
     return false;
   return conv.dtype == kFloat32 && (conv.groups > 1 || conv.batch >= get_num_threads() || goes_by_rows(job));
 }

@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 #include <vector>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
@@ -39,6 +40,10 @@ class Reduction {
     return job_.centers == nullptr ? T{} : static_cast<const T*>(job_.centers)[output];
   }
 
+  void* data_of(std::int64_t output) const {
+    return advance(job_.in.data, job_.in.dtype, offset_at(job_.in.axes, output));
+  }
+
   /// Whether packets can be loaded from along these axes.
   bool has_packets(const Axes& axes, std::int64_t least = std::min(kLanes<T>, 8)) const {
     return job_.in.dtype == kDtype && axes.back().stride == 1 && axes.back().size >= least;
@@ -59,11 +64,14 @@ class Reduction {
 
   /// Part of one output's elements.
   Total total_of(std::int64_t output, std::int64_t begin, std::int64_t end) const {
-    void* data = advance(job_.in.data, job_.in.dtype, offset_at(job_.in.axes, output));
-    const T middle = center(output);
     if constexpr (kInPackets) {
-      if (has_packets(job_.reduced) && begin < end) return total_in_packets(as<T>(data), middle, begin, end);
+      if (has_packets(job_.reduced) && begin < end)
+        return total_in_packets(as<T>(data_of(output)), center(output), begin, end);
     }
+    return total_in_blocks(data_of(output), center(output), begin, end);
+  }
+
+  Total total_in_blocks(void* data, T middle, std::int64_t begin, std::int64_t end) const {
     constexpr int kTotals = kLocates ? 1 : kWays;
     std::array<Total, kTotals> totals;
     totals.fill(R::identity());
@@ -226,6 +234,15 @@ class Reduction {
     }
   }
 
+  /// A stretch that was added in packets of floats may have overflowed, where a total in double would not.
+  void redo_overflows(std::int64_t first, std::int64_t count, Total* totals) const {
+    std::int64_t finite = 0;
+    for (std::int64_t i = 0; i < count; ++i) finite += std::isfinite(totals[i]) ? 1 : 0;
+    for (std::int64_t i = 0; finite < count && i < count; ++i) {
+      if (!std::isfinite(totals[i])) totals[i] = total_in_blocks(data_of(first + i), center(first + i), 0, job_.length);
+    }
+  }
+
   void store(std::int64_t first, std::int64_t count, Total* totals) const {
     if constexpr (kLocates) {
       std::array<T, kBlock> values;
@@ -235,6 +252,7 @@ class Reduction {
       }
       if (job_.out.data != nullptr) write_elements(job_.out, first, count, values.data(), kDtype);
     } else {
+      if constexpr (kInPackets && sizeof(T) < sizeof(Total)) redo_overflows(first, count, totals);
       if constexpr (std::is_floating_point_v<Total>) {
         const double divisor = job_.divisor;
         for (std::int64_t i = 0; divisor != 1 && i < count; ++i) totals[i] /= divisor;

@@ -18,12 +18,13 @@ class Resampler {
  public:
   explicit Resampler(const Resampling& job) : job_(job) {
     columns_.reserve(width_ - run_);
-    rows_.reserve(height_);
     for (std::int64_t x = 0; x < width_; ++x) {
       if (x == run_begin_) x += run_;
-      if (x < width_) columns_.push_back(tap_at(job.columns, x, depth_, depth_));
+      if (x < width_) columns_.push_back(tap_at(job.columns, x, depth_));
     }
-    for (std::int64_t y = 0; y < height_; ++y) rows_.push_back(tap_at(job.rows, y, 1, line_));
+    if (job.rows.pads()) return;
+    rows_.reserve(height_);
+    for (std::int64_t y = 0; y < height_; ++y) rows_.push_back(tap_at(job.rows, y, 1));
   }
 
   void forward(const T* image, T* result) const {
@@ -44,7 +45,7 @@ class Resampler {
         const std::int64_t start = item / bands * job_.rows.inputs;
         T* const planar = result + (item / bands * depth_ * height_ + top) * width_;
         for (std::int64_t y = 0; y < rows; ++y) {
-          const Tap row = rows_[top + y];
+          const Tap row = row_at(top + y);
           T* const out = (ChannelsLast ? scratch.data() : planar) + y * line_;
           if (!job_.rows.blends()) {
             make_row(image + (start + row.first) * input_line_, out);
@@ -84,7 +85,7 @@ class Resampler {
           if constexpr (ChannelsLast)
             transpose(planar, height_ * width_, scratch.data(), depth_, depth_, rows * width_);
           for (std::int64_t y = 0; y < rows; ++y) {
-            const Tap row = rows_[top + y];
+            const Tap row = row_at(top + y);
             const T* const terms = (ChannelsLast ? scratch.data() : planar) + y * line_;
             if (job_.rows.blends()) {
               gather(start + row.first, terms, 1 - row.share);
@@ -115,10 +116,12 @@ class Resampler {
     auto operator()(auto sum, auto term) const { return sum + term * share; }
   };
 
-  static Tap tap_at(const Taps& taps, std::int64_t out, std::int64_t stride, std::int64_t out_stride) {
+  static Tap tap_at(const Taps& taps, std::int64_t out, std::int64_t stride) {
     const Taps::Tap tap = taps.at(out);
-    return {out * out_stride, tap.first * stride, tap.second * stride, static_cast<T>(tap.second_share)};
+    return {out * stride, tap.first * stride, tap.second * stride, static_cast<T>(tap.second_share)};
   }
+
+  Tap row_at(std::int64_t y) const { return rows_.empty() ? tap_at(job_.rows, y, 1) : rows_[y]; }
 
   /// A pixel from others.
   [[gnu::always_inline]] void set(T* out, const auto& op, const auto*... in) const {
@@ -166,7 +169,7 @@ class Resampler {
                                                       run_begin_
                                                 : 0;
   std::vector<Tap> columns_;  ///< The others, as offsets in a row.
-  std::vector<Tap> rows_;
+  std::vector<Tap> rows_;     ///< Only of upsampling, whose taps are slow to find.
 };
 
 }  // namespace

@@ -85,8 +85,9 @@ template <class T>
 void convolve_in_chunks(Backend& backend, const Convolve& job) {
   const Convolution& conv = job.conv;
   const std::int64_t pixels = pixels_of(conv);
-  // Enough windows to pay for packing the filters again.
-  const std::int64_t most = std::int64_t{384} * std::min(get_num_threads(), 4);
+  // Enough windows to pay for packing the filters again, unless they are huge.
+  const std::int64_t most =
+      std::clamp<std::int64_t>((2 << 20) / window_size(conv), 1, 384) * std::min(get_num_threads(), 4);
   const std::int64_t chunk = divide_up(pixels, divide_up(pixels, most));
   const Scratch<T> windows(chunk * window_size(conv));
   T* const images = as<T>(job.image);
