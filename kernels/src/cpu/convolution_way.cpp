@@ -15,15 +15,18 @@ std::int64_t uses_of(const Convolution& conv) {
   return conv.out_channels * conv.rows.kernel * conv.columns.kernel / (conv.rows.stride * conv.columns.stride);
 }
 
+/// Whether the windows reach across half of the image or more.
+bool has_wide_windows(const Window& side) { return side.output <= 2 * ((side.extent() - 1) / side.stride); }
+
 /// Whether the planar kernels would spend most of their time on short rows and their padding, on reversing the
 /// filters, or on lanes that hold no filter.
 bool is_cramped(const Convolve& job) {
   const Convolution& conv = job.conv;
   const std::int64_t width = conv.columns.output;
-  const std::int64_t padding = (conv.columns.extent() - 1) / conv.columns.stride;
   if (job.result != Convolve::kWeight && cuts_patches(conv)) return false;
   switch (job.result) {
-    case Convolve::kFeatures: return (width < 8 || width <= 2 * padding) && conv.batch > 1 && uses_of(conv) >= 8;
+    case Convolve::kFeatures:
+      return (width < 8 || has_wide_windows(conv.columns)) && conv.batch > 1 && uses_of(conv) >= 8;
     case Convolve::kImage: return width < 12 || conv.batch * conv.rows.output * width <= 512;
     default: return width < 4 || (width < 20 && conv.out_channels < 8);
   }
@@ -51,6 +54,12 @@ ConvolutionWay way_of(const Convolve& job) {
   if (job.result == Convolve::kFeatures && filters < 8 && uses >= 5) return Planar;
   if (job.result == Convolve::kImage && channels < 4 && !cramped && area > 1) return Planar;
   if (job.result != Convolve::kWeight && suits_winograd(conv) && std::min(channels, filters) >= 64) return Planar;
+
+  // oneDNN alone skips the padding, but it rearranges the filters, which takes many outputs to pay for.
+  const bool is_much_padding =
+      job.result != Convolve::kImage && conv.columns.padding >= 2 && has_wide_windows(conv.columns);
+  if (is_much_padding && conv.batch * conv.rows.output * conv.columns.output >= 512 && onednn::suits(job))
+    return OneDnn;
 
   const bool unfolds_quickly = channels * conv.columns.kernel >= 64 || job.result == Convolve::kImage;
   if (unfolds_quickly && filters >= 96) return Unfolded;

@@ -77,8 +77,20 @@ void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin
       copy_bytes(as<char>(to) + done * size, as<char>(data) + offset * size, length * size);
     });
   }
+  // Whole rows of matrices that lie the other way are turned in registers.
+  const bool in_whole_rows = axes.size() > 1 && count > 0 && begin % row == 0 && count % row == 0;
+  if (const Axis down = in_whole_rows ? axes[axes.size() - 2] : Axis{}; down.stride == 1 && down.size >= 8 &&
+                                                                        row >= 4 && count >= 8 * row && stride > 1 &&
+                                                                        dtype == to_dtype && is_floating_point(dtype)) {
+    return with_floating_type(dtype, [&]<class T>(T) {
+      for (std::int64_t done = 0, rows = 0; done < count; done += rows * row) {
+        rows = std::min(down.size - (begin + done) / row % down.size, (count - done) / row);
+        transpose(as<T>(data) + offset_at(axes, begin + done), stride, as<T>(to) + done, row, row, rows);
+      }
+    });
+  }
   // Very short rows are read down their columns, a block at a time so that it stays in the cache.
-  if (axes.size() == 2 && row < 8 && begin % row == 0 && count % row == 0) {
+  if (in_whole_rows && axes.size() == 2 && row < 8) {
     const std::int64_t down = axes[0].stride;
     return with_types(to_dtype, dtype, [&]<class To, class From>(To, From) {
       for_each_block(0, count / row, [=](std::int64_t first, std::int64_t rows) {
