@@ -60,6 +60,12 @@ struct Convolution {
   Window columns;
   bool channels_last = false;
 
+  /// The weights of one filter.
+  std::int64_t taps() const { return in_channels / groups * rows.kernel * columns.kernel; }
+  /// Of the features, in the whole batch.
+  std::int64_t pixels() const { return batch * rows.output * columns.output; }
+  bool is_strided() const { return rows.stride * columns.stride > 1; }
+
   friend bool operator==(const Convolution&, const Convolution&) = default;
 };
 

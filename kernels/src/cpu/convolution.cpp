@@ -142,7 +142,7 @@ void CpuBackend::convolve(const Convolve& job) {
   if (conv.channels_last && way == ConvolutionWay::OneDnn && onednn::convolve(job)) return;
   if (conv.channels_last || way != ConvolutionWay::Planar)
     return convolve_in_other_format(*this, scratch_allocator(), 0, job);
-  if (job.result != Convolve::kWeight && cuts_patches(conv)) return convolve_patches(job);
+  if (cuts_patches(job)) return convolve_patches(job);
   with_floating_type(conv.dtype, [&]<class T>(T) {
     T* image = as<T>(job.image);
     T* weight = as<T>(job.weight);

@@ -23,11 +23,11 @@ bool has_wide_windows(const Window& side) { return side.output <= 2 * ((side.ext
 bool is_cramped(const Convolve& job) {
   const Convolution& conv = job.conv;
   const std::int64_t width = conv.columns.output;
-  if (job.result != Convolve::kWeight && cuts_patches(conv)) return false;
+  if (cuts_patches(job)) return false;
   switch (job.result) {
     case Convolve::kFeatures:
       return (width < 8 || has_wide_windows(conv.columns)) && conv.batch > 1 && uses_of(conv) >= 8;
-    case Convolve::kImage: return width < 12 || conv.batch * conv.rows.output * width <= 512;
+    case Convolve::kImage: return width < 12 || conv.pixels() <= 512;
     default: return width < 4 || (width < 20 && conv.out_channels < 8);
   }
 }
@@ -48,7 +48,6 @@ ConvolutionWay way_of(const Convolve& job) {
   if (!conv.channels_last && !cramped) return Planar;
 
   const std::int64_t area = conv.rows.kernel * conv.columns.kernel;
-  const bool is_strided = conv.rows.stride * conv.columns.stride > 1;
   const std::int64_t uses = uses_of(conv);
   // With the channels last, the lanes of a packet are channels of the result.
   if (job.result == Convolve::kFeatures && filters < 8 && uses >= 5) return Planar;
@@ -58,12 +57,11 @@ ConvolutionWay way_of(const Convolve& job) {
   // oneDNN alone skips the padding, but it rearranges the filters, which takes many outputs to pay for.
   const bool is_much_padding =
       job.result != Convolve::kImage && conv.columns.padding >= 2 && has_wide_windows(conv.columns);
-  if (is_much_padding && conv.batch * conv.rows.output * conv.columns.output >= 512 && onednn::suits(job))
-    return OneDnn;
+  if (is_much_padding && conv.pixels() >= 512 && onednn::suits(job)) return OneDnn;
 
   const bool unfolds_quickly = channels * conv.columns.kernel >= 64 || job.result == Convolve::kImage;
   if (unfolds_quickly && filters >= 96) return Unfolded;
-  if (unfolds_quickly && job.result == Convolve::kWeight && (is_strided || uses < 32)) return Unfolded;
+  if (unfolds_quickly && job.result == Convolve::kWeight && (conv.is_strided() || uses < 32)) return Unfolded;
   if (onednn::suits(job)) return OneDnn;
   if (job.result == Convolve::kImage) return filters >= 16 || uses < 8 || cramped ? Unfolded : Planar;
   return cramped || area == 1 || (unfolds_quickly && uses < 256) ? Unfolded : Planar;

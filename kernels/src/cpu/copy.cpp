@@ -32,11 +32,10 @@ void with_types(Dtype to, Dtype from, const Body& body) {
   });
 }
 
-/// Whether it is a batch of matrices, each visited across the way that it lies.
-bool is_transposed(const Strided& matrices) {
-  const Axes& axes = matrices.axes;
-  return axes.size() > 1 && axes.back().stride > 1 && axes.back().size >= 8 && axes[axes.size() - 2].stride == 1 &&
-         axes[axes.size() - 2].size >= 8;
+/// Whether they are a batch of matrices, each visited across the way that it lies.
+bool are_transposed(const Axes& axes, std::int64_t shortest_row = 8) {
+  return axes.size() > 1 && axes.back().stride > 1 && axes.back().size >= shortest_row &&
+         axes[axes.size() - 2].stride == 1 && axes[axes.size() - 2].size >= 8;
 }
 
 /// `other` is visited in the same order. If it is written, it may have any layout and dtype.
@@ -77,14 +76,13 @@ void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin
       copy_bytes(as<char>(to) + done * size, as<char>(data) + offset * size, length * size);
     });
   }
+  const bool in_whole_rows = count > 0 && axes.size() > 1 && begin % row == 0 && count % row == 0;
   // Whole rows of matrices that lie the other way are turned in registers.
-  const bool in_whole_rows = axes.size() > 1 && count > 0 && begin % row == 0 && count % row == 0;
-  if (const Axis down = in_whole_rows ? axes[axes.size() - 2] : Axis{}; down.stride == 1 && down.size >= 8 &&
-                                                                        row >= 4 && count >= 8 * row && stride > 1 &&
-                                                                        dtype == to_dtype && is_floating_point(dtype)) {
+  if (in_whole_rows && are_transposed(axes, 4) && count >= 8 * row && dtype == to_dtype && is_floating_point(dtype)) {
+    const std::int64_t height = axes[axes.size() - 2].size;
     return with_floating_type(dtype, [&]<class T>(T) {
       for (std::int64_t done = 0, rows = 0; done < count; done += rows * row) {
-        rows = std::min(down.size - (begin + done) / row % down.size, (count - done) / row);
+        rows = std::min(height - (begin + done) / row % height, (count - done) / row);
         transpose(as<T>(data) + offset_at(axes, begin + done), stride, as<T>(to) + done, row, row, rows);
       }
     });
@@ -124,10 +122,12 @@ void write_elements(const Strided& out, std::int64_t begin, std::int64_t count, 
 }
 
 void CpuBackend::copy(std::int64_t count, const Strided& out, const Strided& in) {
+  const bool is_alike = in.dtype == out.dtype;
+  // Into any other result, rows pass through a buffer, which limits their length.
   const bool reads_across =
-      is_transposed(in) && in.axes.back().size <= (out.is_contiguous() && in.dtype == out.dtype ? count : 16384);
-  if (is_floating_point(in.dtype) &&
-      (reads_across || (in.is_contiguous() && is_transposed(out) && in.dtype == out.dtype))) {
+      are_transposed(in.axes) && ((is_alike && out.is_contiguous()) || in.axes.back().size <= 16384);
+  const bool writes_across = is_alike && in.is_contiguous() && are_transposed(out.axes);
+  if (is_floating_point(in.dtype) && (reads_across || writes_across)) {
     return with_floating_type(in.dtype, [&]<class T>(T) {
       reads_across ? copy_transposed<T>(count, in, out, true) : copy_transposed<T>(count, out, in, false);
     });

@@ -199,15 +199,14 @@ bool goes_by_rows(const Convolve& job) {
 
 bool suits(const Convolve& job) {
   const Convolution& conv = job.conv;
-  const bool is_strided = conv.rows.stride * conv.columns.stride > 1;
   const bool for_weight = job.result == Convolve::kWeight;
   // For these, oneDNN 2.6 writes past its own scratch memory if the channels are few.
-  if (for_weight && is_strided && conv.rows.kernel * conv.columns.kernel == 1) return false;
+  if (for_weight && conv.is_strided() && conv.rows.kernel * conv.columns.kernel == 1) return false;
   // With most dilations it falls back on kernels that take up to eighty times as long.
   const bool is_depthwise_forward = conv.groups > 1 && conv.groups == conv.out_channels &&
                                     conv.groups == conv.in_channels && job.result == Convolve::kFeatures;
   if (conv.rows.dilation * conv.columns.dilation > 1 && !is_depthwise_forward &&
-      (for_weight || is_strided || conv.in_channels % 8 != 0))
+      (for_weight || conv.is_strided() || conv.in_channels % 8 != 0))
     return false;
   return conv.dtype == kFloat32 && (conv.groups > 1 || conv.batch >= get_num_threads() || goes_by_rows(job));
 }
@@ -216,7 +215,7 @@ bool convolve(const Convolve& job) {
   const Convolution& conv = job.conv;
   const std::int64_t image_size = conv.in_channels * conv.rows.input * conv.columns.input;
   const std::int64_t features_size = conv.out_channels * conv.rows.output * conv.columns.output;
-  const std::int64_t taps = conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
+  const std::int64_t taps = conv.taps();
 
   std::atomic<bool> done = true;
   const auto convolve_share = [&](std::int64_t begin, std::int64_t end, float* weight) {

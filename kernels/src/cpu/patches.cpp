@@ -84,19 +84,19 @@ class Strips {
   const Convolution& conv_ = job_.conv;
   const bool is_forward_ = job_.result == Convolve::kFeatures;
   const std::int64_t filters_ = conv_.out_channels;
-  const std::int64_t taps_ = conv_.in_channels * conv_.rows.kernel * conv_.columns.kernel;
+  const std::int64_t taps_ = conv_.taps();
   const std::int64_t down_ = conv_.rows.output;
   const std::int64_t across_ = conv_.columns.output;
 };
 
 }  // namespace
 
-bool cuts_patches(const Convolution& conv) {
+bool cuts_patches(const Convolve& job) {
   const auto cuts = [](const Window& side) {
     return side.kernel >= 4 && side.kernel == side.stride && side.dilation == 1 && side.padding == 0 &&
            side.input == side.output * side.kernel;
   };
-  return conv.groups == 1 && cuts(conv.rows) && cuts(conv.columns);
+  return job.result != Convolve::kWeight && job.conv.groups == 1 && cuts(job.conv.rows) && cuts(job.conv.columns);
 }
 
 void convolve_patches(const Convolve& job) {

@@ -6,9 +6,9 @@
 
 namespace tare::detail {
 
-bool cuts_patches(const Convolution& conv);
+/// Whether the job is for the features of such a convolution, or for the image's gradient.
+bool cuts_patches(const Convolve& job);
 
-/// Gives the features of such a convolution, or the image's gradient.
 void convolve_patches(const Convolve& job);
 
 }  // namespace tare::detail

@@ -43,13 +43,10 @@ void for_each_stretch(const Convolution& conv, std::int64_t first, std::int64_t 
   }
 }
 
-std::int64_t window_size(const Convolution& conv) { return conv.rows.kernel * conv.columns.kernel * conv.in_channels; }
-std::int64_t pixels_of(const Convolution& conv) { return conv.batch * conv.rows.output * conv.columns.output; }
-
 template <class T>
 void unfold(const Convolution& conv, std::int64_t first, std::int64_t count, const T* images, T* windows) {
-  parallel_for(count, window_size(conv), [&](std::int64_t begin, std::int64_t end) {
-    T* const share = windows + begin * window_size(conv);
+  parallel_for(count, conv.taps(), [&](std::int64_t begin, std::int64_t end) {
+    T* const share = windows + begin * conv.taps();
     for_each_stretch(conv, first + begin, end - begin, [=](std::int64_t to, std::int64_t from, std::int64_t length) {
       if (from != kInPadding) return map_row(length, std::identity(), share + to, images + from);
       std::fill_n(share + to, length, T{});
@@ -68,7 +65,7 @@ void add_folded(const Convolution& conv, std::int64_t first, std::int64_t count,
 /// The job for `count` output pixels, with their windows in place of the image.
 Matmul product_of(const Convolve& job, std::int64_t first, std::int64_t count, void* windows) {
   const Dtype dtype = job.conv.dtype;
-  const std::int64_t taps = window_size(job.conv);
+  const std::int64_t taps = job.conv.taps();
   const std::int64_t filters = job.conv.out_channels;
   void* const features = advance(job.features, dtype, first * filters);
   if (job.result == Convolve::kImage)
@@ -84,12 +81,11 @@ Matmul product_of(const Convolve& job, std::int64_t first, std::int64_t count, v
 template <class T>
 void convolve_in_chunks(Backend& backend, const Convolve& job) {
   const Convolution& conv = job.conv;
-  const std::int64_t pixels = pixels_of(conv);
+  const std::int64_t pixels = conv.pixels();
   // Enough windows to pay for packing the filters again, unless they are huge.
-  const std::int64_t most =
-      std::clamp<std::int64_t>((2 << 20) / window_size(conv), 1, 384) * std::min(get_num_threads(), 4);
+  const std::int64_t most = std::clamp<std::int64_t>((2 << 20) / conv.taps(), 1, 384) * std::min(get_num_threads(), 4);
   const std::int64_t chunk = divide_up(pixels, divide_up(pixels, most));
-  const Scratch<T> windows(chunk * window_size(conv));
+  const Scratch<T> windows(chunk * conv.taps());
   T* const images = as<T>(job.image);
   const bool folds = job.result == Convolve::kImage;
   if (folds) std::fill_n(images, conv.batch * conv.rows.input * conv.columns.input * conv.in_channels, T{});
@@ -108,7 +104,7 @@ void convolve_unfolded(Backend& backend, const Convolve& job) {
     return side.kernel == 1 && side.stride == 1 && side.padding == 0 && side.input == side.output;
   };
   if (is_own_window(job.conv.rows) && is_own_window(job.conv.columns))
-    return backend.matmul(product_of(job, 0, pixels_of(job.conv), job.image));
+    return backend.matmul(product_of(job, 0, job.conv.pixels(), job.image));
   with_floating_type(job.conv.dtype, [&]<class T>(T) { convolve_in_chunks<T>(backend, job); });
 }
 

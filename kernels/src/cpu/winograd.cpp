@@ -218,8 +218,7 @@ bool suits_winograd(const Convolution& conv) {
   };
   // With fewer channels or outputs, making the terms costs more than it saves.
   return conv.dtype == kFloat32 && suits(conv.rows) && suits(conv.columns) && conv.groups == 1 &&
-         std::min(conv.in_channels, conv.out_channels) >= 32 &&
-         conv.batch * conv.rows.output * conv.columns.output >= 192;
+         std::min(conv.in_channels, conv.out_channels) >= 32 && conv.pixels() >= 192;
 }
 
 bool convolve_by_winograd(const Convolution& conv, const float* in, const float* weight, const float* bias,
