@@ -52,7 +52,7 @@ struct Taps {
 };
 
 /// From dense [batch, channels, rows, columns] to a planar result, or if transposed, from that result's gradient to the
-/// image's. Only the image may have its channels last, and only floats are blended, transposed or channels last.
+/// image's, both planar. Only floats are blended, transposed or channels last.
 struct Resampling {
   Dtype dtype;
   std::int64_t batch;

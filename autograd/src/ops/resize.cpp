@@ -17,18 +17,13 @@ namespace {
 /// The cpu lists a side's taps.
 constexpr std::int64_t kLongestSide = 1 << 26;
 
-Tensor resample(const char* name, const Tensor& x, const std::vector<Taps>& dims, bool saves_input, bool channels_last,
-                bool transposed) {
-  Tensor result = wrap(compute::resample(array_of(x), dims, channels_last, transposed));
+Tensor resample(const char* name, const Tensor& x, const std::vector<Taps>& dims, bool saves_input,
+                bool transposed = false) {
+  Tensor result = wrap(compute::resample(array_of(x), dims, transposed));
   if (!is_recorded(x)) return result;
-  record(name, result, {x}, {save_if(saves_input, x)}, [=](const Backward& pass) -> Gradients {
-    return resample(name, pass.grad(), dims, false, channels_last, !transposed);
-  });
+  record(name, result, {x}, {save_if(saves_input, x)},
+         [=](const Backward& pass) -> Gradients { return resample(name, pass.grad(), dims, false, !transposed); });
   return result;
-}
-
-Tensor resample(const char* name, const Tensor& x, const std::vector<Taps>& dims, bool saves_input) {
-  return resample(name, x, dims, saves_input, compute::resamples_channels_last(array_of(x), dims), false);
 }
 
 Tensor upsample(const Tensor& x, const Shape& output_size, std::initializer_list<std::optional<double>> scales,

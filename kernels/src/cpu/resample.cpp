@@ -1,4 +1,5 @@
 // With the channels last, a pixel is a stretch of packets, and a few rows of the result at a time are turned planar.
+// The gradients of small planes are turned that way too, and back.
 #include <array>
 #include <functional>
 #include <utility>
@@ -44,11 +45,12 @@ class Resampler {
         const std::int64_t rows = std::min(band_, height_ - top);
         const std::int64_t start = item / bands * job_.rows.inputs;
         T* const planar = result + (item / bands * depth_ * height_ + top) * width_;
-        for (std::int64_t y = 0; y < rows; ++y) {
+        for (std::int64_t y = 0, above = -1; y < rows; ++y) {
           const Tap row = row_at(top + y);
           T* const out = (ChannelsLast ? scratch.data() : planar) + y * line_;
           if (!job_.rows.blends()) {
-            make_row(image + (start + row.first) * input_line_, out);
+            std::exchange(above, row.first) == row.first ? copy_bytes(out, out - line_, line_ * sizeof(T))
+                                                         : make_row(image + (start + row.first) * input_line_, out);
           } else if constexpr (std::is_floating_point_v<T>) {
             map_packets(line_, row, out, stretch(start + row.first), stretch(start + row.second));
           }
@@ -58,27 +60,29 @@ class Resampler {
     });
   }
 
-  void backward(const T* grad, T* image) const {
+  void backward(const T* grad, T* result) const {
+    const std::int64_t area = job_.rows.inputs * job_.columns.inputs;
     parallel_for(job_.planes(), 2 * height_ * line_, [&](std::int64_t begin, std::int64_t end) {
       const Scratch<T> scratch(ChannelsLast ? band_ * line_ : 0);
+      const Scratch<T> turned(ChannelsLast ? area * depth_ : 0);
       const Zeros<T> stretched(job_.rows.blends() ? 2 * line_ : 0);
-      std::array<std::int64_t, 2> held{-1, -1};
+      std::array<T*, 2> held{};
       // The same two rows gather their terms, and are shrunk when others take their place.
-      const auto hold = [&](std::int64_t parity, std::int64_t row) {
+      const auto hold = [&](std::int64_t parity, T* row) {
         T* const slot = stretched.data() + parity * line_;
-        const std::int64_t before = std::exchange(held[parity], row);
-        if (before == row || before < 0) return slot;
-        add_row(slot, image + before * input_line_);
+        T* const before = std::exchange(held[parity], row);
+        if (before == row || before == nullptr) return slot;
+        add_row(slot, before);
         std::fill_n(slot, line_, T{});
         return slot;
       };
-      const auto gather = [&](std::int64_t row, const T* terms, T share) {
-        T* const slot = hold(row % 2, row);
-        map_packets(line_, Weighted{share}, slot, slot, terms);
-      };
       for (std::int64_t plane = begin; plane < end; ++plane) {
-        const std::int64_t start = plane * job_.rows.inputs;
-        std::fill_n(image + start * input_line_, job_.rows.inputs * input_line_, T{});
+        T* const image = ChannelsLast ? turned.data() : result + plane * area;
+        const auto gather = [&](std::int64_t row, const T* terms, T share) {
+          T* const slot = hold(row % 2, image + row * input_line_);
+          map_packets(line_, Weighted{share}, slot, slot, terms);
+        };
+        std::fill_n(image, area * depth_, T{});
         for (std::int64_t top = 0; top < height_; top += band_) {
           const std::int64_t rows = std::min(band_, height_ - top);
           const T* const planar = grad + (plane * depth_ * height_ + top) * width_;
@@ -88,15 +92,16 @@ class Resampler {
             const Tap row = row_at(top + y);
             const T* const terms = (ChannelsLast ? scratch.data() : planar) + y * line_;
             if (job_.rows.blends()) {
-              gather(start + row.first, terms, 1 - row.share);
-              gather(start + row.second, terms, row.share);
+              gather(row.first, terms, 1 - row.share);
+              gather(row.second, terms, row.share);
             } else {
-              add_row(terms, image + (start + row.first) * input_line_);
+              add_row(terms, image + row.first * input_line_);
             }
           }
         }
+        if (job_.rows.blends()) hold(0, nullptr), hold(1, nullptr);
+        if constexpr (ChannelsLast) transpose(image, depth_, result + plane * area * depth_, area, area, depth_);
       }
-      if (job_.rows.blends()) hold(0, -1), hold(1, -1);
     });
   }
 
@@ -172,18 +177,30 @@ class Resampler {
   std::vector<Tap> rows_;     ///< Only of upsampling, whose taps are slow to find.
 };
 
+/// Small planes go in bundles, each as the channels of one image, and any others singly.
+template <class T>
+void resample_backward(const Resampling& job, const T* grad, T* result) {
+  constexpr std::int64_t kBundle = 128 / sizeof(T);
+  const std::int64_t area = job.rows.inputs * job.columns.inputs;
+  const bool is_small = area <= 1 << 14 && (!job.columns.pads() || job.columns.inputs < 32);
+  const std::int64_t bundles = is_small ? job.planes() / kBundle : 0;
+  const std::int64_t done = bundles * kBundle;
+  if (bundles > 0)
+    Resampler<T, true>({job.dtype, bundles, kBundle, job.rows, job.columns, true, true}).backward(grad, result);
+  if (done == job.planes()) return;
+  Resampler<T, false>({job.dtype, job.planes() - done, 1, job.rows, job.columns, false, true})
+      .backward(grad + done * job.rows.outputs * job.columns.outputs, result + done * area);
+}
+
 }  // namespace
 
 void CpuBackend::resample(const Resampling& job, const void* in, void* out) {
   with_type(job.dtype, [&]<class T>(T) {
     if constexpr (std::is_floating_point_v<T>) {
-      const auto run = [&](const auto& resampler) {
-        job.transposed ? resampler.backward(as<T>(in), as<T>(out)) : resampler.forward(as<T>(in), as<T>(out));
-      };
-      job.channels_last ? run(Resampler<T, true>(job)) : run(Resampler<T, false>(job));
-    } else {
-      Resampler<T, false>(job).forward(as<T>(in), as<T>(out));
+      if (job.transposed) return resample_backward(job, as<T>(in), as<T>(out));
+      if (job.channels_last) return Resampler<T, true>(job).forward(as<T>(in), as<T>(out));
     }
+    Resampler<T, false>(job).forward(as<T>(in), as<T>(out));
   });
 }
 

@@ -65,8 +65,8 @@ struct ResampleBackwardBody {
   T* out;
 
   TARE_HD void operator()(std::int64_t i) const {
-    const Pixel at(i, job.rows.inputs, job.columns.inputs, job.depth());
-    const T* const plane = grad + (at.plane * job.depth() + at.channel) * job.rows.outputs * job.columns.outputs;
+    const Pixel at(i, job.rows.inputs, job.columns.inputs, 1);
+    const T* const plane = grad + at.plane * job.rows.outputs * job.columns.outputs;
     T sum = 0;
     for_each_reader<T>(job.rows, at.y, [&](std::int64_t y, T down) {
       for_each_reader<T>(job.columns, at.x, [&](std::int64_t x, T across) {
