@@ -38,14 +38,15 @@ bool agree(const Tensor& a, const Tensor& b, double slack = 1) {
 
 TEST_CASE("a matrix product is the sum of its terms, at any size and layout") {
   Sizes size;
-  for (int round = 0; round < 290; ++round) {
+  for (int round = 0; round < 310; ++round) {
     const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
-    // Any shape; then few rows of whole packets, a deep sum, many short rows, and few deep ones.
+    // Any shape; then few rows of whole packets, a deep sum, many short rows, and few deep ones, long or short.
     const Shape sides = round < 200   ? Shape{size(130), size(900), size(300)}
                         : round < 220 ? Shape{size(6), size(100), 256 + 16 * size(300)}
                         : round < 240 ? Shape{size(32), 4000 + size(4000), size(32)}
                         : round < 260 ? Shape{2000 + size(2000), size(40), size(70)}
-                                      : Shape{size(5), 250 + size(900), 40 * size(20)};
+                        : round < 290 ? Shape{size(5), 250 + size(900), 40 * size(20)}
+                                      : Shape{size(12), 384 + size(900), size(70)};
     const Tensor a = size.tensor({sides[0], sides[1]}, dtype);
     const Tensor b = size.tensor({sides[1], sides[2]}, dtype);
     const Tensor bias = tare::randn(b.size(1), dtype);
@@ -133,6 +134,17 @@ TEST_CASE("a mean or a deviation is finite where only the sum behind it is too l
   }
 }
 
+TEST_CASE("a copy of every second to fifth number has those numbers, up to the very last") {
+  for (const auto dtype : {tare::kFloat32, tare::kFloat64}) {
+    for (const std::int64_t step : {2, 3, 4, 5}) {
+      for (const std::int64_t count : {63, 64, 1001}) {
+        const Tensor all = tare::arange(step * count, dtype);
+        CHECK(all.slice(0, step - 1, {}, step).contiguous().equal(tare::arange(count, dtype) * step + (step - 1)));
+      }
+    }
+  }
+}
+
 TEST_CASE("index_select takes the slices that select does, in any layout") {
   const tare::Device device = EACH_DEVICE();
   Sizes size;
@@ -188,7 +200,7 @@ TEST_CASE("nonzero lists each place once, in order") {
 TEST_CASE("padding and upsampling agree with the plain kernels, and their gradients are their transposes") {
   Sizes size;
   for (int round = 0; round < 150; ++round) {
-    const Tensor x = tare::randn({size(3), size(20), 2 + size(40), 2 + size(70)}, tare::kFloat64)
+    const Tensor x = tare::randn({size(3), size(40), 2 + size(40), 2 + size(70)}, tare::kFloat64)
                          .to(size.coin() ? tare::MemoryFormat::ChannelsLast : tare::MemoryFormat::Contiguous);
     const Shape sides{size(60), size(90)};
     Shape amounts;
@@ -203,13 +215,15 @@ TEST_CASE("padding and upsampling agree with the plain kernels, and their gradie
     INFO(round << x.sizes() << x.strides() << sides << amounts);
     const Tensor y = op(x.to(kPlain)).cpu();
     const Tensor grad = tare::randn_like(y);
-    const auto gradient = [&](tare::Device device) {
-      const Tensor leaf = x.to(device).detach().requires_grad_();
-      return tare::autograd::grad({op(leaf)}, {leaf}, {grad.to(device)})[0];
+    const auto gradient = [&](tare::Device device, tare::Dtype dtype = tare::kFloat64) {
+      const Tensor leaf = x.to(device, dtype).detach().requires_grad_();
+      return tare::autograd::grad({op(leaf)}, {leaf}, {grad.to(device, dtype)})[0];
     };
     CHECK(agree(op(x), y));
     CHECK(agree(op(x.to(tare::kFloat32)), y));
+    CHECK((op(x).is_contiguous() && gradient(kCPU).is_contiguous()));
     CHECK(agree(gradient(kCPU), gradient(kPlain), 10));
+    CHECK(agree(gradient(kCPU, tare::kFloat32), gradient(kPlain), 10));
     CHECK(agree((gradient(kCPU) * x).sum(), (grad * y).sum(), 1e3));
     if (round % 5 != 1) CHECK(op((x * 9).to(tare::kInt64)).equal((y * 9).to(tare::kInt64)));
   }

@@ -52,7 +52,9 @@ ConvolutionWay way_of(const Convolve& job) {
   // With the channels last, the lanes of a packet are channels of the result.
   if (job.result == Convolve::kFeatures && filters < 8 && uses >= 5) return Planar;
   if (job.result == Convolve::kImage && channels < 4 && !cramped && area > 1) return Planar;
-  if (job.result != Convolve::kWeight && suits_winograd(conv) && std::min(channels, filters) >= 64) return Planar;
+  // On Intel's processors, Winograd's method saves too little on the smallest images to pay for a change of format.
+  const bool pays_for_winograd = std::min(channels, filters) >= 64 && (!conv.channels_last || conv.columns.output >= 8);
+  if (job.result != Convolve::kWeight && suits_winograd(conv) && pays_for_winograd) return Planar;
 
   // oneDNN alone skips the padding, but it rearranges the filters, which takes many outputs to pay for.
   const bool is_much_padding =

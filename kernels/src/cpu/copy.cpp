@@ -1,3 +1,5 @@
+#include <array>
+
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
@@ -10,8 +12,18 @@ bool has_short_rows(const Axes& axes, std::int64_t count) {
   return count > 0 && axes.back().stride == 1 && std::min(axes.back().size, count) <= kBlock;
 }
 
+/// A stride that the compiler knows becomes shuffles of whole packets.
+template <int Stride, class T>
+[[gnu::noinline]] void copy_every(T* __restrict to, const T* __restrict from, std::int64_t length) {
+  for (std::int64_t i = 0; i < length; ++i) to[i] = from[i * Stride];
+}
+
 template <class To, class From>
 void copy_run(To* to, std::int64_t to_stride, const From* from, std::int64_t from_stride, std::int64_t length) {
+  if constexpr (std::is_same_v<To, From> && std::is_floating_point_v<To>) {
+    if (to_stride == 1 && length >= 64 && from_stride >= 2 && from_stride <= 4)
+      return std::array{copy_every<2, To>, copy_every<3, To>, copy_every<4, To>}[from_stride - 2](to, from, length);
+  }
   if (to_stride == 1 && from_stride == 1) {
     if constexpr (std::is_same_v<To, From>) return void(std::copy_n(from, length, to));
     for (std::int64_t i = 0; i < length; ++i) to[i] = convert<To>(from[i]);

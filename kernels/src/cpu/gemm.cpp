@@ -62,8 +62,11 @@ class BlockProduct {
                    k == 0 && gemm_.bias != nullptr ? gemm_.bias + column : nullptr};
     const GemmOperand<T> b{gemm_.b.at(k, column), gemm_.b.leading, gemm_.b.transposed};
     // Short rows lie close enough together as they are.
-    const bool is_close = streams_b_ || b.leading * sizeof(T) <= (gemm_.m <= 2 * kTileRows ? kLongRowBytes : 256);
-    if (!b.transposed && columns % kLanes<T> == 0 && is_close) {
+    const bool has_few_rows = gemm_.m <= 2 * kTileRows;
+    const bool is_close = streams_b_ || b.leading * sizeof(T) <= (has_few_rows ? kLongRowBytes : 256);
+    // A packet that sticks out of a row must still lie within b.
+    const bool may_overhang = has_few_rows && (gemm_.k - k - depth) * b.leading >= kLanes<T>;
+    if (!b.transposed && (columns % kLanes<T> == 0 || may_overhang) && is_close) {
       tiles.b = b.data;
       tiles.b_leading = b.leading;
       tiles.b_next = kPanel;
