@@ -2,8 +2,8 @@
 // The gradients of small planes are turned that way too, and back.
 #include <array>
 #include <functional>
+#include <span>
 #include <utility>
-#include <vector>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
@@ -18,14 +18,9 @@ template <class T, bool ChannelsLast>
 class Resampler {
  public:
   explicit Resampler(const Resampling& job) : job_(job) {
-    columns_.reserve(width_ - run_);
-    for (std::int64_t x = 0; x < width_; ++x) {
-      if (x == run_begin_) x += run_;
-      if (x < width_) columns_.push_back(tap_at(job.columns, x, depth_));
-    }
-    if (job.rows.pads()) return;
-    rows_.reserve(height_);
-    for (std::int64_t y = 0; y < height_; ++y) rows_.push_back(tap_at(job.rows, y, 1));
+    for (std::int64_t i = 0; i < width_ - run_; ++i)
+      columns_[i] = tap_at(job.columns, i < run_begin_ ? i : i + run_, depth_);
+    for (std::int64_t y = 0; y < std::ssize(rows_); ++y) rows_[y] = tap_at(job.rows, y, 1);
   }
 
   void forward(const T* image, T* result) const {
@@ -52,7 +47,7 @@ class Resampler {
             std::exchange(above, row.first) == row.first ? copy_bytes(out, out - line_, line_ * sizeof(T))
                                                          : make_row(image + (start + row.first) * input_line_, out);
           } else if constexpr (std::is_floating_point_v<T>) {
-            map_packets(line_, row, out, stretch(start + row.first), stretch(start + row.second));
+            map_packets(line_, Blend{row.share}, out, stretch(start + row.first), stretch(start + row.second));
           }
         }
         if constexpr (ChannelsLast) transpose(scratch.data(), depth_, planar, height_ * width_, rows * width_, depth_);
@@ -62,10 +57,11 @@ class Resampler {
 
   void backward(const T* grad, T* result) const {
     const std::int64_t area = job_.rows.inputs * job_.columns.inputs;
+    const bool gathers = job_.rows.blends() || (!ChannelsLast && job_.rows.step < 1);
     parallel_for(job_.planes(), 2 * height_ * line_, [&](std::int64_t begin, std::int64_t end) {
       const Scratch<T> scratch(ChannelsLast ? band_ * line_ : 0);
       const Scratch<T> turned(ChannelsLast ? area * depth_ : 0);
-      const Zeros<T> stretched(job_.rows.blends() ? 2 * line_ : 0);
+      const Zeros<T> stretched(gathers ? 2 * line_ : 0);
       std::array<T*, 2> held{};
       // The same two rows gather their terms, and are shrunk when others take their place.
       const auto hold = [&](std::int64_t parity, T* row) {
@@ -91,15 +87,11 @@ class Resampler {
           for (std::int64_t y = 0; y < rows; ++y) {
             const Tap row = row_at(top + y);
             const T* const terms = (ChannelsLast ? scratch.data() : planar) + y * line_;
-            if (job_.rows.blends()) {
-              gather(row.first, terms, 1 - row.share);
-              gather(row.second, terms, row.share);
-            } else {
-              add_row(terms, image + row.first * input_line_);
-            }
+            gathers ? gather(row.first, terms, 1 - row.share) : add_row(terms, image + row.first * input_line_);
+            if (job_.rows.blends()) gather(row.second, terms, row.share);
           }
         }
-        if (job_.rows.blends()) hold(0, nullptr), hold(1, nullptr);
+        if (gathers) hold(0, nullptr), hold(1, nullptr);
         if constexpr (ChannelsLast) transpose(image, depth_, result + plane * area * depth_, area, area, depth_);
       }
     });
@@ -110,6 +102,10 @@ class Resampler {
     std::int64_t out;
     std::int64_t first;
     std::int64_t second;
+    T share;
+  };
+
+  struct Blend {
     T share;
 
     auto operator()(auto a, auto b) const { return a * (1 - share) + b * share; }
@@ -142,15 +138,15 @@ class Resampler {
       for (const Tap& tap : columns_) set(out + tap.out, std::identity(), row + tap.first);
       if (run_ > 0) copy_bytes(out + run_begin_ * depth_, row + run_source_, run_ * depth_ * sizeof(T));
     } else if constexpr (std::is_floating_point_v<T>) {
-      for (const Tap tap : columns_) set(out + tap.out, tap, row + tap.first, row + tap.second);
+      for (const Tap& tap : columns_) set(out + tap.out, Blend{tap.share}, row + tap.first, row + tap.second);
     }
   }
 
   void add_row(const T* grad, T* row) const {
     if (job_.columns.blends()) {
-      for (const Tap tap : columns_) {
-        set(row + tap.first, Weighted{1 - tap.share}, row + tap.first, grad + tap.out);
-        set(row + tap.second, Weighted{tap.share}, row + tap.second, grad + tap.out);
+      for (const auto& [out, first, second, share] : columns_) {
+        set(row + first, Weighted{1 - share}, row + first, grad + out);
+        set(row + second, Weighted{share}, row + second, grad + out);
       }
       return;
     }
@@ -173,8 +169,10 @@ class Resampler {
                                                                            run_begin_, std::max(run_begin_, width_)) -
                                                       run_begin_
                                                 : 0;
-  std::vector<Tap> columns_;  ///< The others, as offsets in a row.
-  std::vector<Tap> rows_;     ///< Only of upsampling, whose taps are slow to find.
+  const std::int64_t listed_rows_ = job_.rows.pads() ? 0 : height_;  ///< Only upsampling's taps are slow to find.
+  const Scratch<Tap> taps_{static_cast<std::size_t>(listed_rows_ + width_ - run_)};
+  const std::span<Tap> rows_{taps_.data(), taps_.data() + listed_rows_};
+  const std::span<Tap> columns_{rows_.end(), rows_.end() + width_ - run_};  ///< The others, as offsets in a row.
 };
 
 /// Small planes go in bundles, each as the channels of one image, and any others singly.

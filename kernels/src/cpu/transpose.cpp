@@ -16,7 +16,9 @@ void transpose_in(const T* from, std::int64_t from_leading, T* to, std::int64_t 
                   std::int64_t columns) {
   using Half = typename simd::unpacket_traits<Register>::half;
   constexpr int kSide = simd::unpacket_traits<Register>::size;
-  if (rows < kSide || columns < kSide) {
+  // A register as wide as a cache line straddles two at each access, unless the rows are whole lines apart.
+  const bool straddles = sizeof(Register) == 64 && (from_leading | to_leading) % kSide != 0;
+  if (rows < kSide || columns < kSide || straddles) {
     if constexpr (!std::is_same_v<Half, Register>)
       return transpose_in<Half>(from, from_leading, to, to_leading, rows, columns);
     for (std::int64_t row = 0; row < rows; ++row) {
