@@ -145,6 +145,28 @@ TEST_CASE("a copy of every second to fifth number has those numbers, up to the v
   }
 }
 
+TEST_CASE("windows are copied, and transposed operands read, wherever a thread's share ends") {
+  Sizes size;
+  const int threads = tare::get_num_threads();
+  for (int round = 0; round < 90; ++round) {
+    tare::set_num_threads(1 + round % 3);
+    const auto dtype = size.coin() ? tare::kFloat32 : tare::kFloat64;
+    const std::int64_t row = round % 2 == 0 ? size(40) : 120 + size(1100);
+    const std::int64_t rows = 6 + size(90);
+    const Shape shape{1 + 100000 / (rows * row), rows, row};
+    const Tensor x = size.tensor(shape, dtype);
+    const Tensor y = size.tensor({rows, row}, dtype);
+    const Shape amounts{size(3), 1, size(3), 0};
+    INFO(shape << x.strides() << y.strides() << amounts);
+    const Tensor padded = tare::pad(x, amounts, "constant", 7);
+    CHECK(agree(padded, tare::pad(x.to(kPlain), amounts, "constant", 7), 0));
+    CHECK(tare::pad(padded, {-amounts[0], -1, -amounts[2], 0}).equal(x));
+    CHECK(agree(x.contiguous() - y, x.to(kPlain) - y.to(kPlain), 0));
+    CHECK(agree(tare::ones(shape, dtype).sub_(x), 1 - x.to(kPlain), 0));
+  }
+  tare::set_num_threads(threads);
+}
+
 TEST_CASE("index_select takes the slices that select does, in any layout") {
   const tare::Device device = EACH_DEVICE();
   Sizes size;

@@ -1,4 +1,5 @@
 // Padding and upsampling.
+#include <algorithm>
 #include <cmath>
 
 #include <tare/autograd/factories.hpp>
@@ -6,6 +7,7 @@
 
 #include "autograd/src/graph.hpp"
 #include "memory/src/fail.hpp"
+#include "tensor/src/copy.hpp"
 #include "tensor/src/resample.hpp"
 
 namespace tare {
@@ -74,7 +76,10 @@ Shape padded_sizes(const Tensor& x, const Shape& amounts) {
 
 Tensor constant_pad_nd(const Tensor& x, const Shape& amounts, const Scalar& value, CallSite site) {
   const OpScope scope("pad", site);
-  Tensor result = full(padded_sizes(x, amounts), value, x.options());
+  const Shape sizes = padded_sizes(x, amounts);
+  const bool adds = std::ranges::any_of(amounts, [](std::int64_t amount) { return amount > 0; });
+  compute::require_representable(value, x.dtype());
+  Tensor result = adds ? full(sizes, value, x.options()) : empty(sizes, x.options());
   Tensor from = x.detach();
   Tensor to = result.detach();
   Shape opposite;

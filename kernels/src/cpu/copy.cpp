@@ -12,6 +12,35 @@ bool has_short_rows(const Axes& axes, std::int64_t count) {
   return count > 0 && axes.back().stride == 1 && std::min(axes.back().size, count) <= kBlock;
 }
 
+/// Between the positions of such an operand and plain memory. Whole rows go in a loop that decides nothing.
+template <bool ToPlain>
+void copy_short_rows(void* data, Dtype dtype, const Axes& axes, std::int64_t begin, std::int64_t count, auto* plain) {
+  const auto size = static_cast<std::int64_t>(element_size(dtype));
+  const auto copy = [=](std::int64_t done, std::int64_t offset, std::int64_t length, std::int64_t rows = 1,
+                        std::int64_t step = 0) {
+    const std::int64_t bytes = length * size;
+    char* strided = as<char>(data) + offset * size;
+    for (auto* at = plain + done * size; rows > 0; --rows, at += bytes, strided += step * size) {
+      if constexpr (ToPlain) {
+        copy_bytes(at, strided, bytes);
+      } else {
+        copy_bytes(strided, at, bytes);
+      }
+    }
+  };
+  const std::int64_t row = axes.back().size;
+  if (axes.size() == 1 || count < 4 * row) return for_each_run(axes, begin, count, copy);
+  const std::int64_t first = divide_up(begin, row);
+  const std::int64_t last = (begin + count) / row;
+  Axes outer = axes;
+  outer.pop_back();
+  if (begin % row > 0) copy(0, offset_at(axes, begin), row - begin % row);
+  for_each_run(outer, first, last - first, [&](std::int64_t done, std::int64_t offset, std::int64_t rows) {
+    copy((first + done) * row - begin, offset, row, rows, outer.back().stride);
+  });
+  if (last * row < begin + count) copy(last * row - begin, offset_at(outer, last), (begin + count) % row);
+}
+
 /// A stride that the compiler knows becomes shuffles of whole packets.
 template <int Stride, class T>
 [[gnu::noinline]] void copy_every(T* __restrict to, const T* __restrict from, std::int64_t length) {
@@ -42,12 +71,6 @@ void with_types(Dtype to, Dtype from, const Body& body) {
       body(to_zero, std::conditional_t<std::is_same_v<From, bool>, std::uint8_t, From>{});
     });
   });
-}
-
-/// Whether they are a batch of matrices, each visited across the way that it lies.
-bool are_transposed(const Axes& axes, std::int64_t shortest_row = 8) {
-  return axes.size() > 1 && axes.back().stride > 1 && axes.back().size >= shortest_row &&
-         axes[axes.size() - 2].stride == 1 && axes[axes.size() - 2].size >= 8;
 }
 
 /// `other` is visited in the same order. If it is written, it may have any layout and dtype.
@@ -82,12 +105,8 @@ void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin
                    Dtype to_dtype) {
   const std::int64_t stride = axes.back().stride;
   const std::int64_t row = axes.back().size;
-  if (dtype == to_dtype && has_short_rows(axes, count)) {
-    const auto size = static_cast<std::int64_t>(element_size(dtype));
-    return for_each_run(axes, begin, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
-      copy_bytes(as<char>(to) + done * size, as<char>(data) + offset * size, length * size);
-    });
-  }
+  if (dtype == to_dtype && has_short_rows(axes, count))
+    return copy_short_rows</*ToPlain=*/true>(data, dtype, axes, begin, count, as<char>(to));
   const bool in_whole_rows = count > 0 && axes.size() > 1 && begin % row == 0 && count % row == 0;
   // Whole rows of matrices that lie the other way are turned in registers.
   if (in_whole_rows && are_transposed(axes, 4) && count >= 8 * row && dtype == to_dtype && is_floating_point(dtype)) {
@@ -120,12 +139,8 @@ void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin
 void write_elements(const Strided& out, std::int64_t begin, std::int64_t count, const void* from, Dtype from_dtype) {
   const std::int64_t stride = out.axes.back().stride;
   void* data = out.data;
-  if (out.dtype == from_dtype && has_short_rows(out.axes, count)) {
-    const auto size = static_cast<std::int64_t>(element_size(from_dtype));
-    return for_each_run(out.axes, begin, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
-      copy_bytes(as<char>(data) + offset * size, as<char>(from) + done * size, length * size);
-    });
-  }
+  if (out.dtype == from_dtype && has_short_rows(out.axes, count))
+    return copy_short_rows</*ToPlain=*/false>(data, from_dtype, out.axes, begin, count, as<char>(from));
   with_types(out.dtype, from_dtype, [&]<class To, class From>(To, From) {
     for_each_run(out.axes, begin, count, [=](std::int64_t done, std::int64_t offset, std::int64_t length) {
       copy_run(static_cast<To*>(data) + offset, stride, static_cast<const From*>(from) + done, 1, length);
@@ -135,9 +150,8 @@ void write_elements(const Strided& out, std::int64_t begin, std::int64_t count, 
 
 void CpuBackend::copy(std::int64_t count, const Strided& out, const Strided& in) {
   const bool is_alike = in.dtype == out.dtype;
-  // Into any other result, rows pass through a buffer, which limits their length.
   const bool reads_across =
-      are_transposed(in.axes) && ((is_alike && out.is_contiguous()) || in.axes.back().size <= 16384);
+      are_transposed(in.axes) && ((is_alike && out.is_contiguous()) || in.axes.back().size <= kLongestTurnedRow);
   const bool writes_across = is_alike && in.is_contiguous() && are_transposed(out.axes);
   if (is_floating_point(in.dtype) && (reads_across || writes_across)) {
     return with_floating_type(in.dtype, [&]<class T>(T) {
@@ -148,6 +162,14 @@ void CpuBackend::copy(std::int64_t count, const Strided& out, const Strided& in)
     if (out.is_contiguous()) {
       return read_elements(in.data, in.dtype, in.axes, begin, end - begin, advance(out.data, out.dtype, begin),
                            out.dtype);
+    }
+    if (in.is_contiguous()) return write_elements(out, begin, end - begin, advance(in.data, in.dtype, begin), in.dtype);
+    if (out.axes.back().stride == 1 && out.axes.back().size >= kLongRow) {
+      return for_each_run(out.axes, begin, end - begin,
+                          [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
+                            read_elements(in.data, in.dtype, in.axes, begin + done, length,
+                                          advance(out.data, out.dtype, offset), out.dtype);
+                          });
     }
     BlockBuffer buffer;
     for_each_block(begin, end, [&](std::int64_t first, std::int64_t length) {

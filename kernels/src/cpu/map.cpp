@@ -1,4 +1,5 @@
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
@@ -8,8 +9,6 @@
 
 namespace tare::detail {
 namespace {
-
-constexpr std::int64_t kLongRow = 128;
 
 /// Rows of an operand, `step` elements apart. With a mask of 0 a row is one packet, which stands for all of it.
 struct Input {
@@ -142,6 +141,36 @@ void map_rows(const Map& map, Loop loop, std::int64_t row, std::int64_t begin, s
   }
 }
 
+/// An operand that lies the other way. One row would use little of each cache line, so a band of them is turned.
+class TurnedRows {
+ public:
+  static bool suit(const Strided& operand, Dtype dtype) {
+    return are_transposed(operand.axes) && operand.axes.back().size <= kLongestTurnedRow && operand.dtype == dtype &&
+           is_floating_point(dtype);
+  }
+
+  TurnedRows(const Strided& operand, std::int64_t end) : operand_(operand), rows_end_(divide_up(end, row_) * row_) {}
+
+  /// The rest of a row, from a position no earlier than the last.
+  const void* from(std::int64_t position) {
+    if (position >= end_) {
+      begin_ = position / row_ * row_;
+      end_ = std::min(begin_ + kRows * row_, rows_end_);
+      read_elements(operand_.data, operand_.dtype, operand_.axes, begin_, end_ - begin_, band_.data(), operand_.dtype);
+    }
+    return advance(band_.data(), operand_.dtype, position - begin_);
+  }
+
+ private:
+  static constexpr std::int64_t kRows = 32;
+  const Strided& operand_;
+  const std::int64_t row_ = operand_.axes.back().size;
+  const std::int64_t rows_end_;
+  const Scratch<char> band_{kRows * row_ * element_size(operand_.dtype)};
+  std::int64_t begin_ = 0;
+  std::int64_t end_ = 0;
+};
+
 /// For any operands, through buffers. Long rows go one at a time, which spares most copying, and short ones in a whole
 /// number, so that a row that repeats is written out only once.
 void map_blocks(const Map& map, Dtype dtype, Loop loop, std::int64_t row, std::int64_t begin, std::int64_t end) {
@@ -150,6 +179,10 @@ void map_blocks(const Map& map, Dtype dtype, Loop loop, std::int64_t row, std::i
   const std::int64_t block = row < kLongRow ? kBlock / row * row : kBlock;
   std::array<BlockBuffer, kMaxArity + 1> buffers;
   std::array<Input, kMaxArity> in{};
+  std::array<std::optional<TurnedRows>, kMaxArity> turned;
+  for (int i = 0; i < map.functor.arity && row >= kLongRow; ++i) {
+    if (TurnedRows::suit(map.in[i], dtype)) turned[i].emplace(map.in[i], end);
+  }
   std::int64_t row_end = row < kLongRow ? end : (begin / row + 1) * row;
   for (std::int64_t first = begin, count = 0; first < end; first += count) {
     if (first == row_end) row_end += row;
@@ -159,6 +192,8 @@ void map_blocks(const Map& map, Dtype dtype, Loop loop, std::int64_t row, std::i
       if (first != begin && repeats(operand, row)) continue;
       if (is_in_packets(map) && operand.axes.back().stride == 0 && (row >= kLongRow || operand.is_constant())) {
         in[i] = spread(operand, offset_at(operand.axes, first), 1, 0, dtype, buffers[i]);
+      } else if (std::optional<TurnedRows>& rows = turned[i]) {
+        in[i] = {rows->from(first)};
       } else {
         in[i] = {view_block(operand, first, operand.is_constant() ? std::min(block, end - first) : count, dtype,
                             buffers[i])};

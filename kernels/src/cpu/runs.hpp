@@ -12,6 +12,10 @@ namespace tare::detail {
 
 /// Elements in a block. A few such buffers fit the first-level cache.
 inline constexpr std::int64_t kBlock = 1024;
+/// From this length, a row pays for a call of its own.
+inline constexpr std::int64_t kLongRow = 128;
+/// Rows that are turned in a buffer go many at a time, which limits their length.
+inline constexpr std::int64_t kLongestTurnedRow = 16384;
 
 struct alignas(64) BlockBuffer {
   unsigned char bytes[kBlock * sizeof(double)];
@@ -43,6 +47,12 @@ inline std::int64_t offset_at(const Axes& axes, std::int64_t position) {
     position = outer;
   }
   return offset + position * axes[0].stride;
+}
+
+/// Whether they are a batch of matrices, each visited across the way that it lies.
+inline bool are_transposed(const Axes& axes, std::int64_t shortest_row = 8) {
+  return axes.size() > 1 && axes.back().stride > 1 && axes.back().size >= shortest_row &&
+         axes[axes.size() - 2].stride == 1 && axes[axes.size() - 2].size >= 8;
 }
 
 /// Calls `run(done, offset, length)` for each stretch of the innermost axis among `count` positions from `begin`.
