@@ -1,4 +1,5 @@
 #include <array>
+#include <bit>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
@@ -54,7 +55,11 @@ void copy_run(To* to, std::int64_t to_stride, const From* from, std::int64_t fro
       return std::array{copy_every<2, To>, copy_every<3, To>, copy_every<4, To>}[from_stride - 2](to, from, length);
   }
   if (to_stride == 1 && from_stride == 1) {
-    if constexpr (std::is_same_v<To, From>) return void(std::copy_n(from, length, to));
+    // On AMD's processors, memmove can be four times as slow as the loop unless both sides are aligned alike.
+    if constexpr (std::is_same_v<To, From>) {
+      if ((std::bit_cast<std::uintptr_t>(to) - std::bit_cast<std::uintptr_t>(from)) % 64 == 0)
+        return void(std::copy_n(from, length, to));
+    }
     for (std::int64_t i = 0; i < length; ++i) to[i] = convert<To>(from[i]);
   } else if (to_stride == 1 && from_stride == 0) {
     std::fill_n(to, length, convert<To>(*from));

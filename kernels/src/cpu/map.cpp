@@ -101,17 +101,25 @@ bool repeats(const Strided& operand, std::int64_t row) {
          (row < kLongRow && operand.axes.size() == 2 && operand.axes[0].stride == 0 && operand.axes[1].size == row);
 }
 
+/// How many of an operand's rows lie evenly apart, and how far.
+Axis axis_down(const Axes& axes, std::int64_t row) {
+  return axes.back().size == row ? axes[axes.size() - 2] : Axis{axes.back().size / row, axes.back().stride * row};
+}
+
 /// Whether each row of each operand can be read where it lies, and that beats copying them into blocks.
 bool suits_rows(const Map& map, Dtype dtype, std::int64_t row) {
+  // Only the widest registers have a quick store of some lanes.
+  const int shortest = !is_in_packets(map) ? 16 : dtype == kFloat64 ? 4 : kPacketBytes == 64 ? 6 : 8;
+  if (row < shortest || row == map.count) return false;
   bool needs_copies = false;
   for (int i = 0; i < map.functor.arity; ++i) {
     const Strided& operand = map.in[i];
     const std::int64_t stride = operand.axes.back().stride;
     if (stride == 0 ? !is_in_packets(map) : stride != 1 || operand.dtype != dtype) return false;
+    if (axis_down(operand.axes, row).size * row <= 64) return false;  // Too little for one call of the loop.
     needs_copies = needs_copies || !(operand.is_contiguous() || repeats(operand, row));
   }
-  return needs_copies && row >= (is_in_packets(map) ? 32 / static_cast<int>(element_size(dtype)) : 16) &&
-         row < map.count;
+  return needs_copies;
 }
 
 /// Into a contiguous result, as many rows at a time as lie evenly apart in every operand.
@@ -119,9 +127,7 @@ void map_rows(const Map& map, Loop loop, std::int64_t row, std::int64_t begin, s
   std::int64_t even = map.count / row;
   std::array<std::int64_t, kMaxArity> steps{};
   for (int i = 0; i < map.functor.arity; ++i) {
-    const Axes& axes = map.in[i].axes;
-    const Axis down =
-        axes.back().size == row ? axes[axes.size() - 2] : Axis{axes.back().size / row, axes.back().stride * row};
+    const Axis down = axis_down(map.in[i].axes, row);
     even = std::min(even, down.size);
     steps[i] = down.stride;
   }
