@@ -9,6 +9,7 @@
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
 #include "kernels/src/cpu/simd.hpp"
+#include "kernels/src/cpu/small_planes.hpp"
 #include "kernels/src/cpu/transpose.hpp"
 
 namespace tare::detail {
@@ -196,6 +197,7 @@ void CpuBackend::resample(const Resampling& job, const void* in, void* out) {
   with_type(job.dtype, [&]<class T>(T) {
     if constexpr (std::is_floating_point_v<T>) {
       if (job.transposed) return resample_backward(job, as<T>(in), as<T>(out));
+      if (resample_small_planes(job, as<T>(in), as<T>(out))) return;
       if (job.channels_last) return Resampler<T, true>(job).forward(as<T>(in), as<T>(out));
     }
     Resampler<T, false>(job).forward(as<T>(in), as<T>(out));

@@ -115,6 +115,21 @@ P doubled_lanes(P a) {
   (std::make_integer_sequence<int, sizeof a / sizeof a[0]>());
 }
 
+/// Those 32-bit words of a and then b.
+template <class P>
+P shuffled_words(P a, P b, Packet<std::int32_t> words) {
+#if defined(__AVX512F__)
+  return P(_mm512_permutex2var_ps(__m512(a), __m512i(words), __m512(b)));
+#elif defined(__AVX2__)
+  const auto of = [=](P one) { return _mm256_permutevar8x32_ps(__m256(one), __m256i(words)); };
+  return P(_mm256_blendv_ps(of(a), of(b), __m256(words << 28)));
+#else
+  const decltype(words) both[] = {decltype(words)(a), decltype(words)(b)};
+  for (int i = 0; i < kLanes<float>; ++i) words[i] = both[words[i] / kLanes<float>][words[i] % kLanes<float>];
+  return P(words);
+#endif
+}
+
 /// The first `count` lanes, and 1 in the rest.
 template <class T>
 Packet<T> load_lanes(const T* from, std::int64_t count) {
