@@ -58,6 +58,22 @@ Packet<T> exp_of_lanes(Packet<T> x) {
   return near_one * P(half << kFraction) * P((Bits(rounded) - half) << kFraction);
 }
 
+/// t / (t + 2) for t = exp(2 |x|) - 1, which is 2^n (exp(r) - 1) + (2^n - 1) and so keeps its digits near 0.
+inline Packet<double> tanh_of_lanes(Packet<double> x) {
+  using P = Packet<double>;
+  using C = ExpConstants<double>;
+  using Bits = Packet<std::uint64_t>;
+  constexpr double kRounder = 0x1.8p52 + 1023;
+  const Bits sign = Bits(x) >> 63 << 63;
+  const P twice = 2 * smaller_lanes(20 - P{}, P(Bits(x) ^ sign));
+  const P rounded = twice * std::numbers::log2e + kRounder;
+  const P n = rounded - kRounder;
+  const P r = twice - n * C::kLn2 - n * C::kLn2Rest;
+  const P power = P(Bits(rounded) << 52);
+  const P t = power * (polynomial(C::kTerms, r) * (r * r) + r) + (power - 1);
+  return P(Bits(t / (t + 2)) | sign);
+}
+
 #ifdef __AVX512F__
 /// By Newton's method, which is quicker than the instruction. That still takes any packet whose rounding Tuckerman's
 /// test does not prove right, so the results are the same.

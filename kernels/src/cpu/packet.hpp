@@ -37,7 +37,6 @@ struct LaneMath {
   static P sin(P x) { return each<Math<T>::sin>(x); }
   static P cos(P x) { return each<Math<T>::cos>(x); }
   static P tan(P x) { return each<Math<T>::tan>(x); }
-  static P tanh(P x) { return each<Math<T>::tanh>(x); }
   static P erf(P x) { return each<Math<T>::erf>(x); }
   static P pow(P x, P y) {
     for (int lane = 0; lane < kLanes<T>; ++lane) x[lane] = std::pow(x[lane], y[lane]);
@@ -73,7 +72,6 @@ struct LibraryMath : LaneMath<T> {};
     static P sin(P x) asm(TARE_FOR_##T "v_sin" suffix);               \
     static P cos(P x) asm(TARE_FOR_##T "v_cos" suffix);               \
     static P tan(P x) asm(TARE_FOR_##T "v_tan" suffix);               \
-    static P tanh(P x) asm(TARE_FOR_##T "v_tanh" suffix);             \
     static P erf(P x) asm(TARE_FOR_##T "v_erf" suffix);               \
     static P pow(P x, P y) asm(TARE_FOR_##T "vv_pow" suffix);         \
   };
@@ -86,6 +84,7 @@ template <>
 struct Math<Packet<double>> : LibraryMath<double> {
   static P exp(P x) { return exp_of_lanes<double>(x); }
   static P log(P x) { return log_of_lanes(x); }
+  static P tanh(P x) { return tanh_of_lanes(x); }
 #ifdef __AVX512F__
   static P sqrt(P x) { return sqrt_of_lanes(x); }
 #endif
