@@ -47,6 +47,18 @@ void require_mask_at(const Tensor& mask, const Shape& sizes, std::int64_t first)
   }
 }
 
+/// Positions in a dim of size `span`, where a negative one counted from the end.
+Tensor from_start(const Tensor& index, std::int64_t span) {
+  // Only on the cpu is it cheap to look first.
+  if (index.device() == kCPU && index.numel() > 0 && index.min().item<std::int64_t>() >= 0 &&
+      index.max().item<std::int64_t>() < span)
+    return index;
+  Tensor wrapped = where((index < 0) & (index >= -span), index + span, index);
+  // Looking each up refuses those out of range.
+  zeros({}, index.options()).expand(span).index_select(0, wrapped.flatten());
+  return wrapped;
+}
+
 /// The indexed dims as one, and the positions in it.
 struct Picked {
   Picked(const Shape& sizes, const Tensors& indices, Device device) {
@@ -64,9 +76,7 @@ struct Picked {
         span = sizes[dim++];
         own = index.to(device);
         compute::require_index(array_of(own), device);
-        own = where((own < 0) & (own >= -span), own + span, own);
-        // Looking each up refuses those out of range.
-        zeros({}, own.options()).expand(span).index_select(0, own.flatten());
+        own = from_start(own, span);
       }
       positions = positions.defined() ? positions * span + own : own;
       flat[0] *= span;
