@@ -145,6 +145,19 @@ TEST_CASE("a copy of every second to fifth number has those numbers, up to the v
   }
 }
 
+TEST_CASE("a few channels that lie last are copied apart, into any layout and dtype") {
+  Sizes size;
+  for (int round = 0; round < 30; ++round) {
+    const Shape shape{size(3), 1 + size(7), 40 + size(100), 40 + size(100)};
+    const Tensor planar = tare::randint(256, shape, size.coin() ? tare::kFloat32 : tare::kUInt8);
+    const Tensor x = planar.to(kPlain).contiguous(tare::MemoryFormat::ChannelsLast).cpu();
+    INFO(shape << x.strides());
+    CHECK(x.contiguous().equal(planar));
+    CHECK(agree(size.tensor(shape, tare::kFloat64).copy_(x), planar, 0));
+    CHECK(x.slice(1, 0, 0).to(tare::kFloat64).numel() == 0);
+  }
+}
+
 TEST_CASE("windows are copied, and transposed operands read, wherever a thread's share ends") {
   Sizes size;
   const int threads = tare::get_num_threads();
@@ -159,7 +172,11 @@ TEST_CASE("windows are copied, and transposed operands read, wherever a thread's
     const Shape amounts{size(3), 1, size(3), 0};
     INFO(shape << x.strides() << y.strides() << amounts);
     const Tensor padded = tare::pad(x, amounts, "constant", 7);
-    CHECK(agree(padded, tare::pad(x.to(kPlain), amounts, "constant", 7), 0));
+    const Tensor framed = tare::full(padded.sizes(), 7, tare::dtype(dtype).device(kPlain));
+    framed.narrow(1, amounts[2], rows).narrow(2, amounts[0], row).copy_(x);
+    CHECK(agree(padded, framed, 0));
+    CHECK(agree(tare::pad(x, {-1, 1, amounts[2], -1}, "constant", 7), framed.slice(1, 0, -1).slice(2, amounts[0] + 1),
+                0));
     CHECK(tare::pad(padded, {-amounts[0], -1, -amounts[2], 0}).equal(x));
     CHECK(agree(x.contiguous() - y, x.to(kPlain) - y.to(kPlain), 0));
     CHECK(agree(tare::ones(shape, dtype).sub_(x), 1 - x.to(kPlain), 0));
@@ -221,10 +238,13 @@ TEST_CASE("nonzero lists each place once, in order") {
 
 TEST_CASE("padding and upsampling agree with the plain kernels, and their gradients are their transposes") {
   Sizes size;
-  for (int round = 0; round < 150; ++round) {
-    const Tensor x = tare::randn({size(3), size(40), 2 + size(40), 2 + size(70)}, tare::kFloat64)
+  for (int round = 0; round < 250; ++round) {
+    const bool is_small = round >= 150;
+    const Shape shape = is_small ? Shape{8 + size(4), 90 + size(40), 2 + size(9), 2 + size(12)}
+                                 : Shape{size(3), size(40), 2 + size(40), 2 + size(70)};
+    const Tensor x = tare::randn(shape, tare::kFloat64)
                          .to(size.coin() ? tare::MemoryFormat::ChannelsLast : tare::MemoryFormat::Contiguous);
-    const Shape sides{size(60), size(90)};
+    const Shape sides{size(is_small ? 14 : 60), size(is_small ? 24 : 90)};
     Shape amounts;
     for (std::int64_t i = 0; i < 2 + round % 2 * 2; ++i) amounts.push_back(size(x.size(3 - i / 2) - 1) - 2);
     if (round % 7 == 0 && amounts.size() == 4 && x.size(1) > 2) amounts = {amounts[0], amounts[1], 0, 1, 2, 1};
@@ -249,6 +269,12 @@ TEST_CASE("padding and upsampling agree with the plain kernels, and their gradie
     CHECK(agree((gradient(kCPU) * x).sum(), (grad * y).sum(), 1e3));
     if (round % 5 != 1) CHECK(op((x * 9).to(tare::kInt64)).equal((y * 9).to(tare::kInt64)));
   }
+}
+
+TEST_CASE("an infinity in one of many short signals reaches only the outputs that blend it") {
+  const Tensor x = tare::tensor({1.0, 2.0, HUGE_VAL, 4.0, 8.0}).expand({200, 3, 5}).contiguous();
+  const Tensor y = tare::tensor({1.0, 1.25, 1.75, HUGE_VAL, HUGE_VAL, HUGE_VAL, HUGE_VAL, 5.0, 7.0, 8.0});
+  CHECK(tare::upsample_linear1d(x, {10}, false).equal(y.expand({200, 3, 10})));
 }
 
 TEST_CASE("repeated indices add up, whichever dim the threads share") {
@@ -299,8 +325,8 @@ TEST_CASE("maths on packets is as exact as on single numbers, at the extremes to
   });
 }
 
-TEST_CASE("exp and log in float64 are right to the last bit or two, over their whole range") {
-  const auto check = [](const Tensor& x, const Tensor& y, long double (*exact)(long double)) {
+TEST_CASE("exp, log and tanh in float64 are right to the last bit or two, over their whole range") {
+  const auto check = [](const Tensor& x, const Tensor& y, long double (*exact)(long double), double most = 1.5) {
     double worst = 0;
     for (std::int64_t i = 0; i < x.numel(); ++i) {
       const long double expected = exact(x.data_ptr<double>()[i]);
@@ -309,7 +335,7 @@ TEST_CASE("exp and log in float64 are right to the last bit or two, over their w
           static_cast<double>(std::abs(y.data_ptr<double>()[i] - expected) / (std::nextafter(size, INFINITY) - size));
       if (!(error <= worst)) worst = std::isnan(error) ? INFINITY : error;
     }
-    CHECK(worst < 1.5);
+    CHECK(worst < most);
   };
   const Tensor powers =
       tare::cat({tare::linspace(-744, 709.78, 100001, tare::kFloat64), tare::randn(100000, tare::kFloat64)});
@@ -317,6 +343,9 @@ TEST_CASE("exp and log in float64 are right to the last bit or two, over their w
   check(powers, numbers, std::exp);
   const Tensor others = numbers * (1 + tare::rand_like(numbers) * 1e-3);
   check(others, others.log(), std::log);
+  const Tensor both = tare::cat({powers, powers / 30, others, -others});
+  check(both, both.tanh(), std::tanh, 3);
+  CHECK(std::signbit(tare::tensor(-0.0, tare::kFloat64).tanh().item<double>()));
   CHECK(tare::tensor({709.79, -745.2, 0.0}, tare::kFloat64)
             .exp()
             .equal(tare::tensor({HUGE_VAL, 0.0, 1.0}, tare::kFloat64)));

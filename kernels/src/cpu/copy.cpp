@@ -104,6 +104,41 @@ void copy_transposed(std::int64_t count, const Strided& matrices, const Strided&
   });
 }
 
+void copy_range(const Strided& out, const Strided& in, std::int64_t begin, std::int64_t end) {
+  if (out.is_contiguous()) {
+    return read_elements(in.data, in.dtype, in.axes, begin, end - begin, advance(out.data, out.dtype, begin),
+                         out.dtype);
+  }
+  if (in.is_contiguous()) return write_elements(out, begin, end - begin, advance(in.data, in.dtype, begin), in.dtype);
+  if (out.axes.back().stride == 1 && out.axes.back().size >= kLongRow) {
+    return for_each_run(out.axes, begin, end - begin, [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
+      read_elements(in.data, in.dtype, in.axes, begin + done, length, advance(out.data, out.dtype, offset), out.dtype);
+    });
+  }
+  BlockBuffer buffer;
+  for_each_block(begin, end, [&](std::int64_t first, std::int64_t length) {
+    write_elements(out, first, length, view_block(in, first, length, in.dtype, buffer), in.dtype);
+  });
+}
+
+constexpr std::int64_t kPixels = 2048;
+
+/// From a few channels that lie last. Each stretch of pixels gives all its channels while it is in the cache.
+void copy_interleaved(std::int64_t count, const Strided& out, const Strided& in) {
+  const std::int64_t pixels = in.axes.back().size;
+  const std::int64_t channels = in.axes[in.axes.size() - 2].size;
+  const std::int64_t stretches = divide_up(pixels, kPixels);
+  parallel_for(count / channels / pixels * stretches, channels * kPixels, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t item = begin; item < end; ++item) {
+      const std::int64_t first = item % stretches * kPixels;
+      for (std::int64_t channel = 0; channel < channels; ++channel) {
+        const std::int64_t plane = (item / stretches * channels + channel) * pixels;
+        copy_range(out, in, plane + first, plane + std::min(pixels, first + kPixels));
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin, std::int64_t count, void* to,
@@ -163,24 +198,9 @@ void CpuBackend::copy(std::int64_t count, const Strided& out, const Strided& in)
       reads_across ? copy_transposed<T>(count, in, out, true) : copy_transposed<T>(count, out, in, false);
     });
   }
-  parallel_for(count, 1, [&](std::int64_t begin, std::int64_t end) {
-    if (out.is_contiguous()) {
-      return read_elements(in.data, in.dtype, in.axes, begin, end - begin, advance(out.data, out.dtype, begin),
-                           out.dtype);
-    }
-    if (in.is_contiguous()) return write_elements(out, begin, end - begin, advance(in.data, in.dtype, begin), in.dtype);
-    if (out.axes.back().stride == 1 && out.axes.back().size >= kLongRow) {
-      return for_each_run(out.axes, begin, end - begin,
-                          [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
-                            read_elements(in.data, in.dtype, in.axes, begin + done, length,
-                                          advance(out.data, out.dtype, offset), out.dtype);
-                          });
-    }
-    BlockBuffer buffer;
-    for_each_block(begin, end, [&](std::int64_t first, std::int64_t length) {
-      write_elements(out, first, length, view_block(in, first, length, in.dtype, buffer), in.dtype);
-    });
-  });
+  const Axis outer = in.axes.size() > 1 ? in.axes[in.axes.size() - 2] : Axis{};
+  if (outer.stride == 1 && outer.size < 8 && in.axes.back().size > kPixels) return copy_interleaved(count, out, in);
+  parallel_for(count, 1, [&](std::int64_t begin, std::int64_t end) { copy_range(out, in, begin, end); });
 }
 
 void CpuBackend::triangle(const Triangle& job) {
