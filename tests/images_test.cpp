@@ -188,6 +188,27 @@ TEST_CASE("so do depthwise convolutions, on each side of the width at which they
   }
 }
 
+TEST_CASE("so do channels-last depthwise ones in either precision, where some taps see only padding") {
+  Picker pick(7);
+  for (int round = 0; round < 40; ++round) {
+    const Tensor x = tare::randn({pick(1, 3), pick(8, 150), pick(1, 9), pick(1, 12)}, tare::kFloat64);
+    const Shape kernel = pick.pair(1, 7);
+    const Tensor weight = tare::randn({x.size(1), 1, kernel[0], kernel[1]}, tare::kFloat64);
+    const Shape stride = pick.pair(1, 3);
+    const Shape dilation = pick.pair(1, 2);
+    const Shape padding{kernel[0] / 2 * dilation[0] + pick(0, 1), kernel[1] / 2 * dilation[1] + pick(0, 1)};
+    INFO(x.sizes() << kernel << stride << padding << dilation);
+    const Op op = [&](const Tensor& a, const Tensor& b) {
+      return tare::conv2d(a, b, {}, stride, padding, dilation, x.size(1));
+    };
+    const tare::Device plain(kSim, 2);
+    const Tensor expected = outcome(op, x.to(plain), weight.to(plain));
+    for (const auto dtype : {tare::kFloat32, tare::kFloat64})
+      CHECK(outcome(op, x.to(dtype).to(tare::MemoryFormat::ChannelsLast), weight.to(dtype))
+                .allclose(expected, 1e-3, 1e-3));
+  }
+}
+
 TEST_CASE("so do strided 1 x 1 convolutions of a few channels that lie last, where oneDNN would overrun its memory") {
   const Op op = [](const Tensor& a, const Tensor& b) { return tare::conv2d(a, b, {}, 2); };
   for (const std::int64_t channels : {3, 13}) {

@@ -3,6 +3,7 @@
 
 #include "kernels/src/cpu/convolution_way.hpp"
 #include "kernels/src/cpu/cpu_backend.hpp"
+#include "kernels/src/cpu/depthwise.hpp"
 #include "kernels/src/cpu/gemm.hpp"
 #include "kernels/src/cpu/onednn.hpp"
 #include "kernels/src/cpu/parallel.hpp"
@@ -139,6 +140,7 @@ void CpuBackend::convolve(const Convolve& job) {
   const Convolution& conv = job.conv;
   const ConvolutionWay way = job.is_rearranged && !conv.channels_last ? ConvolutionWay::Planar : way_of(job);
   if (conv.channels_last && way == ConvolutionWay::Unfolded) return convolve_unfolded(*this, job);
+  if (conv.channels_last && way == ConvolutionWay::Depthwise) return depthwise_weight_gradient(job);
   if (conv.channels_last && way == ConvolutionWay::OneDnn && onednn::convolve(job)) return;
   if (conv.channels_last || way != ConvolutionWay::Planar)
     return convolve_in_other_format(*this, scratch_allocator(), 0, job);

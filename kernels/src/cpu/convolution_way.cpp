@@ -1,4 +1,4 @@
-// The limits come from timing all three ways on random shapes, with AVX2 and with AVX-512.
+// The limits come from timing the ways on random shapes, with AVX2 and with AVX-512.
 #include "kernels/src/cpu/convolution_way.hpp"
 
 #include <algorithm>
@@ -42,8 +42,10 @@ ConvolutionWay way_of(const Convolve& job) {
   const bool cramped = is_cramped(job);
   if (conv.groups > 1) {
     const bool is_slow_planar =
-        conv.groups == channels ? conv.columns.output <= 16 : cramped && channels / conv.groups >= 16;
-    return (conv.channels_last || is_slow_planar) && channels >= 8 && onednn::suits(job) ? OneDnn : Planar;
+        conv.groups == channels ? conv.columns.output <= 16 : cramped && channels / conv.groups >= 8;
+    if ((!conv.channels_last && !is_slow_planar) || channels < 8) return Planar;
+    if (conv.is_depthwise() && job.result == Convolve::kWeight) return Depthwise;
+    return onednn::suits(job) ? OneDnn : Planar;
   }
   if (!conv.channels_last && !cramped) return Planar;
 

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <list>
 #include <optional>
+#include <string_view>
 #include <unordered_map>
 
 #include <omp.h>
@@ -69,23 +70,33 @@ struct Argument {
   std::optional<dnnl::reorder> reorder;
 };
 
-/// A convolution made ready to run. Its last argument is the result.
+/// By the name of the kernel that oneDNN chose. Where it has none for a shape, it falls back on one that takes from
+/// several to two hundred times as long as tare's.
+bool is_quick(const Convolution& conv, Pass pass, std::string_view kernel) {
+  const auto has = [=](const char* part) { return kernel.find(part) != std::string_view::npos; };
+  if (has("gemm:jit") || has("ref")) return false;
+  // With under four channels or filters in a group, only some kernels will do.
+  if (pass == Pass::BackwardWeight) return conv.out_channels >= 4 * conv.groups || has("avx512");
+  return conv.groups == 1 || conv.in_channels >= 4 * conv.groups || has("_dw");
+}
+
+/// A convolution made ready to run, unless it has no arguments. The last of those is the result.
 struct Plan {
-  Plan(const Convolution& conv, Pass pass);
+  void prepare();
   void run(std::initializer_list<const void*> buffers);
 
-  Convolution key;
-  Pass kind;
+  Convolution conv;
+  Pass pass;
   dnnl::stream stream{engine()};
-  dnnl::primitive primitive;
-  std::vector<Argument> arguments;
+  dnnl::primitive primitive{};
+  std::vector<Argument> arguments{};
 };
 
 std::int64_t padding_after(const Window& side) {
   return std::max<std::int64_t>(0, (side.output - 1) * side.stride + side.extent() - side.padding - side.input);
 }
 
-Plan::Plan(const Convolution& conv, Pass pass) : key(conv), kind(pass) {
+void Plan::prepare() {
   using Dims = dnnl::memory::dims;
   const auto both = [&](std::int64_t Window::*field) { return Dims{conv.rows.*field, conv.columns.*field}; };
   const auto layout = [](const Dims& dims, Tag tag) { return Layout(dims, dnnl::memory::data_type::f32, tag); };
@@ -111,6 +122,7 @@ Plan::Plan(const Convolution& conv, Pass pass) : key(conv), kind(pass) {
   if (pass == Pass::BackwardInput) {
     const auto backward =
         describe<dnnl::convolution_backward_data>(forward, kDirect, in, any_weight, out, stride, gaps, padding, after);
+    if (!is_quick(conv, pass, backward.impl_info_str())) return;
     primitive = dnnl::convolution_backward_data(backward);
     arguments = {{DNNL_ARG_DIFF_DST, out, backward.diff_dst_desc(), false},
                  {DNNL_ARG_WEIGHTS, weight, backward.weights_desc(), false},
@@ -118,11 +130,13 @@ Plan::Plan(const Convolution& conv, Pass pass) : key(conv), kind(pass) {
   } else if (pass == Pass::BackwardWeight) {
     const auto backward = describe<dnnl::convolution_backward_weights>(forward, kDirect, in, any_weight, out, stride,
                                                                        gaps, padding, after);
+    if (!is_quick(conv, pass, backward.impl_info_str())) return;
     primitive = dnnl::convolution_backward_weights(backward);
     arguments = {{DNNL_ARG_DIFF_DST, out, backward.diff_dst_desc(), false},
                  {DNNL_ARG_SRC, in, backward.src_desc(), false},
                  {DNNL_ARG_DIFF_WEIGHTS, weight, backward.diff_weights_desc(), true}};
   } else {
+    if (!is_quick(conv, pass, forward.impl_info_str())) return;
     primitive = dnnl::convolution_forward(forward);
     arguments = {{DNNL_ARG_SRC, in, forward.src_desc(), false},
                  {DNNL_ARG_WEIGHTS, weight, forward.weights_desc(), false},
@@ -151,30 +165,43 @@ void Plan::run(std::initializer_list<const void*> buffers) {
   stream.wait();
 }
 
-bool run(const Convolution& conv, Pass pass, std::initializer_list<const void*> buffers) {
-  const OneThreadScope alone;
+/// Null if oneDNN has no quick kernel for it.
+Plan* plan_for(const Convolution& conv, Pass pass) {
   // Most recent first. A primitive may only run on the thread that made it.
-  constexpr std::size_t kMostPlans = 256;
+  constexpr std::size_t kMostPlans = 512;
   thread_local std::list<Plan> plans;
-  const auto found =
-      std::find_if(plans.begin(), plans.end(), [&](const Plan& plan) { return plan.kind == pass && plan.key == conv; });
+  const auto found = std::find_if(plans.begin(), plans.end(),
+                                  [&](const Plan& plan) { return plan.pass == pass && plan.conv == conv; });
   if (found != plans.end()) {
     plans.splice(plans.begin(), plans, found);
   } else {
+    if (plans.size() >= kMostPlans) plans.pop_back();
     try {
-      plans.emplace_front(conv, pass);
+      const OneThreadScope alone;
+      plans.emplace_front(Plan{.conv = conv, .pass = pass}).prepare();
     } catch (const dnnl::error&) {
-      return false;
+      return nullptr;
     }
-    if (plans.size() > kMostPlans) plans.pop_back();
   }
-  plans.front().run(buffers);
-  return true;
+  return plans.front().arguments.empty() ? nullptr : &plans.front();
 }
 
-bool run_forward(const Convolution& conv, const float* image, const Convolve& job, const float* features) {
-  return run(conv, job.bias == nullptr ? Pass::Forward : Pass::ForwardWithBias,
-             {image, job.weight, job.bias, features});
+Pass pass_of(const Convolve& job) {
+  if (job.result == Convolve::kFeatures) return job.bias == nullptr ? Pass::Forward : Pass::ForwardWithBias;
+  return job.result == Convolve::kImage ? Pass::BackwardInput : Pass::BackwardWeight;
+}
+
+/// A part of the job.
+bool run(const Convolve& job, const Convolution& part, const float* image, const void* weight, const float* features) {
+  Plan* const plan = plan_for(part, pass_of(job));
+  if (plan == nullptr) return false;
+  const OneThreadScope alone;
+  switch (job.result) {
+    case Convolve::kImage: plan->run({features, weight, image}); break;
+    case Convolve::kWeight: plan->run({features, image, weight}); break;
+    default: plan->run({image, weight, job.bias, features});
+  }
+  return true;
 }
 
 /// Some output rows of a single image, as a convolution of the input rows that they see.
@@ -186,8 +213,8 @@ bool run_rows(const Convolve& job, std::int64_t begin, std::int64_t end) {
   band.rows.input = std::min(all.input, top + (end - begin - 1) * all.stride + all.extent()) - first;
   band.rows.output = end - begin;
   band.rows.padding = first - top;
-  return run_forward(band, as<float>(job.image) + first * band.columns.input * band.in_channels, job,
-                     as<float>(job.features) + begin * band.columns.output * band.out_channels);
+  return run(job, band, as<float>(job.image) + first * band.columns.input * band.in_channels, job.weight,
+             as<float>(job.features) + begin * band.columns.output * band.out_channels);
 }
 
 /// Threads share out the batch, or one image's rows.
@@ -199,16 +226,13 @@ bool goes_by_rows(const Convolve& job) {
 
 bool suits(const Convolve& job) {
   const Convolution& conv = job.conv;
-  const bool for_weight = job.result == Convolve::kWeight;
   // For these, oneDNN 2.6 writes past its own scratch memory if the channels are few.
-  if (for_weight && conv.is_strided() && conv.rows.kernel * conv.columns.kernel == 1) return false;
-  // With most dilations it falls back on kernels that take up to eighty times as long.
-  const bool is_depthwise_forward = conv.groups > 1 && conv.groups == conv.out_channels &&
-                                    conv.groups == conv.in_channels && job.result == Convolve::kFeatures;
-  if (conv.rows.dilation * conv.columns.dilation > 1 && !is_depthwise_forward &&
-      (for_weight || conv.is_strided() || conv.in_channels % 8 != 0))
+  if (job.result == Convolve::kWeight && conv.is_strided() && conv.rows.kernel * conv.columns.kernel == 1) return false;
+  if (conv.dtype != kFloat32 || (conv.groups == 1 && conv.batch < get_num_threads() && !goes_by_rows(job)))
     return false;
-  return conv.dtype == kFloat32 && (conv.groups > 1 || conv.batch >= get_num_threads() || goes_by_rows(job));
+  Convolution whole = conv;
+  whole.channels_last = true;
+  return plan_for(whole, pass_of(job)) != nullptr;
 }
 
 bool convolve(const Convolve& job) {
@@ -221,12 +245,9 @@ bool convolve(const Convolve& job) {
   const auto convolve_share = [&](std::int64_t begin, std::int64_t end, float* weight) {
     Convolution share = conv;
     share.batch = end - begin;
-    const float* image = as<float>(job.image) + begin * image_size;
-    const float* features = as<float>(job.features) + begin * features_size;
-    const bool ran = job.result == Convolve::kImage    ? run(share, Pass::BackwardInput, {features, weight, image})
-                     : job.result == Convolve::kWeight ? run(share, Pass::BackwardWeight, {features, image, weight})
-                                                       : run_forward(share, image, job, features);
-    if (!ran) done = false;
+    if (!run(job, share, as<float>(job.image) + begin * image_size, weight,
+             as<float>(job.features) + begin * features_size))
+      done = false;
   };
   const std::int64_t cost = features_size * divide_up(taps, kProductsPerOperation);
   if (goes_by_rows(job)) {

@@ -1,6 +1,7 @@
 #include "kernels/src/cpu/weight_gradient.hpp"
 
 #include "kernels/src/cpu/gemm.hpp"
+#include "kernels/src/cpu/lanes.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/tile.hpp"
 #include "kernels/src/cpu/transpose.hpp"
@@ -92,12 +93,13 @@ class WeightGradient {
   void add_by_rows(const Band& band, const T* windows, std::int64_t first_tap, std::int64_t end_tap, T* sums) const {
     const std::int64_t columns = conv_.columns.output;
     const std::int64_t whole = columns / kLanes<T> * kLanes<T>;
-    // The last packet of a row overlaps the one before, and those lanes are dropped.
-    const std::int64_t last = columns - kLanes<T>;
+    // The last packet of a row overlaps the one before, or sticks out, and those lanes are dropped.
+    const std::int64_t last = std::max<std::int64_t>(columns - kLanes<T>, 0);
+    const auto is_new =
+        (lane_numbers<T>() >= static_cast<T>(whole - last)) & (lane_numbers<T>() < static_cast<T>(columns - last));
     for (std::int64_t item = first_tap * filters_; item < end_tap * filters_; ++item) {
       Packet<T> body{};
       Packet<T> tail{};
-      T total = 0;
       for (std::int64_t image = 0; image < band.images; ++image) {
         const T* g = grad_of(band, image) + item % filters_ * conv_.rows.output * columns;
         const T* const plane = windows + layout_.tap_offsets()[item / filters_];
@@ -106,12 +108,10 @@ class WeightGradient {
           Packet<T> along{};
           for (std::int64_t i = 0; i < whole; i += kLanes<T>) along += load_packet(g + i) * load_packet(x + i);
           body += along;
-          if (last >= 0) tail += load_packet(g + last) * load_packet(x + last);
-          for (std::int64_t i = 0; last < 0 && i < columns; ++i) total += g[i] * x[i];
+          tail += load_up_to(g + last, columns) * load_packet(x + last);
         }
       }
-      for (int lane = 0; lane < kLanes<T>; ++lane) total += body[lane] + (last + lane >= whole ? tail[lane] : T{});
-      sums[item] += total;
+      sums[item] += Lanes<reducer::Sum<T>, T>::fold(body + (is_new ? tail : Packet<T>{}));
     }
   }
 
