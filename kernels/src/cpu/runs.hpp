@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "kernels/src/backend.hpp"
+#include "kernels/src/cpu/simd.hpp"
 
 namespace tare::detail {
 
@@ -26,13 +27,19 @@ inline void* advance(void* data, Dtype dtype, std::int64_t elements) {
 }
 
 /// For rows too short to pay for a call of memcpy, but not empty. The last piece overlaps the one before.
-template <int Piece = 32>
+template <int Piece = std::min(kPacketBytes, 32)>
 [[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, std::int64_t bytes) {
   if constexpr (Piece > 1) {
     if (bytes < Piece) return copy_bytes<Piece / 2>(to, from, bytes);
   }
-  for (std::int64_t i = 0; i + Piece < bytes; i += Piece) std::memcpy(as<char>(to) + i, as<char>(from) + i, Piece);
-  std::memcpy(as<char>(to) + bytes - Piece, as<char>(from) + bytes - Piece, Piece);
+  // Through a register, or on AVX2 GCC moves a piece in halves.
+  const auto copy = [=](std::int64_t at) {
+    typename PacketOf<char, Piece>::Type piece;
+    std::memcpy(&piece, as<char>(from) + at, Piece);
+    std::memcpy(as<char>(to) + at, &piece, Piece);
+  };
+  for (std::int64_t i = 0; i + Piece < bytes; i += Piece) copy(i);
+  copy(bytes - Piece);
 }
 
 /// The offset of the element that `axes` visit at `position`.

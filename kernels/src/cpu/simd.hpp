@@ -26,9 +26,9 @@ inline constexpr int kRegisters = 32;
 inline constexpr int kRegisters = 16;
 #endif
 
-template <class T>
+template <class T, int Bytes = kPacketBytes>
 struct PacketOf {
-  using Type [[gnu::vector_size(kPacketBytes)]] = T;
+  using Type [[gnu::vector_size(Bytes)]] = T;
 };
 template <class T>
 using Packet = typename PacketOf<T>::Type;
