@@ -79,6 +79,29 @@ TEST_CASE("the gradient of a halving pool agrees with the plain kernel") {
   }
 }
 
+TEST_CASE("so does a max pool of channels that lie last, whether or not they fill a packet") {
+  for (std::int64_t channels = 2; channels < 20; ++channels) {
+    const Tensor x = tare::randint(4, {2, channels, 7, 6}, channels % 2 == 0 ? tare::kFloat32 : tare::kFloat64);
+    x[1][channels - 1][3][3] = NAN;
+    const auto outcome = [&](tare::Device device) {
+      const Tensor leaf = x.to(device).to(tare::MemoryFormat::ChannelsLast).detach().requires_grad_();
+      const Tensor y = tare::max_pool2d(leaf, 3, 2, 1);
+      return tare::cat({y.flatten(), tare::autograd::grad({y.sum()}, {leaf})[0].flatten()});
+    };
+    CHECK(agree(outcome(kCPU), outcome(kPlain), 0));
+  }
+}
+
+TEST_CASE("a batch of transposed matrices with very short rows is joined along any dim") {
+  for (const std::int64_t row : {2, 3, 7}) {
+    for (const std::int64_t rows : {15, 16, 333, 5000}) {
+      const Tensor x = tare::randn({9, row, rows}).transpose(1, 2);
+      for (const std::int64_t dim : {0, 1, 2})
+        CHECK(agree(tare::cat({x, x}, dim), tare::cat({x.to(kPlain), x.to(kPlain)}, dim), 0));
+    }
+  }
+}
+
 TEST_CASE("broadcasts, copies and reductions agree with the plain kernels, NaN and all") {
   Sizes size;
   for (int round = 0; round < 190; ++round) {

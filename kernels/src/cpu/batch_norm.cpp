@@ -143,6 +143,12 @@ class Channels {
     std::int64_t i = 0;
     for (; i + kLanes<T> <= length; i += kLanes<T>)
       each(Place<T, Packet<T>, AcrossChannels>{start + i, AcrossChannels ? i : channel});
+    if constexpr (AcrossChannels && kPacketBytes > 16) {
+      if (i + kLanes<T> / 2 <= length) {
+        each(Place<T, typename PacketOf<T, kPacketBytes / 2>::Type, true>{start + i, i});
+        i += kLanes<T> / 2;
+      }
+    }
     for (; i < length; ++i) each(Place<T, T, AcrossChannels>{start + i, AcrossChannels ? i : channel});
   }
 

@@ -115,10 +115,13 @@ void copy_range(const Strided& out, const Strided& in, std::int64_t begin, std::
       read_elements(in.data, in.dtype, in.axes, begin + done, length, advance(out.data, out.dtype, offset), out.dtype);
     });
   }
+  // Blocks end with a short row, since whole rows are read faster.
+  const std::int64_t row = in.axes.back().size < kLongRow ? in.axes.back().size : 1;
   BlockBuffer buffer;
-  for_each_block(begin, end, [&](std::int64_t first, std::int64_t length) {
-    write_elements(out, first, length, view_block(in, first, length, in.dtype, buffer), in.dtype);
-  });
+  for (std::int64_t length = 0; begin < end; begin += length) {
+    length = std::min(end, (begin + kBlock) / row * row) - begin;
+    write_elements(out, begin, length, view_block(in, begin, length, in.dtype, buffer), in.dtype);
+  }
 }
 
 constexpr std::int64_t kPixels = 2048;
@@ -148,24 +151,28 @@ void read_elements(void* data, Dtype dtype, const Axes& axes, std::int64_t begin
   if (dtype == to_dtype && has_short_rows(axes, count))
     return copy_short_rows</*ToPlain=*/true>(data, dtype, axes, begin, count, as<char>(to));
   const bool in_whole_rows = count > 0 && axes.size() > 1 && begin % row == 0 && count % row == 0;
+  const Axis down = in_whole_rows ? axes[axes.size() - 2] : Axis{};
+  // Calls `body(done, offset, rows)` for at most so many rows of one matrix.
+  const auto for_each_band = [&](std::int64_t most, const auto& body) {
+    for (std::int64_t done = 0, rows = 0; done < count; done += rows * row) {
+      rows = std::min({most, down.size - (begin + done) / row % down.size, (count - done) / row});
+      body(done, offset_at(axes, begin + done), rows);
+    }
+  };
   // Whole rows of matrices that lie the other way are turned in registers.
   if (in_whole_rows && are_transposed(axes, 4) && count >= 8 * row && dtype == to_dtype && is_floating_point(dtype)) {
-    const std::int64_t height = axes[axes.size() - 2].size;
     return with_floating_type(dtype, [&]<class T>(T) {
-      for (std::int64_t done = 0, rows = 0; done < count; done += rows * row) {
-        rows = std::min(height - (begin + done) / row % height, (count - done) / row);
-        transpose(as<T>(data) + offset_at(axes, begin + done), stride, as<T>(to) + done, row, row, rows);
-      }
+      for_each_band(count, [&](std::int64_t done, std::int64_t offset, std::int64_t rows) {
+        transpose(as<T>(data) + offset, stride, as<T>(to) + done, row, row, rows);
+      });
     });
   }
   // Very short rows are read down their columns, a block at a time so that it stays in the cache.
-  if (in_whole_rows && axes.size() == 2 && row < 8) {
-    const std::int64_t down = axes[0].stride;
+  if (in_whole_rows && row < 8 && (axes.size() == 2 || down.size >= 16)) {
     return with_types(to_dtype, dtype, [&]<class To, class From>(To, From) {
-      for_each_block(0, count / row, [=](std::int64_t first, std::int64_t rows) {
+      for_each_band(kBlock, [=](std::int64_t done, std::int64_t offset, std::int64_t rows) {
         for (std::int64_t x = 0; x < row; ++x)
-          copy_run(as<To>(to) + first * row + x, row, as<From>(data) + (begin / row + first) * down + x * stride, down,
-                   rows);
+          copy_run(as<To>(to) + done + x, row, as<From>(data) + offset + x * stride, down.stride, rows);
       });
     });
   }

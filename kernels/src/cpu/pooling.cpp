@@ -75,29 +75,31 @@ void max_pool_any(const Pooling& pool, Depth depth, const T* __restrict in, T* _
 }
 
 /// With the channels last, a few packets of them at a time, whose comparisons need not wait for each other.
-template <class T, int Abreast>
+template <class T, int Abreast, bool FillsPacket = true>
 void max_pool_deep(const Pooling& pool, const T* in, T* out, std::int64_t* indices) {
   constexpr int kStep = Abreast * kLanes<T>;
   const std::int64_t depth = pool.depth();
   for_each_window(pool, kNothing, [=](std::int64_t plane, std::int64_t at, const Span& rows, const Span& columns) {
     for (std::int64_t next = 0; next < depth; next += kStep) {
-      const std::int64_t c = std::min(next, depth - kStep);
+      const std::int64_t count = FillsPacket ? kStep : depth;
+      const std::int64_t c = std::min(next, depth - count);
       std::array<Packet<T>, Abreast> best;
       std::array<Packet<T>, Abreast> best_at;
       best.fill(-std::numeric_limits<T>::infinity() - Packet<T>{});
       best_at.fill(static_cast<T>(rows.begin * pool.columns.input + columns.begin) - Packet<T>{});
       for_each_pixel(pool, rows, columns, [&](std::int64_t pixel) {
         for (int i = 0; i < Abreast; ++i) {
-          keep_larger(best[i], best_at[i], load_packet(in + plane + pixel * depth + c + i * kLanes<T>),
+          keep_larger(best[i], best_at[i], load_up_to(in + plane + pixel * depth + c + i * kLanes<T>, count),
                       static_cast<T>(pixel) - Packet<T>{});
         }
       });
       std::array<T, kStep> places;
       for (int i = 0; i < Abreast; ++i) {
-        store_packet(out + at + c + i * kLanes<T>, best[i]);
+        store_up_to(out + at + c + i * kLanes<T>, count, best[i]);
         store_packet(&places[i * kLanes<T>], best_at[i]);
       }
-      std::transform(places.begin(), places.end(), indices + at + c, [](T place) { return static_cast<int>(place); });
+      std::transform(places.begin(), places.begin() + count, indices + at + c,
+                     [](T place) { return static_cast<int>(place); });
     }
   });
 }
@@ -185,8 +187,12 @@ void max_pool_halving_backward(const Pooling& pool, const T* grad, const std::in
 void CpuBackend::max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) {
   with_type_and_depth(pool, [&]<class T>(T, auto depth) {
     if (is_halving(pool)) return max_pool_halving(pool, as<T>(in), as<T>(out), indices);
-    if (depth >= kLanes<T> && pixels_fit(pool) && pool.rows.dilation * pool.columns.dilation == 1)
-      return (depth >= 4 * kLanes<T> ? max_pool_deep<T, 4> : max_pool_deep<T, 1>)(pool, as<T>(in), as<T>(out), indices);
+    if (depth > 1 && pixels_fit(pool) && pool.rows.dilation * pool.columns.dilation == 1) {
+      const auto deep = depth >= 4 * kLanes<T> ? max_pool_deep<T, 4>
+                        : depth >= kLanes<T>   ? max_pool_deep<T, 1>
+                                               : max_pool_deep<T, 1, false>;
+      return deep(pool, as<T>(in), as<T>(out), indices);
+    }
     max_pool_any(pool, depth, as<T>(in), as<T>(out), indices);
   });
 }
