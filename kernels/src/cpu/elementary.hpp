@@ -38,39 +38,47 @@ struct ExpConstants<double> {
                                       1. / 120,        1. / 24,        1. / 6,        1. / 2};
 };
 
-/// 2^n exp(r), with r at most ln 2 / 2. It takes half as long as glibc's, or as Eigen's once that has the whole range.
+/// For x = n ln 2 + r with r at most ln 2 / 2: exp(r) - 1, and bits whose lowest are n + `Bias`.
+template <class T, int Bias>
+auto split_exponent(Packet<T> x) {
+  using P = Packet<T>;
+  using C = ExpConstants<T>;
+  // Adding this rounds to a whole number.
+  constexpr T kRounder = (3LL << (std::numeric_limits<T>::digits - 2)) + Bias;
+  const P rounded = x * std::numbers::log2e_v<T> + kRounder;
+  const P n = rounded - kRounder;
+  const P r = x - n * C::kLn2 - n * C::kLn2Rest;
+  struct Split {
+    P near_zero;
+    Packet<typename C::Bits> exponent;
+  };
+  return Split{polynomial(C::kTerms, r) * (r * r) + r, Packet<typename C::Bits>(rounded)};
+}
+
+/// 2^n exp(r). It takes half as long as glibc's, or as Eigen's once that has the whole range.
 template <class T>
 Packet<T> exp_of_lanes(Packet<T> x) {
   using P = Packet<T>;
   using C = ExpConstants<T>;
   using Bits = Packet<typename C::Bits>;
   constexpr int kFraction = std::numeric_limits<T>::digits - 1;
-  // Adding this rounds to a whole number, and leaves that and twice the exponent's bias in the lowest bits.
-  constexpr T kRounder = (3LL << (kFraction - 1)) + 2LL * (std::numeric_limits<T>::max_exponent - 1);
   const P within = smaller_lanes(C::kMost - P{}, larger_lanes(C::kLeast - P{}, x));
-  const P rounded = within * std::numbers::log2e_v<T> + kRounder;
-  const P n = rounded - kRounder;
-  const P r = within - n * C::kLn2 - n * C::kLn2Rest;
+  const auto [near_zero, exponent] = split_exponent<T, 2 * (std::numeric_limits<T>::max_exponent - 1)>(within);
   // Masked softmax needs exp(-inf) to be 0, and without slow denormals on the way.
-  const P near_one = x < C::kLeast ? P{} : polynomial(C::kTerms, r) * (r * r) + r + 1;
-  // In two factors, since 2^n itself may be out of range.
-  const Bits half = Bits(rounded) >> 1;
-  return near_one * P(half << kFraction) * P((Bits(rounded) - half) << kFraction);
+  const P near_one = x < C::kLeast ? P{} : near_zero + 1;
+  // In two factors, each with the exponent's bias, since 2^n itself may be out of range.
+  const Bits half = exponent >> 1;
+  return near_one * P(half << kFraction) * P((exponent - half) << kFraction);
 }
 
 /// t / (t + 2) for t = exp(2 |x|) - 1, which is 2^n (exp(r) - 1) + (2^n - 1) and so keeps its digits near 0.
 inline Packet<double> tanh_of_lanes(Packet<double> x) {
   using P = Packet<double>;
-  using C = ExpConstants<double>;
   using Bits = Packet<std::uint64_t>;
-  constexpr double kRounder = 0x1.8p52 + 1023;
   const Bits sign = Bits(x) >> 63 << 63;
-  const P twice = 2 * smaller_lanes(20 - P{}, P(Bits(x) ^ sign));
-  const P rounded = twice * std::numbers::log2e + kRounder;
-  const P n = rounded - kRounder;
-  const P r = twice - n * C::kLn2 - n * C::kLn2Rest;
-  const P power = P(Bits(rounded) << 52);
-  const P t = power * (polynomial(C::kTerms, r) * (r * r) + r) + (power - 1);
+  const auto [near_zero, exponent] = split_exponent<double, 1023>(2 * smaller_lanes(20 - P{}, P(Bits(x) ^ sign)));
+  const P power = P(exponent << 52);
+  const P t = power * near_zero + (power - 1);
   return P(Bits(t / (t + 2)) | sign);
 }
 
