@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "kernels/src/dispatch.hpp"
 
@@ -43,6 +45,15 @@ struct Window {
     const std::int64_t beyond_first = in + padding + 1 - extent();
     const std::int64_t end = (in + padding) / stride + 1;
     return {beyond_first <= 0 ? 0 : (beyond_first + stride - 1) / stride, end < output ? end : output, 0};
+  }
+
+  /// Of `count` positions a stride apart from `start`, those inside the input: from the first number to below the
+  /// second.
+  std::pair<std::int64_t, std::int64_t> inside(std::int64_t start, std::int64_t count) const {
+    const auto before = [&](std::int64_t edge) {
+      return std::clamp<std::int64_t>(divide_up(edge - start, stride), 0, count);
+    };
+    return {before(0), before(input)};
   }
 
   friend bool operator==(const Window&, const Window&) = default;

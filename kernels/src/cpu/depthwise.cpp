@@ -21,24 +21,34 @@ std::vector<Stretch> stretches_of(const Window& side) {
   std::vector<Stretch> stretches;
   for (std::int64_t tap = 0; tap < side.kernel; ++tap) {
     const std::int64_t shift = tap * side.dilation - side.padding;
-    const std::int64_t begin = divide_up(std::max<std::int64_t>(-shift, 0), side.stride);
-    const std::int64_t end =
-        std::min(side.output, divide_up(std::max<std::int64_t>(side.input - shift, 0), side.stride));
+    const auto [begin, end] = side.inside(shift, side.output);
     stretches.push_back(begin < end ? Stretch{begin, begin * side.stride + shift, end - begin} : Stretch{});
   }
   return stretches;
 }
 
-/// Adds the products along a stretch to `Width` packets of sums, which `load` reads.
+/// Adds the products of two rows to the sums of one row of taps, for `Width` packets of channels from `channel`.
 template <int Width, class T>
-void add_along(std::int64_t count, const T* grad, std::int64_t grad_step, const T* in, std::int64_t in_step, T* sums,
-               const auto& load) {
-  Packet<T> totals[Width] = {};
-  for (std::int64_t i = 0; i < count; ++i) {
-    for (int k = 0; k < Width; ++k)
-      totals[k] += load(grad + i * grad_step + k * kLanes<T>) * load(in + i * in_step + k * kLanes<T>);
+void add_rows(const Convolution& conv, const std::vector<Stretch>& stretches, std::int64_t channel, const T* grad,
+              const T* in, T* sums, std::int64_t leading) {
+  const std::int64_t channels = conv.in_channels;
+  const std::int64_t in_step = conv.columns.stride * channels;
+  const std::int64_t lanes = Width == 1 ? channels - channel : kLanes<T>;
+  for (const auto& [output, input, count] : stretches) {
+    const T* const g = grad + output * channels + channel;
+    const T* const x = in + input * channels + channel;
+    Packet<T> totals[Width] = {};
+    for (std::int64_t i = 0; i < count; ++i) {
+      for (int k = 0; k < Width; ++k)
+        totals[k] +=
+            load_up_to(g + i * channels + k * kLanes<T>, lanes) * load_up_to(x + i * in_step + k * kLanes<T>, lanes);
+    }
+    for (int k = 0; k < Width; ++k) {
+      T* const sum = sums + channel + k * kLanes<T>;
+      store_packet(sum, load_packet(sum) + totals[k]);
+    }
+    sums += leading;
   }
-  for (int k = 0; k < Width; ++k) store_packet(sums + k * kLanes<T>, load_packet(sums + k * kLanes<T>) + totals[k]);
 }
 
 template <class T>
@@ -46,22 +56,12 @@ void weight_gradient_by_channels(const Convolution& conv, const T* grad, const T
   const std::int64_t channels = conv.in_channels;
   const std::int64_t leading = divide_up(channels, kLanes<T>) * kLanes<T>;
   const std::vector<Stretch> stretches = stretches_of(conv.columns);
-  const auto add_rows = [&](const T* grad_row, const T* in_row, T* row_sums) {
-    const auto add = [&]<int Width>(std::integral_constant<int, Width>, std::int64_t channel, const auto& load) {
-      T* sums = row_sums + channel;
-      for (const auto& [output, input, count] : stretches) {
-        add_along<Width>(count, grad_row + output * channels + channel, channels, in_row + input * channels + channel,
-                         conv.columns.stride * channels, sums, load);
-        sums += leading;
-      }
-    };
-    const auto whole = [](const T* from) { return load_packet(from); };
+  const auto add_all_channels = [&](const T* grad_row, const T* in_row, T* sums) {
     std::int64_t channel = 0;
     for (; channel + 4 * kLanes<T> <= channels; channel += 4 * kLanes<T>)
-      add(std::integral_constant<int, 4>(), channel, whole);
+      add_rows<4>(conv, stretches, channel, grad_row, in_row, sums, leading);
     for (; channel < channels; channel += kLanes<T>)
-      add(std::integral_constant<int, 1>(), channel,
-          [left = channels - channel](const T* from) { return load_up_to(from, left); });
+      add_rows<1>(conv, stretches, channel, grad_row, in_row, sums, leading);
   };
   const auto add_share = [&](std::int64_t begin, std::int64_t end, T* sums) {
     for (std::int64_t row = begin; row < end; ++row) {
@@ -69,8 +69,8 @@ void weight_gradient_by_channels(const Convolution& conv, const T* grad, const T
       const std::int64_t top = row % conv.rows.output * conv.rows.stride - conv.rows.padding;
       for (std::int64_t tap = 0, y = top; tap < conv.rows.kernel; ++tap, y += conv.rows.dilation) {
         if (y >= 0 && y < conv.rows.input)
-          add_rows(grad + row * conv.columns.output * channels, image + y * conv.columns.input * channels,
-                   sums + tap * conv.columns.kernel * leading);
+          add_all_channels(grad + row * conv.columns.output * channels, image + y * conv.columns.input * channels,
+                           sums + tap * conv.columns.kernel * leading);
       }
     }
   };

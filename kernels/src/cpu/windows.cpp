@@ -116,14 +116,12 @@ void WindowLayout::copy(const Band& band, const T* images, T* to, std::int64_t b
   const std::int64_t rows = std::min(band.rows + reach(down), image_rows_);
   const std::int64_t width = width_;
   for (const std::int64_t row_phase : row_phases_) {
-    // The rows from `low` to below `high` lie within the image.
     const std::int64_t top = band.row * down.stride + row_phase - down.padding;
-    const std::int64_t low = std::min(rows, divide_up(std::max<std::int64_t>(-top, 0), down.stride));
-    const std::int64_t high = std::clamp(divide_up(down.input - top, down.stride), low, rows);
+    const auto [low, high] = down.inside(top, rows);
     for (const std::int64_t column_phase : column_phases_) {
       const std::int64_t left = column_phase - across.padding;
-      const std::int64_t first = divide_up(std::max<std::int64_t>(-left, 0), across.stride);
-      const std::int64_t count = std::min(width, divide_up(across.input - left, across.stride)) - first;
+      const auto [first, beyond] = across.inside(left, width);
+      const std::int64_t count = beyond - first;
       const bool rows_join = count == width && down.stride * across.input == width * across.stride;
       for (std::int64_t channel = begin; count > 0 && channel < end; ++channel) {
         for (std::int64_t image = 0; image < band.images; ++image) {
