@@ -9,8 +9,8 @@
 
 #include <tare/tare.hpp>
 
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/simulated_driver.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/simulated_driver.hpp"
 
 namespace {
 

@@ -1,9 +1,9 @@
 # Only the CPU kernels see Eigen, oneDNN and the processor's own instructions.
-file(GLOB cpu_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/src/cpu/*.cpp)
+file(GLOB_RECURSE cpu_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/src/cpu/*.cpp)
 add_library(tare_cpu OBJECT ${cpu_kernels})
 set_target_properties(tare_cpu PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_STANDARD 20 UNITY_BUILD_BATCH_SIZE 6)
-target_include_directories(tare_cpu PRIVATE $<TARGET_PROPERTY:tare,INCLUDE_DIRECTORIES>)
-target_sources(tare PRIVATE $<TARGET_OBJECTS:tare_cpu>)
+target_include_directories(tare_cpu PRIVATE $<TARGET_PROPERTY:tare_kernels,INCLUDE_DIRECTORIES>)
+add_module_objects(kernels $<TARGET_OBJECTS:tare_cpu>)
 
 # The first two let loops vectorise and, unlike -ffast-math, change no result. Integers wrap, as in PyTorch.
 set(options -fno-math-errno -fno-trapping-math -fwrapv $<$<CONFIG:Release>:-O3>)
@@ -23,7 +23,7 @@ else()
   list(APPEND options -Wno-pass-failed)
 endif()
 
-target_compile_options(tare_cpu PRIVATE $<TARGET_PROPERTY:tare,COMPILE_OPTIONS> ${options})
+target_compile_options(tare_cpu PRIVATE $<TARGET_PROPERTY:tare_kernels,COMPILE_OPTIONS> ${options})
 
 # Eigen gets another namespace, or the linker would mix our instantiations with those of a user's program, which may
 # be built for other vector widths. tare does the threading itself.
@@ -33,5 +33,5 @@ target_link_libraries(tare_cpu PRIVATE Eigen3::Eigen fmt::fmt OpenMP::OpenMP_CXX
 if(TARE_HAS_ONEDNN)
   target_compile_definitions(tare_cpu PRIVATE TARE_HAS_ONEDNN)
   target_include_directories(tare_cpu SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
-  target_link_libraries(tare PRIVATE ${ONEDNN_LIBRARY})
+  link_module(kernels ${ONEDNN_LIBRARY})
 endif()

@@ -1,7 +1,10 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tare)
-install(TARGETS tare EXPORT tare-targets)
+install(TARGETS tare_core EXPORT tare-targets)
+if(TARE_EXTRAS)
+  install(TARGETS tare EXPORT tare-targets)
+endif()
 if(TARGET tare_cli)
   set_target_properties(tare_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS tare_cli)

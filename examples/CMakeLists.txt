@@ -1,4 +1,15 @@
-include(${PROJECT_SOURCE_DIR}/third_party/stb.cmake)
+# This folder builds as a part of tare, and also alone against an installed tare:
+#   cmake -S examples -B build-examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build-examples
+cmake_minimum_required(VERSION 3.22)
+if(NOT TARGET tare::tare)
+  project(tare_examples CXX)
+  find_package(tare REQUIRED)
+  find_package(CLI11 REQUIRED)
+endif()
+# Only resnet18 needs stb, to read images.
+find_path(STB_INCLUDE_DIR stb_image_resize.h PATH_SUFFIXES stb)
+find_library(STB_LIBRARY stb)
+
 # These spend their time in the library, so they are built for speed of compiling.
 add_compile_options(-O0)
 
@@ -16,4 +27,6 @@ if(STB_INCLUDE_DIR AND STB_LIBRARY)
   add_example(resnet18 resnet18.cpp)
   target_include_directories(resnet18 SYSTEM PRIVATE ${STB_INCLUDE_DIR})
   target_link_libraries(resnet18 PRIVATE ${STB_LIBRARY})
+else()
+  message(STATUS "No stb, so no resnet18 example. On Debian or Ubuntu: sudo apt-get install libstb-dev")
 endif()

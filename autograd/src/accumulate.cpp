@@ -3,15 +3,15 @@
 #include <array>
 #include <mutex>
 
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/pointwise.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/layout.hpp"
+#include "tensor/internal/pointwise.hpp"
 
 namespace tare::detail {
 namespace {
 
-/// Whether this handle is the only way to its storage, and covers all of it.
+/// Whether this handle is the only way to its storage, and covers all of it. Nobody can then see it being overwritten.
 bool is_exclusive(const Tensor& tensor) {
   const TensorImpl& impl = impl_of(tensor);
   const Storage& storage = impl.array.storage();
@@ -20,17 +20,19 @@ bool is_exclusive(const Tensor& tensor) {
          impl.array.is_dense() && impl.array.nbytes() == storage.allocation().bytes;
 }
 
+/// Undoes broadcasting: sums over the leading dims that were added, and over those that were stretched from size 1.
 Tensor sum_to(const Tensor& grad, const Shape& sizes) {
   const std::int64_t added = grad.dim() - std::ssize(sizes);
+  bool fits = added >= 0;
   Shape dims;
-  for (std::int64_t d = 0; d < grad.dim(); ++d) {
-    if (added < 0 || (d >= added && sizes[d - added] != grad.size(d) && sizes[d - added] != 1)) break;
-    if (d < added || sizes[d - added] != grad.size(d)) dims.push_back(d);
-    if (d + 1 < grad.dim()) continue;
-    const bool only_leading = std::ssize(dims) == added;
-    return only_leading ? grad.sum(dims) : grad.sum(dims, /*keepdim=*/true).view(sizes);
+  for (std::int64_t d = 0; fits && d < grad.dim(); ++d) {
+    if (d >= added && sizes[d - added] == grad.size(d)) continue;
+    fits = d < added || sizes[d - added] == 1;
+    dims.push_back(d);
   }
-  fail("a gradient has the shape {}, but its tensor has {}; they must be equal", grad.sizes(), sizes);
+  if (!fits) fail("a gradient has the shape {}, but its tensor has {}; they must be equal", grad.sizes(), sizes);
+  const bool only_leading = std::ssize(dims) == added;
+  return only_leading ? grad.sum(dims) : grad.sum(dims, /*keepdim=*/true).view(sizes);
 }
 
 }  // namespace
@@ -48,6 +50,7 @@ void add_gradient(Tensor& total, Tensor grad) {
     total = std::move(grad);
     return;
   }
+  // The sum goes into whichever of the two can be overwritten, and takes new memory only if neither can.
   if (!is_exclusive(total)) std::swap(total, grad);
   if (needs_grad(total) || is_recorded(grad) || !is_exclusive(total)) {
     total = total + grad;
@@ -57,18 +60,20 @@ void add_gradient(Tensor& total, Tensor grad) {
 }
 
 void accumulate_into_leaf(TensorImpl& leaf, Tensor grad) {
+  // A mutex in every tensor would be wasteful, so the leaves share a few, by their addresses.
   static constinit std::array<std::mutex, 61> mutexes;
   const std::lock_guard lock(mutexes[reinterpret_cast<std::uintptr_t>(&leaf) % mutexes.size()]);
   if (leaf.grad.defined()) {
     if (leaf.grad.sizes() != grad.sizes()) {
       fail("a leaf of shape {} was given a grad() of shape {}; reset it", grad.sizes(), leaf.grad.sizes());
     }
-    if (grad_enabled) {
+    if (grad_enabled()) {
       leaf.grad = leaf.grad + grad;
     } else {
       leaf.grad += grad;
     }
-  } else if (!grad_enabled && is_exclusive(grad) && array_of(grad).has_layout_of(leaf.array)) {
+  } else if (!grad_enabled() && is_exclusive(grad) && array_of(grad).has_layout_of(leaf.array)) {
+    // The first gradient is taken over as it is, with no copy.
     const TensorImpl& given = impl_of(grad);
     leaf.grad = given.base.defined() || given.requires_grad() ? wrap_unchecked(given.array) : std::move(grad);
   } else {

@@ -1,7 +1,7 @@
 // Adding gradients up, with no more memory than PyTorch takes for it.
 #pragma once
 
-#include "autograd/src/graph.hpp"
+#include "autograd/internal/graph.hpp"
 
 namespace tare::detail {
 

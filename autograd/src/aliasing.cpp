@@ -1,10 +1,10 @@
-#include "autograd/src/aliasing.hpp"
+#include "autograd/internal/aliasing.hpp"
 
 #include <mutex>
 
 #include <tare/autograd/factories.hpp>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare::detail {
 namespace {
@@ -69,7 +69,7 @@ Tensor make_view(const Tensor& source, Array window, ViewKind kind) {
   // A view that was made a leaf is where its own views' gradients must end.
   const bool inherits = parent.is_view() && !parent.wants_grad;
   impl.base = inherits ? parent.base : source;
-  impl.view_kind = !grad_enabled                         ? ViewKind::MadeWithoutGrad
+  impl.view_kind = !grad_enabled()                       ? ViewKind::MadeWithoutGrad
                    : kind == ViewKind::Plain && inherits ? parent.view_kind
                                                          : kind;
   impl.share_version(parent);

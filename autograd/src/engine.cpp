@@ -1,6 +1,10 @@
-// backward(). It finds the nodes that lead to the outputs, then runs each once all its gradients have arrived: the
-// newest first, as PyTorch does, so that memory is freed in the same order. All its state belongs to one call, so
-// calls may nest, and may run on several threads.
+// backward(), in two phases. The first walks from the outputs to the leaves, makes a task for each node and leaf that
+// it meets, and counts the gradients that each will receive. The second runs a task once all its gradients have
+// arrived, and releases what its node saved. Of the tasks that are ready the newest goes first, as in PyTorch, so that
+// memory is freed in the same order.
+//
+// All the state belongs to one call, so calls may nest, and may run on several threads.
+
 #include <algorithm>
 #include <deque>
 #include <memory_resource>
@@ -11,101 +15,37 @@
 #include <tare/autograd/grad.hpp>
 #include <tare/autograd/grad_mode.hpp>
 
+#include "autograd/internal/derivative.hpp"
 #include "autograd/src/accumulate.hpp"
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare::detail {
 
 /// One node or leaf, in one backward.
 struct Task {
+  // One of these two is null.
   Node* node = nullptr;
   TensorImpl* leaf = nullptr;
-  int waiting = 0;
-  bool is_target = false;  ///< One of the inputs that the caller named.
-  bool runs = true;        ///< Whether any target lies beyond it.
-  SmallVector<Tensor, 1> grads{};
-  SmallVector<Task*, 3> destinations{};  ///< For each input of the node; null if no gradient is needed.
+  int waiting = 0;                       ///< How many gradients have yet to arrive.
+  SmallVector<Tensor, 1> grads{};        ///< The sum of those that have, for each output of the node.
+  SmallVector<Task*, 3> destinations{};  ///< For each input of the node. It is null if no gradient is needed.
+
+  // A caller may ask for the gradients of certain inputs only, the targets.
+  bool is_target = false;
+  bool runs = true;  ///< False if no target lies beyond it.
 
   bool has_work() const {
     return std::any_of(grads.begin(), grads.end(), [](const Tensor& grad) { return grad.defined(); }) &&
            std::any_of(destinations.begin(), destinations.end(), [](const Task* task) { return task != nullptr; });
   }
 
-  /// Leaves go first, so that their gradients' memory is freed soonest.
+  /// The highest goes first: leaves, so that their gradients' memory is freed soonest, and then the newest node.
   std::uint64_t priority() const { return node != nullptr ? node->birth() : UINT64_MAX; }
 };
 
 namespace {
 
-void run_hooks(const Hooks* hooks, Tensor& grad) {
-  // By index and by copy, because a hook may add or remove hooks.
-  for (std::size_t i = 0; hooks != nullptr && i < hooks->size(); ++i) {
-    const auto hook = (*hooks)[i].function;
-    if (!hook) continue;
-    Tensor changed = [&] {
-      const OriginScope user_code;
-      return (*hook)(grad);
-    }();
-    if (!changed.defined()) continue;
-    if (changed.sizes() != grad.sizes() || changed.dtype() != grad.dtype() || changed.device() != grad.device()) {
-      fail("a hook was given a {} {} gradient on {}, but returned {} {} on {}; it must keep all three", grad.sizes(),
-           grad.dtype(), grad.device(), changed.sizes(), changed.dtype(), changed.device());
-    }
-    grad = std::move(changed);
-  }
-}
-
-void run_watchers(Task& task) {
-  const auto& watchers = task.node->watchers;
-  for (std::size_t i = 0; i < watchers.size(); ++i) {  // NOLINT(modernize-loop-convert): a hook may add more.
-    Tensor& grad = task.grads[watchers[i].output];
-    if (grad.defined()) run_hooks(watchers[i].hooks.get(), grad);
-  }
-  for (const Node::Watcher& watcher : watchers) {
-    const Tensor& grad = task.grads[watcher.output];
-    const std::shared_ptr<Tensor> kept = watcher.retained_grad.lock();
-    if (kept && grad.defined()) *kept = kept->defined() ? *kept + grad : grad.clone();
-  }
-}
-
-class RunningNodeScope {
- public:
-  explicit RunningNodeScope(const Node& node) : outer_(std::exchange(running_node, &running_)) {
-    for (const Node::Saved& one : node.saved)
-      running_.owners.push_back(one.tensor.defined() ? impl_of(one.tensor).owners() : 0);
-    running_.node = &node;
-  }
-  ~RunningNodeScope() { running_node = outer_; }
-
- private:
-  RunningNode running_{};
-  const RunningNode* outer_;
-};
-
-/// A derivative runs on the stream that its op ran on. If that is not the current one, each waits for the other.
-Gradients apply_on_own_stream(Task& task) {
-  Node& node = *task.node;
-  node.check_saved();
-  const RunningNodeScope running(node);
-  const Backward pass(node, {task.grads.data(), task.grads.size()}, {task.destinations.data(), node.inputs.size()});
-  const Node::Output& output = node.outputs[0];
-  if (output.stream == current_streams[output.device]) return node.apply(pass);
-
-  const Stream current = current_stream(output.device);
-  const Stream own = CurrentStreams::stream(output.device, output.stream);
-  const auto hand_over = [&](const auto& grads, const Stream& from, const Stream& to) {
-    to.wait_stream(from);
-    for (const Tensor& grad : grads) {
-      if (grad.defined() && grad.device() == to.device()) grad.record_stream(to);
-    }
-  };
-  hand_over(task.grads, current, own);
-  const StreamGuard guard(own);
-  Gradients gradients = node.apply(pass);
-  hand_over(gradients, own, current);
-  return gradients;
-}
-
+/// The gradient that backward() starts from: 1 for a loss, unless the caller gave one.
 Tensor first_gradient(const Tensor& output, const Tensor& given) {
   if (!given.defined() && output.numel() != 1) {
     fail("the tensor has the shape {}, so it needs a gradient; reduce it with sum() or mean(), or pass one",
@@ -120,8 +60,10 @@ Tensor first_gradient(const Tensor& output, const Tensor& given) {
 
 class Engine {
  public:
+  /// backward() adds the gradients to the leaves' grad(), and autograd::grad() returns them.
   enum class Goal { Accumulate, Return };
 
+  /// The first phase.
   Engine(const Tensors& outputs, const Tensors& inputs, Goal goal) : goal_(goal), results_(inputs.size()) {
     if (outputs.empty()) fail("there are no outputs to differentiate; give at least one");
     for (const Tensor& output : outputs) roots_.push_back(checked_edge(output, "the tensor to differentiate"));
@@ -140,12 +82,14 @@ class Engine {
 
   bool reaches(std::size_t input) const { return known_.contains(key_of(targets_[input])); }
 
+  /// The second phase.
   Tensors run(const Tensors& outputs, const Tensors& grad_outputs, bool retain_graph, bool create_graph) {
     if (!grad_outputs.empty() && grad_outputs.size() != outputs.size()) {
       fail("there are {} gradients for {} outputs; give one for each, or none", grad_outputs.size(), outputs.size());
     }
+    // Derivatives are made of ordinary ops, which record a graph of their own only with create_graph.
     const AutoGradMode mode(create_graph);
-    tape::cut();
+    for (LaunchObserver* observer : launch_observers.all()) observer->on_backward();
     for (std::size_t i = 0; i < roots_.size(); ++i) ++root_tasks_[i]->waiting;
     for (std::size_t i = 0; i < roots_.size(); ++i) {
       deliver(*root_tasks_[i], roots_[i],
@@ -165,7 +109,7 @@ class Engine {
 
  private:
   static Edge checked_edge(const Tensor& tensor, const char* role) {
-    impl_of(tensor);
+    if (!tensor.defined()) TensorImpl::fail_undefined();
     Edge edge = edge_of(tensor);
     if (!edge.defined()) {
       fail("{} requires no gradient; call requires_grad_() on the leaves, and run the forward outside NoGradGuard",
@@ -186,13 +130,14 @@ class Engine {
       task.grads.resize(edge.node ? edge.node->outputs.size() : 1);
       return &task;
     };
-    // What has one owner has one edge to it, and need not be looked up.
+    // A node with one owner has only this edge leading to it. That is the usual case, and needs no lookup.
     if (key_of(edge)->owners() == 1) return make();
     Task*& task = known_[key_of(edge)];
     if (task == nullptr) task = make();
     return task;
   }
 
+  /// A breadth-first walk, in which the list of tasks is also the queue.
   void find_tasks() {
     for (const Edge& root : roots_) root_tasks_.push_back(task_for(root));
     for (std::size_t i = 0; i < tasks_.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
@@ -224,11 +169,13 @@ class Engine {
     }
   }
 
+  /// Adds a gradient to those that the task has, and makes the task ready if that was the last.
   void deliver(Task& task, const Edge& edge, Tensor grad) {
     if (grad.defined()) {
       Tensor& total = task.grads[edge.output];
       add_gradient(total, fit_gradient(std::move(grad), edge));
-      if (checks_for_nan) refuse_nan(array_of(total), "the gradient of its input, or its sum with others");
+      if (thread_state().checks_for_nan)
+        refuse_nan(array_of(total), "the gradient of its input, or its sum with others");
     }
     if (--task.waiting == 0) ready_.push(&task);
   }
@@ -253,13 +200,18 @@ class Engine {
     Node& node = *task.node;
     const OriginScope scope(node.origin);
     current_origin.backward = true;
-    if (!node.watchers.empty()) run_watchers(task);
+    const std::span grads(task.grads.data(), task.grads.size());
+    if (!node.watchers.empty()) run_watchers(node.watchers, grads);
     keep_results(task);
-    Gradients gradients = task.has_work() ? apply_on_own_stream(task) : Gradients();
+    Gradients gradients =
+        task.has_work() ? run_derivative(node, grads, {task.destinations.data(), node.inputs.size()}) : Gradients();
+
+    // Memory is freed here: first the gradients of the node's outputs, and then what it saved.
     task.grads.resize(0);
     if (!task.runs) return;
-    node.passed.store(true, std::memory_order_relaxed);
+    node.has_run.store(true, std::memory_order_relaxed);
     if (!retain_graph) node.release_saved();
+
     gradients.resize(node.inputs.size());
     // Unwanted gradients go first: one may be a second handle on a wanted one, which could then not be reused.
     for (std::size_t i = 0; i < gradients.size(); ++i) {
@@ -278,10 +230,10 @@ class Engine {
   std::vector<Edge> roots_;  ///< They keep the whole graph alive while it runs.
   std::vector<Edge> targets_;
   std::vector<Task*> root_tasks_;
-  std::pmr::monotonic_buffer_resource arena_{16384};
+  std::pmr::monotonic_buffer_resource arena_{16384};  ///< Spares a call to malloc for each task.
   std::pmr::deque<Task> tasks_{&arena_};
   std::pmr::unordered_map<const Counted*, Task*> known_{&arena_};
-  std::unordered_multimap<const Task*, std::size_t> target_numbers_;
+  std::unordered_multimap<const Task*, std::size_t> target_numbers_;  ///< A target's places among the inputs.
   std::priority_queue<Task*, std::vector<Task*>, RunsLater> ready_;
   Tensors results_;
 };

@@ -3,8 +3,8 @@
 #include <tare/autograd/function.hpp>
 #include <tare/autograd/grad_mode.hpp>
 
-#include "autograd/src/aliasing.hpp"
-#include "memory/src/fail.hpp"
+#include "autograd/internal/aliasing.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare {
 namespace detail {
@@ -61,7 +61,9 @@ class CustomNode final : public Node {
       const OriginScope user_code;
       return backward_(&context, grads);
     }();
-    if (results.size() != arguments_) {
+    // As in PyTorch, there may be more than needed if the spare ones are undefined.
+    if (results.size() < arguments_ || std::any_of(results.begin() + static_cast<std::ptrdiff_t>(arguments_),
+                                                   results.end(), std::mem_fn(&Tensor::defined))) {
       fail("backward returned {} gradients, but forward took {} arguments; return Tensor() for those that have none",
            results.size(), arguments_);
     }
@@ -80,7 +82,7 @@ class CustomNode final : public Node {
 
 Tensors CustomCall::run(const std::function<Tensors(autograd::AutogradContext*)>& forward, CallSite site) const {
   const OpScope scope("Function", site);
-  const bool recorded = grad_enabled && std::any_of(inputs.begin(), inputs.end(), needs_grad);
+  const bool recorded = grad_enabled() && std::any_of(inputs.begin(), inputs.end(), needs_grad);
   TensorRefs operands;
   for (const Tensor& input : inputs) operands.push_back(save_if(recorded, input));
   const auto node = Ref<CustomNode>::adopt(new CustomNode(*this, operands));

@@ -1,61 +1,55 @@
-#include "autograd/src/graph.hpp"
+#include "autograd/internal/graph.hpp"
 
-#include <tare/autograd/factories.hpp>
-#include <tare/autograd/grad_mode.hpp>
-#include <tare/autograd/saving.hpp>
+#include "autograd/internal/aliasing.hpp"
+#include "autograd/internal/packing.hpp"
+#include "base/internal/fail.hpp"
 
-#include "autograd/src/aliasing.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
+namespace tare::detail {
 
-namespace tare {
+// Who owns what. These two functions are the whole of it.
 
-bool GradMode::is_enabled() { return detail::grad_enabled; }
-
-void GradMode::set_enabled(bool enabled) {
-  // The library's own guards are all inside ops.
-  if (detail::running_call == 0 && enabled != detail::grad_enabled) detail::guarded_threads += enabled ? -1 : 1;
-  detail::grad_enabled = enabled;
+void TensorImpl::visit_owned(OwnedVisitor& visitor) const {
+  visitor.visit(&array.storage(), Link::Storage);
+  visitor.visit(grad_fn.peek(), Link::GradFn);
+  visitor.visit(peek(base), Link::Base);
+  visitor.visit(peek(grad), Link::Grad);
+  if (retained_grad) visitor.visit(peek(*retained_grad), Link::Grad);
+  // If it has a node, the hooks count as the node's.
+  if (grad_fn.peek() == nullptr) visit_captured(hooks.get(), visitor);
 }
 
-const detail::Node& GradFn::node() const {
-  if (!node_) detail::fail("this tensor is a leaf, so its grad_fn() is null; test it before use");
-  return *node_;
+void Node::visit_owned(OwnedVisitor& visitor) const {
+  const auto visit_edge = [&](const Edge& edge) {
+    visitor.visit(edge.node.get(), Link::Input);
+    visitor.visit(TensorImpl::peek(edge.leaf), Link::Leaf);
+  };
+  for (const Edge& edge : inputs) visit_edge(edge);
+  for (const Saved& one : saved) visitor.visit(TensorImpl::peek(one.tensor), Link::Saved);
+  for (const auto& one : packed) {
+    if (!one) continue;
+    visitor.visit(one->history.node.get(), Link::Packed);
+    visitor.visit(TensorImpl::peek(one->history.leaf), Link::Packed);
+    visitor.visit(one->helper.get(), Link::Packed);
+  }
+  for (const Watcher& watcher : watchers) visit_captured(watcher.hooks.get(), visitor);
 }
 
-std::string GradFn::name() const { return node().name; }
-Origin GradFn::origin() const { return node().origin; }
-
-namespace detail {
+// Recording. A census may be reading a node from another thread, so its lists change only under a CensusLock.
 
 const Shape& Edge::sizes() const { return node ? node->outputs[output].sizes : array_of(leaf).sizes(); }
 
 Edge edge_of(const Tensor& tensor) {
   if (!tensor.defined()) return {};
-  TensorImpl& impl = impl_of(tensor);
+  const TensorImpl& impl = impl_of(tensor);
   if (impl.base.defined()) refresh_view(tensor);
-  if (impl.grad_fn) return {impl.grad_fn, {}, impl.output};
-  return {{}, impl.wants_grad ? tensor : Tensor(), 0, impl.reshapes};
+  if (impl.grad_fn) return {.node = impl.grad_fn, .leaf = {}, .output = impl.output};
+  if (impl.wants_grad) return {.node = {}, .leaf = tensor, .leaf_reshapes = impl.reshapes};
+  return {};
 }
 
 Node::Node(const char* op, const TensorRefs& operands, std::size_t size) : Tracked(Type::Node), name(op), size_(size) {
   for (const TensorRef& operand : operands) inputs.push_back(edge_of(*operand.tensor));
   enlist();
-}
-
-std::size_t Node::host_bytes() const {
-  return size_ + inputs.heap_bytes() + saved.heap_bytes() + outputs.heap_bytes() +
-         watchers.capacity() * sizeof(Watcher);
-}
-
-// Deleting a node releases those before it, to any depth. So they queue up here and are deleted by one loop.
-void Node::destroy() noexcept {
-  static constinit thread_local Node* queue = nullptr;
-  static constinit thread_local bool draining = false;
-  next_to_destroy_ = std::exchange(queue, this);
-  if (std::exchange(draining, true)) return;
-  while (queue != nullptr) delete std::exchange(queue, queue->next_to_destroy_);
-  draining = false;
 }
 
 void Node::add_output(const Array& array) {
@@ -67,8 +61,10 @@ void Node::attach(const Tensor& result) {
   TensorImpl& impl = impl_of(result);
   const auto output = static_cast<std::uint32_t>(outputs.size());
   add_output(impl.array);
-  if (!is_floating_point(impl.array.dtype())) return;
-  // After an in-place op, hooks stay with the old value, and a retained gradient follows the new one.
+  if (!is_floating_point(impl.array.dtype())) return;  // Integers have no gradients.
+
+  // Only the result of an in-place op can have these already. Its hooks stay with the old value, and its retained
+  // gradient follows the new one.
   if (impl.hooks) replace_tracked(impl.hooks, nullptr);
   if (impl.retained_grad) {
     replace_tracked(impl.retained_grad, std::make_shared<Tensor>(*impl.retained_grad));
@@ -85,24 +81,14 @@ void Node::save(const Tensor& tensor) {
   }
   const TensorImpl& impl = impl_of(tensor);
   impl.array.storage().note_use(memory::Use::Activation);
-  const std::int32_t output = impl.grad_fn.get() == this ? static_cast<std::int32_t>(impl.output) : -1;
-  if (innermost_packer != nullptr && save_packed(tensor, output)) return;
-  Tensor kept = output >= 0 ? alias_of(impl) : tensor;
+  const bool is_own_output = impl.grad_fn.get() == this;
+  const std::int32_t output = is_own_output ? static_cast<std::int32_t>(impl.output) : -1;
+  if (thread_state().packer && save_packed(tensor, output)) return;
+
+  // An output owns this node. If the node owned the output in turn, neither could ever be freed.
+  Tensor kept = is_own_output ? alias_of(impl) : tensor;
   const CensusLock lock;
   saved.emplace_back(std::move(kept), impl.version(), output);
-}
-
-bool Node::save_packed(const Tensor& tensor, std::int32_t output) {
-  Tensor kept = alias_of(impl_of(tensor));
-  std::unique_ptr<Packed> way_back = innermost_packer->pack(kept);
-  if (!way_back) return false;
-  way_back->layout = array_of(tensor).with_storage({});
-  if (output < 0) way_back->history = edge_of(tensor);
-  const CensusLock lock;
-  packed.resize(saved.size() + 1);
-  saved.emplace_back(std::move(kept), 0U, output);
-  packed.back() = std::move(way_back);
-  return true;
 }
 
 void Node::watch(Watcher watcher) {
@@ -110,38 +96,17 @@ void Node::watch(Watcher watcher) {
   watchers.push_back(std::move(watcher));
 }
 
-Tensor Node::unpacked_data(std::size_t slot) {
-  Tensors own;
-  Tensors& known = running_node != nullptr && running_node->node == this ? running_node->unpacked : own;
-  known.resize(saved.size());
-  if (known[slot].defined()) return known[slot];
-  const Array& layout = packed[slot]->layout;
-  const Tensor data = packed[slot]->unpack(saved[slot].tensor);
-  if (data.sizes() != layout.sizes() || data.dtype() != layout.dtype() || data.device() != layout.device()) {
-    fail("it saved a {} {} tensor on {}, but got back {} {} on {}; a hook or a checkpoint must keep all three",
-         layout.sizes(), layout.dtype(), layout.device(), data.sizes(), data.dtype(), data.device());
-  }
-  if (!layout.is_dense() || array_of(data).has_layout_of(layout)) return known[slot] = alias_of(impl_of(data));
-  // Some derivatives count on the layout of their own results.
-  Array arranged(layout.sizes(), layout.strides(), layout.dtype(), layout.device());
-  compute::copy_into(arranged, array_of(data));
-  return known[slot] = wrap_unchecked(std::move(arranged));
-}
+// Using what was saved, and letting go of it
 
 Tensor Node::unpack(std::size_t slot) {
   if (released_) check_saved();
-  const std::int32_t output = saved[slot].output;
-  const Packed* const way_back = packed_at(slot);
-  Tensor data = way_back != nullptr ? unpacked_data(slot) : saved[slot].tensor;
-  if (!grad_enabled || (output < 0 && (way_back == nullptr || !way_back->history.defined()))) return data;
+  Tensor data = is_packed(slot) ? unpack_packed(slot) : saved[slot].tensor;
+  if (saved[slot].output < 0 || !grad_enabled()) return data;
+
+  // With create_graph the derivative is recorded too, so a saved output needs its grad_fn back.
   Tensor result = alias_of(impl_of(data));
-  if (output >= 0 || way_back->history.node) {
-    impl_of(result).grad_fn = output >= 0 ? Ref<Node>::share(this) : way_back->history.node;
-    impl_of(result).output = output >= 0 ? output : way_back->history.output;
-  } else {
-    record("unpack", result, {way_back->history.leaf}, {},
-           [](const Backward& pass) -> Gradients { return pass.grad(); });
-  }
+  impl_of(result).grad_fn = Ref<Node>::share(this);
+  impl_of(result).output = saved[slot].output;
   return result;
 }
 
@@ -157,11 +122,10 @@ void Node::check_saved() const {
     fail("set_data gave an input of {} the new shape {}; run the forward again", origin, edge.sizes());
   }
   for (std::size_t slot = 0; slot < saved.size(); ++slot) {
-    const Saved& one = saved[slot];
-    const Packed* const way_back = packed_at(slot);
-    if (way_back != nullptr ? way_back->was_overwritten()
-                            : one.tensor.defined() && impl_of(one.tensor).version() != one.version)
-      fail_overwritten(one.tensor);
+    const Tensor& tensor = saved[slot].tensor;
+    const bool was_overwritten = is_packed(slot) ? packed[slot]->was_overwritten()
+                                                 : tensor.defined() && impl_of(tensor).version() != saved[slot].version;
+    if (was_overwritten) fail_overwritten(tensor);
   }
 }
 
@@ -173,14 +137,14 @@ void Node::fail_overwritten(const Tensor& tensor) const {
       array.sizes(), array.dtype(), origin, array.storage().last_writer());
 }
 
+/// This is where backward() frees the activations. A node that saved nothing can be run any number of times.
 void Node::release_saved() {
   if (!packed.empty()) {
     released_ = true;
     replace_tracked(packed, {});
   }
-  // A node that saved nothing can be passed any number of times.
   for (Saved& one : saved) {
-    released_ = released_ || one.tensor.defined();
+    if (one.tensor.defined()) released_ = true;
     one.tensor.reset();
   }
 }
@@ -194,5 +158,31 @@ Tensors Backward::all_grads() const {
   return grads;
 }
 
-}  // namespace detail
-}  // namespace tare
+// The end of a node
+
+Node::~Node() { delist(); }
+
+/// Deleting a node releases the nodes before it, and those release theirs. Done by recursion, a long graph would
+/// overflow the stack. So a node that dies meanwhile only joins a queue, and the outermost call deletes them all.
+void Node::destroy() noexcept {
+  static constinit thread_local Node* queue = nullptr;
+  static constinit thread_local bool is_deleting = false;
+  next_to_destroy_ = queue;
+  queue = this;
+  if (is_deleting) return;
+
+  is_deleting = true;
+  while (queue != nullptr) {
+    Node* const node = queue;
+    queue = node->next_to_destroy_;
+    delete node;
+  }
+  is_deleting = false;
+}
+
+std::size_t Node::host_bytes() const {
+  return size_ + inputs.heap_bytes() + saved.heap_bytes() + outputs.heap_bytes() +
+         watchers.capacity() * sizeof(Watcher);
+}
+
+}  // namespace tare::detail

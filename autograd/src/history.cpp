@@ -3,8 +3,8 @@
 
 #include <tare/autograd/grad.hpp>
 
-#include "autograd/src/graph.hpp"
-#include "memory/src/fail.hpp"
+#include "autograd/internal/graph.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare {
 
@@ -20,6 +20,17 @@ Edge watched_edge(const Tensor& tensor) {
 }
 
 }  // namespace
+
+bool GradMode::is_enabled() { return grad_enabled(); }
+void GradMode::set_enabled(bool enabled) { set_grad_enabled(enabled); }
+
+const Node& GradFn::node() const {
+  if (!node_) fail("this tensor is a leaf, so its grad_fn() is null; test it before use");
+  return *node_;
+}
+
+std::string GradFn::name() const { return node().name; }
+Origin GradFn::origin() const { return node().origin; }
 
 bool Tensor::requires_grad() const { return needs_grad(*this); }
 

@@ -1,16 +1,15 @@
-#include "autograd/src/nan_check.hpp"
+#include "autograd/internal/nan_check.hpp"
 
 #include <tare/autograd/nan_guard.hpp>
 
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/pointwise.hpp"
-#include "tensor/src/reduce.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/pointwise.hpp"
+#include "tensor/internal/reduce.hpp"
 
 namespace tare {
 
-NanGuard::NanGuard() : previous_(std::exchange(detail::checks_for_nan, true)) {}
-NanGuard::~NanGuard() { detail::checks_for_nan = previous_; }
+NanGuard::NanGuard() : guard_([](detail::ThreadState& state) { state.checks_for_nan = true; }) {}
 
 void detail::refuse_nan(const Array& values, const char* role) {
   if (!is_floating_point(values.dtype()) || values.numel() == 0 || values.device().is_meta()) return;

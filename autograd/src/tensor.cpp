@@ -1,12 +1,13 @@
 // What a Tensor says about its data.
 #include <ostream>
 
-#include "autograd/src/tensor_impl.hpp"
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/print.hpp"
+#include "autograd/internal/tensor_impl.hpp"
+#include "base/internal/fail.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
+#include "tensor/internal/print.hpp"
 
 namespace tare {
 
@@ -28,7 +29,7 @@ Dtype Tensor::dtype() const { return array_of(*this).dtype(); }
 Device Tensor::device() const { return array_of(*this).device(); }
 
 void* Tensor::data_ptr() const {
-  tape::before_write(array_of(*this));
+  before_write(array_of(*this));
   return array_of(*this).data();
 }
 

@@ -1,6 +1,6 @@
 #include "kernels/src/other_format.hpp"
 
-#include "memory/src/allocator.hpp"
+#include "memory/internal/allocator.hpp"
 
 namespace tare::detail {
 namespace {

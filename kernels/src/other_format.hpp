@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/src/backend.hpp"
+#include "kernels/internal/backend.hpp"
 
 namespace tare::detail {
 

@@ -1,4 +1,4 @@
-#include "memory/src/allocator.hpp"
+#include "memory/internal/allocator.hpp"
 
 #include <array>
 
@@ -6,7 +6,7 @@
 
 #include <tare/memory/bytes.hpp>
 
-#include "memory/src/op_scope.hpp"
+#include "base/internal/op_scope.hpp"
 
 namespace tare {
 
@@ -37,30 +37,40 @@ std::string Failure::describe() const {
                                format_bytes(capacity - reserved));
 }
 
-bool Allocator::might_make_room() const { return listener_ != nullptr && listener_->might_make_room(); }
-
-bool Allocator::ask_for_room(std::unique_lock<std::mutex>& lock, const Shortage& shortage) {
-  if (!might_make_room()) return false;
-  // The failed attempt emptied the cache, which a replay of the trace would not otherwise know.
-  report({.op = MemoryEvent::Op::EmptyCache});
-  lock.unlock();
-  const bool made_room = listener_->make_room(*this, shortage);
-  lock.lock();
-  return made_room;
+memory::Stats Allocator::stats() const {
+  const std::lock_guard lock(mutex_);
+  return ledger_.stats();
 }
 
-[[gnu::noinline]] void Allocator::run_out(std::unique_lock<std::mutex>& lock, std::size_t bytes, int stream,
-                                          std::size_t capacity, const std::string& refusal) {
+void Allocator::reset_peak() {
+  const std::lock_guard lock(mutex_);
+  ledger_.reset_peaks();
+}
+
+void Allocator::report(const MemoryEvent& event) const noexcept {
+  for (Listener* listener : listeners_.all()) {
+    if (listener->wants_event(event.bytes)) listener->on_event(device_, event);
+  }
+}
+
+Allocation Allocator::run_out(std::size_t bytes, int stream) {
+  for (Listener* listener : listeners_.all()) {
+    if (Allocation rescued; listener->rescue(*this, bytes, stream, rescued)) return rescued;
+  }
+  std::unique_lock lock(mutex_);
   ++ledger_.ooms;
   report({.op = MemoryEvent::Op::Alloc, .stream = static_cast<std::uint8_t>(stream), .failed = true, .bytes = bytes});
-  const Failure failure{device_,
-                        {bytes, capacity, ledger_.allocated.current, ledger_.reserved.current},
-                        current_origin,
-                        refusal,
-                        requests_.around_failure(current_origin, bytes)};
+  const auto [limit, refusal] = shortage(bytes);
+  Failure failure{
+      device_, {bytes, limit, ledger_.allocated.current, ledger_.reserved.current}, current_origin, refusal, ""};
   lock.unlock();
-  if (listener_ != nullptr) throw listener_->on_failure(failure);
-  throw OutOfMemoryError(failure.describe(), device_, failure.figures);
+
+  for (Listener* listener : listeners_.all()) failure.remarks += listener->remark(*this);
+  for (Listener* listener : listeners_.all()) {
+    if (const std::optional<OutOfMemoryError> error = listener->on_failure(failure)) throw OutOfMemoryError(*error);
+  }
+  throw OutOfMemoryError(failure.describe() + (failure.remarks.empty() ? "" : "\n" + failure.remarks), device_,
+                         failure.figures);
 }
 
 }  // namespace detail

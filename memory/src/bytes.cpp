@@ -4,8 +4,8 @@
 
 #include <tare/memory/bytes.hpp>
 
-#include "memory/src/fail.hpp"
-#include "memory/src/text.hpp"
+#include "base/internal/fail.hpp"
+#include "base/internal/text.hpp"
 
 namespace tare::memory {
 

@@ -6,15 +6,14 @@
 
 #include <tare/memory/device.hpp>
 
-#include "memory/src/fail.hpp"
-#include "memory/src/text.hpp"
+#include "base/internal/fail.hpp"
+#include "base/internal/text.hpp"
+#include "memory/internal/current_streams.hpp"
 
 namespace tare {
 namespace {
 
 constexpr std::array<std::string_view, 4> kTypeNames = {"cpu", "sim", "cuda", "meta"};
-
-constinit thread_local Device chosen_default;
 
 std::string_view name_of(DeviceType type) { return kTypeNames.at(static_cast<std::size_t>(type)); }
 
@@ -42,9 +41,10 @@ Device::Device(const std::string& name) : Device(parse_device(name)) {}
 
 std::string Device::str() const { return is_cpu() ? "cpu" : fmt::format("{}:{}", name_of(type_), index()); }
 
-Device default_device() { return chosen_default; }
-DefaultDeviceGuard::DefaultDeviceGuard(Device device) : previous_(std::exchange(chosen_default, device)) {}
-DefaultDeviceGuard::~DefaultDeviceGuard() { chosen_default = previous_; }
+Device default_device() { return detail::device_at(detail::thread_state().default_device_slot); }
+
+DefaultDeviceGuard::DefaultDeviceGuard(Device device)
+    : guard_([device](detail::ThreadState& state) { state.default_device_slot = detail::slot_of(device); }) {}
 
 std::string to_string(Device device) { return device.str(); }
 

@@ -1,16 +1,16 @@
-#include "memory/src/devices.hpp"
+#include "memory/internal/devices.hpp"
 
 #include <array>
 #include <atomic>
 #include <cstdlib>
 
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/current_streams.hpp"
-#include "memory/src/fail.hpp"
-#include "memory/src/gpu.hpp"
+#include "base/internal/fail.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/current_streams.hpp"
+#include "memory/internal/gpu.hpp"
+#include "memory/internal/pinned.hpp"
+#include "memory/internal/simulated_driver.hpp"
 #include "memory/src/host_allocator.hpp"
-#include "memory/src/pinned.hpp"
-#include "memory/src/simulated_driver.hpp"
 
 namespace tare::detail {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 constexpr std::size_t kDefaultSimCapacity = 8_GiB;
 constexpr std::size_t kDefaultMetaCapacity = 80_GiB;
 
-constinit std::array<std::atomic<CachingAllocator*>, CurrentStreams::kSlots> allocators{};
+constinit std::array<std::atomic<CachingAllocator*>, kDeviceSlots> allocators{};
 
 std::unique_ptr<Driver> make_driver(Device device) {
   if (device.is_cuda()) return gpu_of(device).make_driver();
@@ -29,9 +29,9 @@ std::unique_ptr<Driver> make_driver(Device device) {
 CachingAllocator& start(Device device) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  std::atomic<CachingAllocator*>& slot = allocators[CurrentStreams::slot_of(device)];
+  std::atomic<CachingAllocator*>& slot = allocators[slot_of(device)];
   if (slot == nullptr) {
-    auto allocator = std::make_unique<CachingAllocator>(device, make_driver(device), &device_listener());
+    auto allocator = std::make_unique<CachingAllocator>(device, make_driver(device), device_listeners);
     if (const char* settings = std::getenv("TARE_ALLOC_CONF")) {
       try {
         allocator->set_settings(AllocatorSettings::parse(settings));
@@ -48,13 +48,13 @@ CachingAllocator& start(Device device) {
 
 Allocator& allocator_of(Device device) {
   if (!device.is_cpu()) return caching_allocator_of(device);
-  static auto* const host = new HostAllocator(&device_listener());
+  static auto* const host = new HostAllocator(device_listeners);
   return *host;
 }
 
 CachingAllocator& caching_allocator_of(Device device) {
   if (device.is_cpu()) fail("the cpu has no caching allocator, and so no streams or settings; use sim");
-  CachingAllocator* allocator = allocators[CurrentStreams::slot_of(device)].load(std::memory_order_acquire);
+  CachingAllocator* allocator = allocators[slot_of(device)].load(std::memory_order_acquire);
   return allocator != nullptr ? *allocator : start(device);
 }
 

@@ -1,9 +1,9 @@
 #include <chrono>
 
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/devices.hpp"
-#include "memory/src/fail.hpp"
-#include "memory/src/gpu.hpp"
+#include "base/internal/fail.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/devices.hpp"
+#include "memory/internal/gpu.hpp"
 
 namespace tare {
 namespace {

@@ -1,10 +1,10 @@
-#include "memory/src/gpu.hpp"
+#include "memory/internal/gpu.hpp"
 
 #include <atomic>
 
 #include <tare/memory/cuda.hpp>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare {
 namespace {

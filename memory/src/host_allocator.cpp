@@ -5,10 +5,9 @@
 #include <new>
 #include <utility>
 
-#include "memory/src/op_scope.hpp"
-#include "memory/src/poison.hpp"
-#include "memory/src/settings.hpp"
-#include "memory/src/system.hpp"
+#include "base/internal/poison.hpp"
+#include "base/internal/system.hpp"
+#include "memory/internal/settings.hpp"
 
 namespace tare::detail {
 namespace {
@@ -32,11 +31,9 @@ bool is_small(std::size_t size) { return size <= 1_MiB; }
 
 }  // namespace
 
-Allocation HostAllocator::allocate(std::size_t bytes, int /*stream*/) {
-  if (bytes == 0) return {};
+std::optional<Allocation> HostAllocator::try_allocate(std::size_t bytes, int /*stream*/) {
   const std::size_t size = block_size(bytes);
-  std::unique_lock lock(mutex_);
-  RequestHistory* const history = requests_.history_for(current_origin, bytes);
+  const std::lock_guard lock(mutex_);
   void* data = nullptr;
   if (size <= kLargestCached && cache_[class_of(size)] != nullptr) {
     Cached*& top = cache_[class_of(size)];
@@ -44,26 +41,23 @@ Allocation HostAllocator::allocate(std::size_t bytes, int /*stream*/) {
     data = std::exchange(top, top->next);
   }
   if (data == nullptr) data = obtain(size);
-  for (int retries = 0; data == nullptr && (retries == 0 || ask_for_room(lock, {bytes, 0, retries - 1})); ++retries) {
+  if (data == nullptr) {
     shrink_cache(0);
     ++ledger_.alloc_retries;
     data = obtain(size);
   }
-  if (data == nullptr) {
-    const bool within_capacity = capacity_ == kMaxBytes || ledger_.reserved.current + size <= capacity_;
-    run_out(lock, bytes, 0, capacity_, within_capacity ? kHostIsFull : "");
-  }
-  if (history != nullptr) history->add(bytes);
+  if (data == nullptr) return std::nullopt;
   ledger_.hand_out(is_small(size), size, bytes);
-  if (is_recorded()) report(MemoryEvent::Op::Alloc, {data, bytes, nullptr, size});
-  return {data, bytes, nullptr, size};
+  const Allocation allocation{data, bytes, nullptr, size};
+  report(MemoryEvent::Op::Alloc, allocation);
+  return allocation;
 }
 
 void HostAllocator::free(const Allocation& allocation) noexcept {
   if (allocation.data == nullptr) return;
   const std::size_t size = allocation.size;
   const std::lock_guard lock(mutex_);
-  if (is_recorded()) report(MemoryEvent::Op::Free, allocation);
+  report(MemoryEvent::Op::Free, allocation);
   const bool cached = size <= kLargestCached && ledger_.reserved.current <= capacity_;
   if (cached) shrink_cache(kCacheLimit - size);
   ledger_.take_back(is_small(size), size);
@@ -100,18 +94,9 @@ MemoryEvent HostAllocator::describe(const Allocation& allocation) const {
           .size = allocation.size};
 }
 
-std::vector<std::size_t> HostAllocator::enough_to_free(std::span<const Allocation> offered, std::size_t bytes,
-                                                       int /*stream*/) const {
-  const std::lock_guard lock(mutex_);
-  const std::size_t wanted = ledger_.reserved.current + block_size(bytes);
-  // Within the capacity, it was the system that refused.
-  const std::size_t missing = wanted > capacity_ ? wanted - capacity_ : bytes;
-  std::vector<std::size_t> chosen;
-  for (std::size_t freed = 0; freed < missing; chosen.push_back(chosen.size())) {
-    if (chosen.size() == offered.size()) return {};
-    freed += offered[chosen.size()].size;
-  }
-  return chosen;
+Allocator::Shortage HostAllocator::shortage(std::size_t bytes) const {
+  const bool within_capacity = capacity_ == kMaxBytes || ledger_.reserved.current + block_size(bytes) <= capacity_;
+  return {capacity_, within_capacity ? kHostIsFull : ""};
 }
 
 void* HostAllocator::obtain(std::size_t size) {

@@ -5,7 +5,7 @@
 
 #include <tare/memory/bytes.hpp>
 
-#include "memory/src/allocator.hpp"
+#include "memory/internal/allocator.hpp"
 
 namespace tare::detail {
 
@@ -17,17 +17,16 @@ class HostAllocator final : public Allocator {
   static constexpr std::size_t kLargestCached = 32_MiB;
   static constexpr std::size_t kCacheLimit = 64_MiB;
 
-  explicit HostAllocator(Listener* listener = nullptr) : Allocator(kCPU, listener) {}
+  explicit HostAllocator(const Listeners& listeners = kNoListeners) : Allocator(kCPU, listeners) {}
   ~HostAllocator() override { empty_cache(); }
 
-  Allocation allocate(std::size_t bytes, int stream) override;
+  std::optional<Allocation> try_allocate(std::size_t bytes, int stream) override;
   void free(const Allocation& allocation) noexcept override;
   void empty_cache() override;
   std::size_t capacity() const override;
   void set_capacity(std::size_t bytes) override;
   MemoryEvent describe(const Allocation& allocation) const override;
-  std::vector<std::size_t> enough_to_free(std::span<const Allocation> offered, std::size_t bytes,
-                                          int stream) const override;
+  Shortage shortage(std::size_t bytes) const override;
 
  private:
   /// Written into a block while it is cached.

@@ -1,10 +1,10 @@
 #include <tare/memory/memory.hpp>
 
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/devices.hpp"
-#include "memory/src/gpu.hpp"
-#include "memory/src/pinned.hpp"
-#include "memory/src/summary.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/devices.hpp"
+#include "memory/internal/gpu.hpp"
+#include "memory/internal/pinned.hpp"
+#include "memory/internal/summary.hpp"
 
 namespace tare::memory {
 

@@ -1,13 +1,13 @@
-#include "memory/src/pinned.hpp"
+#include "memory/internal/pinned.hpp"
 
 #include <algorithm>
 #include <atomic>
 
 #include <tare/memory/cuda.hpp>
 
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/gpu.hpp"
-#include "memory/src/simulated_driver.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/gpu.hpp"
+#include "memory/internal/simulated_driver.hpp"
 
 namespace tare::detail {
 namespace {

@@ -1,10 +1,10 @@
-#include "memory/src/summary.hpp"
+#include "memory/internal/summary.hpp"
 
 #include <fmt/core.h>
 
 #include <tare/memory/bytes.hpp>
 
-#include "memory/src/allocator.hpp"
+#include "memory/internal/allocator.hpp"
 
 namespace tare::detail {
 namespace {

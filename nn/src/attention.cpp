@@ -4,7 +4,7 @@
 #include <tare/autograd/functional.hpp>
 #include <tare/nn/attention.hpp>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 #include "nn/src/module_state.hpp"
 
 namespace tare::nn {

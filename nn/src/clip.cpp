@@ -3,8 +3,8 @@
 #include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/clip.hpp>
 
-#include "memory/src/fail.hpp"
-#include "memory/src/op_scope.hpp"
+#include "base/internal/fail.hpp"
+#include "base/internal/op_scope.hpp"
 
 namespace tare::nn::utils {
 

@@ -1,6 +1,6 @@
 #include <unordered_map>
 
-#include "autograd/src/tensor_impl.hpp"
+#include "autograd/internal/tensor_impl.hpp"
 #include "nn/src/module_state.hpp"
 
 namespace tare {

@@ -2,7 +2,7 @@
 
 #include <tare/nn/data_loader.hpp>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 #include "nn/src/order.hpp"
 #include "nn/src/prefetcher.hpp"
 
@@ -69,7 +69,7 @@ DataLoader::Iterator& DataLoader::Iterator::operator++() {
 bool DataLoader::Iterator::operator==(std::default_sentinel_t /*end*/) const { return !epoch_ || epoch_->done(); }
 
 DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderOptions& options, CallSite site)
-    : dataset_(std::move(dataset)), options_(options), site_(site) {
+    : dataset_(std::move(dataset)), options_(options), site_(detail::intern(site)) {
   const detail::OpScope scope("DataLoader", site);
   if (!dataset_) detail::fail("the dataset is a null pointer; pass a dataset");
   if (options.batch_size < 1) detail::fail("batch_size is {}, but must be positive", options.batch_size);

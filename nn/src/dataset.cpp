@@ -1,8 +1,8 @@
 #include <tare/autograd/factories.hpp>
 #include <tare/nn/dataset.hpp>
 
-#include "memory/src/fail.hpp"
-#include "memory/src/op_scope.hpp"
+#include "base/internal/fail.hpp"
+#include "base/internal/op_scope.hpp"
 
 namespace tare::data {
 namespace {

@@ -4,9 +4,9 @@
 #include <tare/autograd/functional.hpp>
 #include <tare/nn/layers.hpp>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 #include "nn/src/module_state.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "tensor/internal/launch.hpp"
 
 namespace tare::nn {
 namespace {
@@ -185,7 +185,7 @@ Tensor BatchNorm<SpatialDims>::compute(const Tensor& x) const {
       options_.momentum || !updates ? options_.momentum.value_or(0) : 1 / (num_batches_tracked.item<double>() + 1);
   Tensor result = batch_norm(x, weight, bias, running_mean, running_var,
                              this->is_training() || !options_.track_running_stats, momentum, options_.eps);
-  if (updates && !detail::rerunning) num_batches_tracked += 1;
+  if (updates && !detail::thread_state().is_rerun) num_batches_tracked += 1;
   return result;
 }
 

@@ -1,13 +1,14 @@
-#include "nn/src/loading.hpp"
+#include "nn/internal/loading.hpp"
 
 #include <set>
 
 #include <fmt/ranges.h>
 
-#include "autograd/src/aliasing.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
+#include "autograd/internal/aliasing.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare {
 
@@ -38,7 +39,7 @@ void Loading::plan_copy(const Tensor& target, const Tensor& source) {
   Array ready = array_of(source);
   if (!target.is_meta()) require_values(ready);
   compute::require_writable(to);
-  tape::before_write(to);
+  before_write(to);
   if (ready.dtype() != to.dtype() || !ready.has_layout_of(to) || !to.is_dense()) {
     ready = compute::empty_like(to, to.dtype(), to.is_dense() ? source.device() : to.device());
     compute::copy_into(ready, array_of(source));

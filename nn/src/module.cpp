@@ -4,8 +4,8 @@
 #include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/layer.hpp>
 
-#include "autograd/src/tensor_impl.hpp"
-#include "memory/src/fail.hpp"
+#include "autograd/internal/tensor_impl.hpp"
+#include "base/internal/fail.hpp"
 #include "nn/src/module_state.hpp"
 
 namespace tare {
@@ -33,7 +33,7 @@ void detail::zero_grads(const Tensors& parameters, bool set_to_none) {
   }
 }
 
-Layer::Layer(const char* type_name) { state_->layer_type = type_name; }
+Layer::Layer(const char* type_name) { state_->layer_type = intern(type_name); }
 
 void Layer::fail_several_results() const {
   fail("{} returns a tuple, so it cannot be in a Sequential; call it from a module of your own", state_->layer_type);
@@ -70,14 +70,7 @@ Tensors without_names(const NamedTensors& named) {
 
 void check_name(const ModuleState& state, const std::string& name) {
   if (name.empty() || name.find('.') != std::string::npos) fail("the name '{}' must not be empty or have a dot", name);
-  const auto has = [&](const NamedTensors& list) {
-    return std::any_of(list.begin(), list.end(), [&](const auto& entry) { return entry.first == name; });
-  };
-  const auto is_named = [&](const ModuleState::Member& member) { return member.name == name; };
-  if (has(state.parameters) || has(state.buffers) ||
-      std::any_of(state.children.begin(), state.children.end(), is_named)) {
-    fail("the module already has something named '{}'; choose another name", name);
-  }
+  if (state.names.contains(name)) fail("the module already has something named '{}'; choose another name", name);
 }
 
 /// Tells explanations that the tensor now belongs to this module, under this name.
@@ -210,6 +203,7 @@ StoreThisInAnNnParameter Module::add_parameter(const std::string& name, const Te
   if (!tensor.defined()) return {};
   if (!tensor.is_leaf()) fail("'{}' has a history, from {}; detach() it first", name, tensor.origin());
   state_->parameters.emplace_back(name, tensor.requires_grad_(requires_grad));
+  state_->names.insert(name);
   adopt(*state_, name, tensor, Label::Role::Parameter);
   return {tensor};
 }
@@ -219,6 +213,7 @@ StoreThisInAnNnParameter Module::add_buffer(const std::string& name, const Tenso
   check_name(*state_, name);
   if (!tensor.defined()) return {};
   state_->buffers.emplace_back(name, tensor);
+  state_->names.insert(name);
   adopt(*state_, name, tensor, Label::Role::Buffer);
   return {tensor};
 }
@@ -227,6 +222,7 @@ void Module::add_child(const std::string& name, Child child, bool is_member) {
   check_name(*state_, name);
   check_child(name, child);
   state_->children.push_back({name, std::move(child), is_member});
+  state_->names.insert(name);
   state_->adopt_tensors_of(state_->children.back());
 }
 

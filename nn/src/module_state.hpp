@@ -1,9 +1,11 @@
 #pragma once
 
+#include <unordered_set>
+
 #include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/module.hpp>
 
-#include "memory/src/op_scope.hpp"
+#include "base/internal/op_scope.hpp"
 
 namespace tare::detail {
 
@@ -28,6 +30,7 @@ struct ModuleState {
   nn::NamedTensors parameters;
   nn::NamedTensors buffers;
   std::vector<Member> children;
+  std::unordered_set<std::string> names;  ///< Of all three.
 };
 
 /// What a layer of the library does counts as done at the user's call. In the user's own forward, its own lines count.
@@ -39,7 +42,7 @@ class LayerCall : OriginScope {
  private:
   static Origin origin_in(const char* layer_type, CallSite site) {
     if (layer_type == nullptr) return {};
-    return {nullptr, current_origin.site.file != nullptr ? current_origin.site : site, layer_type};
+    return {nullptr, current_origin.site.file != nullptr ? current_origin.site : intern(site), layer_type};
   }
 };
 

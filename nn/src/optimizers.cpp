@@ -8,12 +8,13 @@
 #include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/optimizers.hpp>
 
-#include "autograd/src/aliasing.hpp"
-#include "memory/src/fail.hpp"
+#include "autograd/internal/aliasing.hpp"
+#include "base/internal/fail.hpp"
+#include "nn/internal/optimizer_state.hpp"
 #include "nn/src/module_state.hpp"
-#include "nn/src/optimizer_state.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare {
 
@@ -91,7 +92,7 @@ class Job {
       : parameter_(&parameter), slot_(&slot), rule_(rule_for(options, slot)), buffers_(slot.buffers) {
     const Array& array = array_of(parameter);
     compute::require_writable(array);
-    tape::before_write(array);
+    before_write(array);
     dense_ = array.is_dense() ? parameter : wrap(compute::clone(array));
     const Array& model = array_of(dense_);
     grad_ = laid_out_like(model, parameter.grad(), "gradient");
@@ -101,9 +102,9 @@ class Job {
           is_new ? wrap_unchecked(compute::empty_like(model)) : laid_out_like(model, buffers_[i], "optimizer state");
       if (is_new) compute::fill(array_of(buffers_[i]), 0);
       array_of(buffers_[i]).storage().note_use(memory::Use::OptimizerState);
-      tape::before_write(array_of(buffers_[i]));
+      before_write(array_of(buffers_[i]));
     }
-    tape::before_write(model);
+    before_write(model);
   }
 
   const Array& values() const { return array_of(*parameter_); }
@@ -137,9 +138,9 @@ OptimizerOptions& OptimizerParamGroup::options() const {
 }
 
 Optimizer::Optimizer(const char* name, const ParamGroups& groups, const OptimizerOptions& defaults, CallSite site) {
-  const OpScope scope(name, site);
+  const OpScope scope(intern(name), site);
   state_ = std::make_shared<OptimizerState>();
-  state_->name = name;
+  state_->name = intern(name);
   state_->defaults = defaults.clone();
   for (const OptimizerParamGroup& group : groups) add_param_group(group);
   if (state_->slots.empty()) fail("the list of parameters is empty; register a module's layers with add()");
@@ -162,20 +163,20 @@ void Optimizer::add_param_group(const OptimizerParamGroup& group, CallSite site)
     }
   }
   state_->groups.emplace_back(group.params(), options);
-  std::vector<const Tensor*> handles;
+  std::vector<OptimizerRoots::Handle> handles;
   for (const Tensor& parameter : state_->groups.back().params()) {
-    handles.push_back(&parameter);
-    for (const Tensor& buffer : added[&impl_of(parameter)].buffers) handles.push_back(&buffer);
+    handles.push_back({&parameter, Link::Parameter});
+    for (const Tensor& buffer : added[&impl_of(parameter)].buffers) handles.push_back({&buffer, Link::State});
   }
   state_->slots.merge(added);
-  state_->keeper.declare(handles);
+  state_->roots.declare(handles);
 }
 
 const ParamGroups& Optimizer::param_groups() const { return state_->groups; }
 
 void Optimizer::step(CallSite site) {
   const OpScope scope("step", site);
-  state_->keeper.note_use();
+  state_->roots.note_use();
   std::vector<Job> jobs;
   jobs.reserve(state_->slots.size());
   for (const OptimizerParamGroup& group : state_->groups) {
@@ -186,7 +187,7 @@ void Optimizer::step(CallSite site) {
     }
   }
   for (Job& job : jobs) job.run();
-  for (std::size_t i = 0; checks_for_nan && i < jobs.size(); ++i)
+  for (std::size_t i = 0; thread_state().checks_for_nan && i < jobs.size(); ++i)
     refuse_nan(jobs[i].values(), "a parameter that it updated");
 }
 

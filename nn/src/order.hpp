@@ -5,7 +5,7 @@
 
 #include <tare/nn/dataset.hpp>
 
-#include "tensor/src/generate.hpp"
+#include "tensor/internal/generate.hpp"
 
 namespace tare::detail {
 

@@ -10,21 +10,19 @@
 #include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/dataset.hpp>
 
-#include "memory/src/current_streams.hpp"
+#include "base/internal/thread_state.hpp"
 
 namespace tare::detail {
 
 /// Runs `load(0)` to `load(count - 1)` on a thread of its own, at most `depth` ahead of the taker. That thread has its
-/// maker's grad mode and streams.
+/// maker's state: its grad mode, default device, streams and the rest.
 class Prefetcher {
  public:
   using Load = std::function<data::Example(std::int64_t)>;
 
   Prefetcher(std::int64_t count, std::int64_t depth, Load load)
-      : thread_([=, this, load = std::move(load), streams = current_streams,
-                 grad = GradMode::is_enabled()](const std::stop_token& stop) {
-          current_streams = streams;
-          GradMode::set_enabled(grad);
+      : thread_([=, this, load = std::move(load), state = thread_state()](const std::stop_token& stop) {
+          const StateGuard as_its_maker(state);
           for (std::int64_t i = 0; i < count && wait_for_room(stop, depth); ++i) put(run(load, i));
         }) {}
 

@@ -4,8 +4,8 @@
 #include <tare/autograd/functional.hpp>
 #include <tare/nn/recurrent.hpp>
 
-#include "autograd/src/ops/stacker.hpp"
-#include "memory/src/fail.hpp"
+#include "autograd/internal/ops/stacker.hpp"
+#include "base/internal/fail.hpp"
 #include "nn/src/module_state.hpp"
 
 namespace tare {

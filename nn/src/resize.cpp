@@ -1,7 +1,7 @@
 #include <tare/nn/resize.hpp>
 
-#include "memory/src/fail.hpp"
-#include "memory/src/op_scope.hpp"
+#include "base/internal/fail.hpp"
+#include "base/internal/op_scope.hpp"
 
 namespace tare {
 

@@ -3,7 +3,7 @@
 
 #include <tare/nn/schedules.hpp>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare::optim {
 

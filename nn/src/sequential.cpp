@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include <tare/autograd/saving.hpp>
+#include <tare/autograd/checkpoint.hpp>
 #include <tare/nn/sequential.hpp>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 #include "nn/src/module_state.hpp"
 
 namespace tare::nn {
@@ -24,7 +24,10 @@ void Sequential::replace_child(std::size_t index, Child child) {
 
 Sequential Sequential::slice(std::size_t begin, std::size_t end) const {
   Sequential part;
-  for (std::size_t i = begin; i < std::min(end, size()); ++i) part.state_->children.push_back(state_->children[i]);
+  for (std::size_t i = begin; i < std::min(end, size()); ++i) {
+    part.state_->children.push_back(state_->children[i]);
+    part.state_->names.insert(state_->children[i].name);
+  }
   part.state_->training = is_training();
   return part;
 }
@@ -53,7 +56,7 @@ tare::Tensor tare::checkpoint_sequential(const nn::Sequential& layers, std::int6
   Tensor result = x;
   for (std::int64_t i = 0; i < segments; ++i) {
     const auto run = [part = layers.slice(count * i / segments, count * (i + 1) / segments),
-                      site](const Tensor& input) { return part(input, site); };
+                      site = detail::intern(site)](const Tensor& input) { return part(input, site); };
     result = i + 1 < segments ? checkpoint(run, {result, site}) : run(result);
   }
   return result;

@@ -2,7 +2,7 @@
 
 #include <tare/nn/splits.hpp>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 #include "nn/src/order.hpp"
 
 namespace tare::data {

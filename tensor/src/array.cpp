@@ -1,10 +1,10 @@
-#include "tensor/src/array.hpp"
+#include "tensor/internal/array.hpp"
 
 #include <algorithm>
 
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/fail.hpp"
-#include "memory/src/pinned.hpp"
+#include "base/internal/fail.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/pinned.hpp"
 
 namespace tare::detail {
 namespace {

@@ -1,14 +1,14 @@
-#include "tensor/src/copy.hpp"
+#include "tensor/internal/copy.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "memory/src/fail.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
+#include "tensor/internal/views.hpp"
 #include "tensor/src/transfer.hpp"
-#include "tensor/src/views.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -39,14 +39,15 @@ void copy_across(const Array& out, const Array& in, bool non_blocking) {
 
 void launch_copy(const Array& out, const Array& in, bool non_blocking) {
   if (out.numel() == 0) return;
+  for (LaunchObserver* observer : launch_observers.all()) observer->on_copy(out, in);
   if (in.device().is_meta() && !out.device().is_meta()) return fill(out, unknown_value(in.dtype(), out.dtype()));
   if (out.device() != in.device()) {
-    tape::before_read(in);
-    tape::before_write(out);
+    before_read(in);
+    before_write(out);
     if (out.device().is_meta()) return;
     return out.device().is_cuda() || in.device().is_cuda() ? copy_across(out, in, non_blocking) : copy_kernel(out, in);
   }
-  tape::launch({}, &copy_kernel, out, in);
+  launch({}, &copy_kernel, out, in);
 }
 
 /// PyTorch lets a tensor of the shape [0] join any other.
@@ -93,7 +94,7 @@ void fill(const Array& out, const Scalar& value) {
     describe(source, value, target.numel());
     backend_of(target.device()).copy(target.numel(), strided(target, memory_order(target)), source);
   };
-  tape::launch({}, kernel, out);
+  launch({}, kernel, out);
 }
 
 Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device) {
@@ -103,7 +104,7 @@ Array full(const Shape& sizes, const Scalar& value, Dtype dtype, Device device) 
 }
 
 Scalar first_element(const Array& in) {
-  tape::before_read(in);
+  before_read(in);
   Scalar result;
   with_type(in.dtype(), [&]<class T>(T value) {
     if (in.device().is_meta()) return void(result = unknown_value(in.dtype(), in.dtype()).to<T>());
@@ -184,7 +185,7 @@ Array triangle(const Array& in, std::int64_t diagonal, bool lower) {
         .triangle({to.dtype(), to.numel() / rows / columns, rows, columns, edge, lower, from.data(), to.data()});
   };
   Array out(in.sizes(), in.dtype(), in.device());
-  if (out.numel() > 0) tape::launch({}, kernel, out, contiguous(in));
+  if (out.numel() > 0) launch({}, kernel, out, contiguous(in));
   return out;
 }
 

@@ -1,34 +1,51 @@
-#include "tensor/src/generate.hpp"
+#include "tensor/internal/generate.hpp"
 
 #include <tare/tensor/random.hpp>
 
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare {
 
 void manual_seed(std::uint64_t seed) { detail::compute::random_state = detail::compute::seeded_bits(seed).state; }
 
-namespace detail::compute {
+class detail::RandomDraws {
+ public:
+  RandomDraws(std::shared_ptr<compute::Draws> draws, bool repeats, std::shared_ptr<RandomDraws> outer)
+      : draws_(std::move(draws)), repeats_(repeats), outer_(std::move(outer)) {}
 
-static constinit thread_local DrawScope* innermost_draws = nullptr;
+  static RandomBits draw(RandomDraws* scope, std::uint64_t count) {
+    if (scope == nullptr) return {compute::random_state.fetch_add(count * RandomBits::kStep)};
+    const std::lock_guard lock(scope->draws_->mutex);
+    std::vector<RandomBits>& starts = scope->draws_->starts;
+    if (!scope->repeats_) return starts.emplace_back(draw(scope->outer_.get(), count));
+    if (scope->next_ < starts.size()) return starts[scope->next_++];
+    if (scope->draws_->is_complete) fail("run again, it draws more random numbers; it must do the same each time");
+    // This run has overtaken the first, which has no use for what it makes from here on.
+    return {};
+  }
+
+ private:
+  std::shared_ptr<compute::Draws> draws_;
+  bool repeats_;
+  std::shared_ptr<RandomDraws> outer_;
+  std::size_t next_ = 0;
+};
+
+namespace detail::compute {
 
 RandomBits seeded_bits(std::uint64_t seed) { return {mix_bits(seed)}; }
 
-RandomBits draw_bits(std::uint64_t count) { return DrawScope::draw(innermost_draws, count); }
+RandomBits draw_bits(std::uint64_t count) { return RandomDraws::draw(thread_state().draws.get(), count); }
 
-DrawScope::DrawScope(Draws& draws, bool repeats)
-    : draws_(draws), repeats_(repeats), outer_(std::exchange(innermost_draws, this)) {}
-DrawScope::~DrawScope() { innermost_draws = outer_; }
+void note_draws(ThreadState& state, const std::shared_ptr<Draws>& draws) {
+  state.draws = std::make_shared<RandomDraws>(draws, /*repeats=*/false, state.draws);
+}
 
-RandomBits DrawScope::draw(DrawScope* scope, std::uint64_t count) {
-  if (scope == nullptr) return {random_state.fetch_add(count * RandomBits::kStep)};
-  if (!scope->repeats_) return scope->draws_.emplace_back(draw(scope->outer_, count));
-  if (scope->next_ == scope->draws_.size())
-    fail("run again, it draws more random numbers; it must do the same each time");
-  return scope->draws_[scope->next_++];
+void repeat_draws(ThreadState& state, const std::shared_ptr<Draws>& draws) {
+  state.draws = std::make_shared<RandomDraws>(draws, /*repeats=*/true, nullptr);
 }
 
 void generate(const Array& out, Sequence sequence) {
@@ -39,7 +56,7 @@ void generate(const Array& out, Sequence sequence) {
     sequence.bits = draw_bits(Sequence::kDrawsPerElement * out.numel());
   }
   const auto kernel = [sequence](const Array& to) { backend_of(to.device()).generate(sequence, strided(to)); };
-  tape::launch({.products = 32 * out.numel()}, kernel, out);
+  launch({.products = 32 * out.numel()}, kernel, out);
 }
 
 void shuffle(std::span<std::int64_t> values, RandomBits bits) {

@@ -1,12 +1,12 @@
-#include "tensor/src/images.hpp"
+#include "tensor/internal/images.hpp"
 
 #include <algorithm>
 
-#include "kernels/src/backend.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "base/internal/fail.hpp"
+#include "kernels/internal/backend.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -64,8 +64,8 @@ void launch(const Convolution& conv, Convolve::Result result, const Array& out, 
   const std::int64_t taps = conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
   const Array a = aligned(first, conv.channels_last);
   const Array b = aligned(second, conv.channels_last);
-  tape::launch({.products = conv.batch * conv.out_channels * conv.rows.output * conv.columns.output * taps}, kernel,
-               out, a, b, contiguous(bias));
+  launch({.products = conv.batch * conv.out_channels * conv.rows.output * conv.columns.output * taps}, kernel, out, a,
+         b, contiguous(bias));
 }
 
 }  // namespace
@@ -180,7 +180,7 @@ Extremes max_pool(const Pooling& pool, const Array& in) {
   const auto kernel = [pool](const Array& y, const Array& at, const Array& x) {
     backend_of(x.device()).max_pool(pool, x.data(), y.data(), as<std::int64_t>(at.data()));
   };
-  tape::launch({.outputs = 2}, kernel, out.values, out.indices, contiguous(in, pool.channels_last));
+  launch({.outputs = 2}, kernel, out.values, out.indices, contiguous(in, pool.channels_last));
   return out;
 }
 
@@ -190,7 +190,7 @@ Array max_pool_backward(const Pooling& pool, const Array& grad, const Array& ind
   const auto kernel = [pool](const Array& dx, const Array& dy, const Array& at) {
     backend_of(dx.device()).max_pool_backward(pool, dy.data(), as<std::int64_t>(at.data()), dx.data());
   };
-  tape::launch({}, kernel, out, contiguous(grad, pool.channels_last), indices);
+  launch({}, kernel, out, contiguous(grad, pool.channels_last), indices);
   return out;
 }
 
@@ -199,7 +199,7 @@ Array average_pool(const Pooling& pool, const Array& in) {
   const auto kernel = [pool](const Array& y, const Array& x) {
     backend_of(x.device()).average_pool(pool, x.data(), y.data());
   };
-  if (out.numel() > 0) tape::launch({}, kernel, out, aligned(in, pool.channels_last));
+  if (out.numel() > 0) launch({}, kernel, out, aligned(in, pool.channels_last));
   return out;
 }
 
@@ -208,7 +208,7 @@ Array average_pool_backward(const Pooling& pool, const Array& grad) {
   const auto kernel = [pool](const Array& dx, const Array& dy) {
     backend_of(dx.device()).average_pool_backward(pool, dy.data(), dx.data());
   };
-  if (pool.batch > 0) tape::launch({}, kernel, out, aligned(grad, pool.channels_last));
+  if (pool.batch > 0) launch({}, kernel, out, aligned(grad, pool.channels_last));
   return out;
 }
 

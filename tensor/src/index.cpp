@@ -1,10 +1,10 @@
-#include "tensor/src/index.hpp"
+#include "tensor/internal/index.hpp"
 
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/tape/tape.hpp"
-#include "tensor/src/views.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
+#include "tensor/internal/views.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -63,7 +63,7 @@ Array gather(const Array& in, std::int64_t dim, const Array& index) {
     for (std::int64_t d = 0; d < at.dim(); ++d) step = at.size(d) > 1 ? indexed.stride(d) : step;
     backend_of(dense.device()).gather(describe_indexing(dense, indexed, dim, at, step));
   };
-  if (out.numel() > 0) tape::launch({}, kernel, with_a_dim(out), source, positions);
+  if (out.numel() > 0) launch({}, kernel, with_a_dim(out), source, positions);
   return out;
 }
 
@@ -74,7 +74,7 @@ Array scatter_sum(const Array& values, std::int64_t dim, const Array& index, con
   const auto kernel = [dim = wrap_dim(dim, out.dim())](const Array& indexed, const Array& dense, const Array& at) {
     backend_of(dense.device()).scatter_add(describe_indexing(dense, indexed, dim, at));
   };
-  tape::launch({}, kernel, with_a_dim(out), with_a_dim(values), with_a_dim(index));
+  launch({}, kernel, with_a_dim(out), with_a_dim(values), with_a_dim(index));
   return out;
 }
 

@@ -1,8 +1,8 @@
-#include "tensor/src/layout.hpp"
+#include "tensor/internal/layout.hpp"
 
 #include <algorithm>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare::detail::compute {
 namespace {

@@ -1,11 +1,11 @@
-#include "tensor/src/matmul.hpp"
+#include "tensor/internal/matmul.hpp"
 
 #include <optional>
 
-#include "kernels/src/backend.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "base/internal/fail.hpp"
+#include "kernels/internal/backend.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -66,8 +66,8 @@ Array matmul(const Array& a, const Array& b, const Array& bias) {
                  .bias = row.data()});
   };
   const Array& left = as_blas_takes_it(a, a_copy);
-  tape::launch({.products = out.numel() * a.size(last)}, kernel, out, left, as_blas_takes_it(b, b_copy),
-               fuses_bias ? bias : kNoArray);
+  launch({.products = out.numel() * a.size(last)}, kernel, out, left, as_blas_takes_it(b, b_copy),
+         fuses_bias ? bias : kNoArray);
   return out;
 }
 

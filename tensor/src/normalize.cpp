@@ -1,13 +1,13 @@
-#include "tensor/src/normalize.hpp"
+#include "tensor/internal/normalize.hpp"
 
 #include <algorithm>
 
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/pointwise.hpp"
-#include "tensor/src/reduce.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
+#include "tensor/internal/pointwise.hpp"
+#include "tensor/internal/reduce.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -39,20 +39,11 @@ bool can_fuse(const Array& in, const Array& weight) {
          is_plain(weight);
 }
 
-BatchNormalize fused_job(const Array& in, const Array& weight, const Array& bias, const Array& mean,
-                         const Array& inverse_deviation, double eps, bool training) {
-  return {in.dtype(),
-          in.size(0),
-          in.size(1),
-          in.numel() / in.size(0) / in.size(1),
-          !in.is_contiguous(),
-          in.data(),
-          weight.data(),
-          bias.data(),
-          mean.data(),
-          inverse_deviation.data(),
-          eps,
-          training};
+BatchNormalize fused_job(const Array& in, const Array& weight, const Array& bias, const Array& mean, const Array& rstd,
+                         double eps, bool training) {
+  return {in.dtype(),          in.size(0),  in.size(1),    in.numel() / in.size(0) / in.size(1),
+          !in.is_contiguous(), in.data(),   weight.data(), bias.data(),
+          mean.data(),         rstd.data(), eps,           training};
 }
 
 std::optional<Normalized> fused_batch_norm(const Array& in, const Array& weight, const Array& bias,
@@ -64,20 +55,20 @@ std::optional<Normalized> fused_batch_norm(const Array& in, const Array& weight,
   // In training the running statistics are no operands, since only the first run touches them.
   const auto kernel = [eps = norm.eps, training = norm.training, momentum = norm.momentum,
                        updated = std::pair(norm.running_mean.data(), norm.running_var.data())](
-                          const Array& y, const Array& mean, const Array& inverse_deviation, const Array& x,
-                          const Array& scale, const Array& shift, const Array& known_mean, const Array& known_var) {
-    BatchNormalize job = fused_job(x, scale, shift, training ? mean : known_mean, inverse_deviation, eps, training);
+                          const Array& y, const Array& mean, const Array& rstd, const Array& x, const Array& scale,
+                          const Array& shift, const Array& known_mean, const Array& known_var) {
+    BatchNormalize job = fused_job(x, scale, shift, training ? mean : known_mean, rstd, eps, training);
     job.momentum = momentum;
     std::tie(job.running_mean, job.running_var) =
-        training && !rerunning ? updated : std::pair(known_mean.data(), known_var.data());
+        training && !thread_state().is_rerun ? updated : std::pair(known_mean.data(), known_var.data());
     return backend_of(x.device()).batch_norm(job, y.data());
   };
   const auto known = [&](const Array& running) -> const Array& {
-    if (norm.training) tape::before_write(running);
+    if (norm.training) before_write(running);
     return norm.training ? kNoArray : running;
   };
-  const bool done = tape::launch({.outputs = 3}, kernel, result.out, result.mean, result.inverse_deviation, in, weight,
-                                 bias, known(norm.running_mean), known(norm.running_var));
+  const bool done = launch({.outputs = 3}, kernel, result.out, result.mean, result.rstd, in, weight, bias,
+                           known(norm.running_mean), known(norm.running_var));
   if (!norm.training) result.mean = norm.running_mean;
   return done ? std::optional(result) : std::nullopt;
 }
@@ -87,14 +78,13 @@ std::optional<NormGradients> fused_batch_norm_backward(const Array& grad, const 
   if (!can_fuse(in, weight)) return {};
   const NormGradients result{empty_like(in), empty_like(weight), empty_like(weight)};
   const auto kernel = [=](const Array& dx, const Array& dw, const Array& db, const Array& dy, const Array& x,
-                          const Array& scale, const Array& mean, const Array& inverse_deviation) {
+                          const Array& scale, const Array& mean, const Array& rstd) {
     return backend_of(x.device())
-        .batch_norm_backward(fused_job(x, scale, {}, mean, inverse_deviation, eps, training), dy.data(), dx.data(),
-                             dw.data(), db.data());
+        .batch_norm_backward(fused_job(x, scale, {}, mean, rstd, eps, training), dy.data(), dx.data(), dw.data(),
+                             db.data());
   };
-  const bool done =
-      tape::launch({.outputs = 3}, kernel, result.in, result.weight, result.bias, aligned(grad, !in.is_contiguous()),
-                   in, weight, forward.mean, forward.inverse_deviation);
+  const bool done = launch({.outputs = 3}, kernel, result.in, result.weight, result.bias,
+                           aligned(grad, !in.is_contiguous()), in, weight, forward.mean, forward.rstd);
   return done ? std::optional(result) : std::nullopt;
 }
 
@@ -114,13 +104,13 @@ Normalized layer_norm(const Array& in, const Shape& shape, const Array& weight, 
       {in.sizes(), in.dtype(), in.device()}, {per_row, in.dtype(), in.device()}, {per_row, in.dtype(), in.device()}};
   if (in.numel() == 0) return result;
   const Rows rows{in.dtype(), result.mean.numel(), checked_numel(shape)};
-  const auto kernel = [rows, eps](const Array& y, const Array& mean, const Array& inverse_deviation, const Array& x,
+  const auto kernel = [rows, eps](const Array& y, const Array& mean, const Array& rstd, const Array& x,
                                   const Array& scale, const Array& shift) {
     backend_of(x.device())
-        .layer_norm({rows, x.data(), scale.data(), shift.data(), mean.data(), inverse_deviation.data()}, eps, y.data());
+        .layer_norm({rows, x.data(), scale.data(), shift.data(), mean.data(), rstd.data()}, eps, y.data());
   };
-  tape::launch({.outputs = 3}, kernel, result.out, result.mean, result.inverse_deviation, contiguous(in),
-               contiguous(weight), contiguous(bias));
+  launch({.outputs = 3}, kernel, result.out, result.mean, result.rstd, contiguous(in), contiguous(weight),
+         contiguous(bias));
   return result;
 }
 
@@ -133,13 +123,13 @@ NormGradients layer_norm_backward(const Array& grad, const Array& in, const Arra
   if (in.numel() == 0) return result;
   const Rows rows{in.dtype(), forward.mean.numel(), checked_numel(shape)};
   const auto kernel = [rows](const Array& dx, const Array& dw, const Array& dy, const Array& x, const Array& scale,
-                             const Array& mean, const Array& inverse_deviation) {
+                             const Array& mean, const Array& rstd) {
     backend_of(x.device())
-        .layer_norm_backward({rows, x.data(), scale.data(), nullptr, mean.data(), inverse_deviation.data()}, dy.data(),
-                             dx.data(), dw.data());
+        .layer_norm_backward({rows, x.data(), scale.data(), nullptr, mean.data(), rstd.data()}, dy.data(), dx.data(),
+                             dw.data());
   };
-  tape::launch({.outputs = 2}, kernel, result.in, result.weight, contiguous(grad), contiguous(in), contiguous(weight),
-               forward.mean, forward.inverse_deviation);
+  launch({.outputs = 2}, kernel, result.in, result.weight, contiguous(grad), contiguous(in), contiguous(weight),
+         forward.mean, forward.rstd);
   return result;
 }
 
@@ -165,12 +155,12 @@ Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, c
 
   Normalized result{empty_like(in), norm.training ? mean(in, dims, false) : norm.running_mean, {}};
   const Array spread = norm.training ? variance(in, result.mean, dims, false, 0) : norm.running_var;
-  result.inverse_deviation = map<fn::Rsqrt>({map<fn::Add>({spread, norm.eps})});
+  result.rstd = map<fn::Rsqrt>({map<fn::Add>({spread, norm.eps})});
   const Array shift = bias.defined() ? per_channel(bias, in) : Array();
-  map_into<fn::Normalize>(
-      result.out, {in, per_channel(result.mean, in), per_channel(times_weight(result.inverse_deviation, weight), in),
-                   bias.defined() ? Term(shift) : Term(0)});
-  if (norm.training && has_running && count > 0 && !rerunning) {
+  map_into<fn::Normalize>(result.out,
+                          {in, per_channel(result.mean, in), per_channel(times_weight(result.rstd, weight), in),
+                           bias.defined() ? Term(shift) : Term(0)});
+  if (norm.training && has_running && count > 0 && !thread_state().is_rerun) {
     const Array mean_step = map<fn::Mul>({result.mean, norm.momentum});
     const Array variance_step = map<fn::Mul>({spread, norm.momentum * count / (count - 1)});
     map_into<fn::AddProduct>(norm.running_mean, {mean_step, norm.running_mean, 1 - norm.momentum});
@@ -187,7 +177,7 @@ NormGradients batch_norm_backward(const Array& grad, const Array& in, const Arra
 
   const Dims dims = Dims::all_but(1);
   const Array grad_bias = reduce(Reducer::Sum, grad, dims);
-  const Array& inverse = forward.inverse_deviation;
+  const Array& inverse = forward.rstd;
   const Array center = per_channel(forward.mean, in);
   const Array out = empty_like(in);
   map_into<fn::ScaledDifference>(out, {in, center, grad});

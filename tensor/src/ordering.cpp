@@ -1,9 +1,9 @@
-#include "tensor/src/ordering.hpp"
+#include "tensor/internal/ordering.hpp"
 
-#include "kernels/src/backend.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/tape/tape.hpp"
-#include "tensor/src/views.hpp"
+#include "kernels/internal/backend.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/views.hpp"
 
 namespace tare::detail::compute {
 
@@ -21,7 +21,7 @@ Array sorted_positions(const Array& in, std::int64_t dim, std::int64_t kept, boo
                x.data(),
                as<std::int64_t>(out.data())});
   };
-  if (positions.numel() > 0) tape::launch({.products = 256 * in.numel()}, kernel, positions, rows);
+  if (positions.numel() > 0) launch({.products = 256 * in.numel()}, kernel, positions, rows);
   return contiguous(transpose(positions, dim, -1));
 }
 
@@ -32,7 +32,7 @@ Array scan(const Array& in, std::int64_t dim, bool reversed) {
     const std::int64_t inner = out.dim() == 0 ? 1 : out.stride(dim);
     backend_of(x.device()).scan({x.dtype(), x.numel() / length / inner, length, inner, reversed, x.data(), out.data()});
   };
-  if (sums.numel() > 0) tape::launch({}, kernel, sums, contiguous(in));
+  if (sums.numel() > 0) launch({}, kernel, sums, contiguous(in));
   return sums;
 }
 

@@ -1,12 +1,12 @@
-#include "tensor/src/pointwise.hpp"
+#include "tensor/internal/pointwise.hpp"
 
 #include <algorithm>
 #include <array>
 
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -68,9 +68,9 @@ void map_kernel(const Functor& functor, Dtype dtype, const Array& out, Terms ter
   backend_of(out.device()).map(job);
 }
 
-void launch(const Functor& functor, Dtype dtype, const Array& out, Terms terms) {
+void launch_map(const Functor& functor, Dtype dtype, const Array& out, Terms terms) {
   if (out.numel() == 0) return;
-  if (!tape::is_in_use()) return map_kernel(functor, dtype, out, terms);
+  if (!WatchesLaunches::any()) return map_kernel(functor, dtype, out, terms);
   SmallVector<const Array*, kMaxArity + 1> operands{&out};
   std::array<Scalar, kMaxArity> numbers;
   for (const Term& term : terms) {
@@ -82,7 +82,7 @@ void launch(const Functor& functor, Dtype dtype, const Array& out, Terms terms) 
     for (const Array& array : arrays.subspan(1)) same.push_back(array.defined() ? Term(array) : numbers[same.size()]);
     map_kernel(functor, dtype, arrays[0], {same.data(), same.size()});
   };
-  const tape::Entry entry({}, {operands.data(), operands.size()}, again);
+  const ObservedLaunch observed({{}, {operands.data(), operands.size()}, again});
   map_kernel(functor, dtype, out, terms);
 }
 
@@ -102,7 +102,7 @@ bool are_uniform(const Functor& functor, Terms terms, const Array* model) {
 }
 
 void launch_uniform(const Functor& functor, const Array& out, Terms terms) {
-  if (tape::is_in_use()) return launch(functor, terms[0].array->dtype(), out, terms);
+  if (WatchesLaunches::any()) return launch_map(functor, terms[0].array->dtype(), out, terms);
   const auto describe_whole = [&](Strided& operand, const Array& array) {
     operand.data = array.data();
     operand.dtype = array.dtype();
@@ -151,7 +151,7 @@ Array map(const Functor& functor, Terms terms) {
   };
   Array out = common.all_contiguous ? Array(common.sizes, out_dtype, device)
                                     : Array(common.sizes, strides(), out_dtype, device);
-  launch(functor, dtype, out, terms);
+  launch_map(functor, dtype, out, terms);
   return out;
 }
 
@@ -180,7 +180,7 @@ void map_into(const Functor& functor, const Array& out, Terms terms) {
     copies.reserve(kMaxArity);
     term.array = &copies.emplace_back(clone(*term.array));
   }
-  launch(functor, dtype, out, {safe.data(), safe.size()});
+  launch_map(functor, dtype, out, {safe.data(), safe.size()});
 }
 
 }  // namespace tare::detail::compute

@@ -1,4 +1,4 @@
-#include "tensor/src/print.hpp"
+#include "tensor/internal/print.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,8 @@
 
 #include <fmt/core.h>
 
-#include "tensor/src/copy.hpp"
-#include "tensor/src/views.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/views.hpp"
 
 namespace tare::detail {
 namespace {

@@ -1,10 +1,10 @@
-#include "tensor/src/reduce.hpp"
+#include "tensor/internal/reduce.hpp"
 
 #include <algorithm>
 
-#include "memory/src/fail.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -46,7 +46,7 @@ void launch_reduction(Reducer reducer, const Array& in, Dims dims, const ReduceO
     backend_of(x.device()).reduce(job);
   };
   if (out.numel() + indices.numel() == 0) return;
-  tape::launch({.outputs = 2}, kernel, out, indices, in, options.centers != nullptr ? *options.centers : kNoArray);
+  launch({.outputs = 2}, kernel, out, indices, in, options.centers != nullptr ? *options.centers : kNoArray);
 }
 
 }  // namespace

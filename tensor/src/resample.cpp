@@ -1,9 +1,9 @@
-#include "tensor/src/resample.hpp"
+#include "tensor/internal/resample.hpp"
 
-#include "kernels/src/backend.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "kernels/internal/backend.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -21,7 +21,7 @@ Array launch(const Array& in, const Shape& sizes, std::int64_t dim, const Taps& 
   const auto kernel = [job](const Array& to, const Array& from) {
     backend_of(to.device()).resample(job, from.data(), to.data());
   };
-  tape::launch({}, kernel, out, contiguous(in, channels_last));
+  launch({}, kernel, out, contiguous(in, channels_last));
   return out;
 }
 

@@ -1,12 +1,12 @@
 // Along the last dim a kernel does it all. Along any other, whole-array steps vectorise across the later dims, and
 // work in the result so that they need no memory of its size.
-#include "tensor/src/softmax.hpp"
+#include "tensor/internal/softmax.hpp"
 
-#include "kernels/src/backend.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/pointwise.hpp"
-#include "tensor/src/reduce.hpp"
-#include "tensor/src/tape/tape.hpp"
+#include "kernels/internal/backend.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/launch.hpp"
+#include "tensor/internal/pointwise.hpp"
+#include "tensor/internal/reduce.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -31,7 +31,7 @@ Array softmax(const Array& in, std::int64_t dim, bool log) {
     const auto kernel = [rows, log](const Array& y, const Array& x) {
       backend_of(x.device()).softmax(*rows, log, x.data(), y.data());
     };
-    tape::launch({.products = 32 * out.numel()}, kernel, out, contiguous(in));
+    launch({.products = 32 * out.numel()}, kernel, out, contiguous(in));
     return out;
   }
   // A copy is the quickest way to read another layout.
@@ -59,7 +59,7 @@ Array softmax_backward(const Array& grad, const Array& result, std::int64_t dim,
     const auto kernel = [rows, log](const Array& dx, const Array& dy, const Array& y) {
       backend_of(y.device()).softmax_backward(*rows, log, dy.data(), y.data(), dx.data());
     };
-    tape::launch({}, kernel, out, contiguous(grad), result);
+    launch({}, kernel, out, contiguous(grad), result);
   } else if (log) {
     map_into<fn::LogSoftmaxBackward>(out, {grad, result, along(Reducer::Sum, grad, dim)});
   } else {

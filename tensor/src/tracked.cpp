@@ -1,4 +1,4 @@
-#include "tensor/src/tracked.hpp"
+#include "tensor/internal/tracked.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -25,7 +25,7 @@ void Tracked::close_gaps() noexcept {
   for (std::size_t i = first_gap; i < used_; ++i) list_[i]->index_ = static_cast<std::uint32_t>(i);
 }
 
-void Tracked::make_room() {
+void Tracked::grow_list() {
   close_gaps();
   if (used_ < capacity_ / 2) return;
   const std::size_t capacity = std::max<std::size_t>(2 * capacity_, 16384);

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/gpu.hpp"
-#include "memory/src/pinned.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/gpu.hpp"
+#include "memory/internal/pinned.hpp"
 
 namespace tare::detail::compute {
 namespace {

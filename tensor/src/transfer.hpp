@@ -1,7 +1,7 @@
 // Copies to, from and between GPUs.
 #pragma once
 
-#include "tensor/src/array.hpp"
+#include "tensor/internal/array.hpp"
 
 namespace tare::detail::compute {
 

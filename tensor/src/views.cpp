@@ -1,8 +1,8 @@
-#include "tensor/src/views.hpp"
+#include "tensor/internal/views.hpp"
 
 #include <algorithm>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare::detail::compute {
 

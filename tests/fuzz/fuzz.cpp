@@ -13,9 +13,9 @@
 #include <tare/nn/npy.hpp>
 #include <tare/nn/safetensors.hpp>
 
-#include "cli/src/replay.hpp"
-#include "cli/src/replayer.hpp"
-#include "cli/src/report.hpp"
+#include "tools/cli/src/replay.hpp"
+#include "tools/cli/src/replayer.hpp"
+#include "tools/cli/src/report.hpp"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include <tare/autograd/functional.hpp>
 
 #include "autograd/src/ops/pointwise.hpp"
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare {
 

@@ -1,8 +1,8 @@
 #include <tare/autograd/factories.hpp>
 
 #include "autograd/src/ops/pointwise.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
 
 namespace tare {
 

@@ -5,10 +5,10 @@
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
-#include "autograd/src/graph.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/generate.hpp"
-#include "tensor/src/layout.hpp"
+#include "autograd/internal/graph.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/generate.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare {
 
@@ -56,8 +56,7 @@ struct Attention {
   Gradients differentiate(const Backward& pass) const {
     Tensors all{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3), pass.grad()};
     for (std::size_t i = 0; i < 3; ++i) all.push_back(pass.needs(i) ? empty_like(all[i]) : Tensor());
-    compute::Draws noted = draws;
-    const compute::DrawScope same_numbers(noted, /*repeats=*/true);
+    const StateGuard same_numbers([&](ThreadState& state) { compute::repeat_draws(state, draws); });
     for_each_part(all, [&](const Tensors& part) {
       const Tensor all_weights = weights(part[0], part[1], part[3]);
       const Tensor kept = dropout(all_weights, dropout_p, true);
@@ -73,7 +72,7 @@ struct Attention {
   double scale;
   double dropout_p;
   bool is_causal;
-  compute::Draws draws{};
+  std::shared_ptr<compute::Draws> draws = std::make_shared<compute::Draws>();
 };
 
 }  // namespace
@@ -108,7 +107,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
       wrap_unchecked(Array(sizes, order.empty() ? contiguous_strides(sizes) : compute::strides_in_order(sizes, order),
                            query.dtype(), query.device()));
   {
-    const compute::DrawScope noted(attention.draws, /*repeats=*/false);
+    const StateGuard noted([&](ThreadState& state) { compute::note_draws(state, attention.draws); });
     Attention::for_each_part(
         {query.detach(), key.detach(), value.detach(), mask, result.detach()},
         [&](const Tensors& part) { part[4].copy_(attention.attend(part[0], part[1], part[2], part[3])); });

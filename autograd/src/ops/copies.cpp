@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "autograd/src/aliasing.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/layout.hpp"
+#include "autograd/internal/aliasing.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare {
 
@@ -11,30 +11,9 @@ using namespace detail;
 
 namespace {
 
-bool is_whole_of_model_tensor(const Array& array) {
-  const Storage& storage = array.storage();
-  return (storage.use() == memory::Use::Parameter || storage.mirrors_model()) &&
-         array.nbytes() == storage.allocation().bytes;
-}
-
-/// How often in a row this line has joined something to its own result, as `all = cat({all, more})` does.
-std::uint8_t count_regrowths(const Tensors& parts) {
-  int most = 0;
-  for (const Tensor& part : parts) {
-    const Storage& storage = array_of(part).storage();
-    const Origin maker = storage.last_writer();
-    if (maker.op == current_origin.op && maker.site.file == current_origin.site.file &&
-        maker.site.line == current_origin.site.line) {
-      most = std::max(most, storage.regrowths + 1);
-    }
-  }
-  return std::min(most, 255);
-}
-
 /// The engine takes the gradient back to the source's dtype and device.
 Tensor recorded_copy(const char* name, const Tensor& x, Array data) {
   Tensor copy = x.is_meta() ? wrap_unchecked(std::move(data)) : wrap(std::move(data));
-  if (is_whole_of_model_tensor(array_of(x))) array_of(copy).storage().note_mirrors_model();
   if (is_recorded(x)) record(name, copy, {x}, {}, [](const Backward& pass) -> Gradients { return pass.grad(); });
   return copy;
 }
@@ -78,7 +57,6 @@ Tensor Tensor::pin_memory(CallSite site) const {
 Tensor& Tensor::copy_(const Tensor& source, bool non_blocking, CallSite site) const {
   const OpScope scope("copy_", site);
   overwrite("copy", *this, source, [&] { compute::copy_into(array_of(*this), array_of(source), non_blocking); });
-  if (array_of(*this).storage().use() == memory::Use::Parameter) array_of(source).storage().note_mirrors_model();
   return unconst(*this);
 }
 
@@ -102,9 +80,7 @@ Tensor cat(const Tensors& tensors, std::int64_t dim, CallSite site) {
   std::vector<const Array*> parts;
   for (const Tensor& tensor : tensors) parts.push_back(&array_of(tensor));
   Tensor result = wrap(compute::concatenate(parts, dim));
-  array_of(result).storage().regrowths = count_regrowths(tensors);
-  array_of(result).storage().note_write(/*counted=*/false);
-  if (!grad_enabled || std::none_of(tensors.begin(), tensors.end(), needs_grad)) return result;
+  if (!grad_enabled() || std::none_of(tensors.begin(), tensors.end(), needs_grad)) return result;
 
   TensorRefs inputs;
   Shape lengths;

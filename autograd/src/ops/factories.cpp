@@ -4,10 +4,10 @@
 #include <tare/autograd/factories.hpp>
 
 #include "autograd/src/ops/fresh.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/generate.hpp"
-#include "tensor/src/layout.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/generate.hpp"
+#include "tensor/internal/layout.hpp"
 
 namespace tare {
 

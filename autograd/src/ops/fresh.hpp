@@ -1,6 +1,6 @@
 #pragma once
 
-#include "autograd/src/tensor_impl.hpp"
+#include "autograd/internal/tensor_impl.hpp"
 
 namespace tare::detail {
 

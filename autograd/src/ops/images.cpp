@@ -1,11 +1,11 @@
 // Convolution and pooling. Each is linear in what it is differentiated by, so the derivatives of its derivatives are
 // again the ops in this file.
-#include "tensor/src/images.hpp"
+#include "tensor/internal/images.hpp"
 
 #include <tare/autograd/functional.hpp>
 
 #include "autograd/src/ops/indexing.hpp"
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare {
 

@@ -2,9 +2,9 @@
 
 #include <tare/autograd/functional.hpp>
 
-#include "memory/src/fail.hpp"
-#include "tensor/src/index.hpp"
-#include "tensor/src/views.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/index.hpp"
+#include "tensor/internal/views.hpp"
 
 namespace tare {
 

@@ -1,7 +1,7 @@
 // compute::gather and its transpose, with history. Each is the other's derivative.
 #pragma once
 
-#include "autograd/src/graph.hpp"
+#include "autograd/internal/graph.hpp"
 
 namespace tare::detail {
 

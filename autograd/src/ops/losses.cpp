@@ -4,8 +4,8 @@
 
 #include "autograd/src/ops/indexing.hpp"
 #include "autograd/src/ops/pointwise.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
 
 namespace tare {
 

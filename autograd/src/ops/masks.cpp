@@ -5,11 +5,11 @@
 #include <tare/autograd/functional.hpp>
 
 #include "autograd/src/ops/indexing.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/index.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/views.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/index.hpp"
+#include "tensor/internal/layout.hpp"
+#include "tensor/internal/views.hpp"
 
 namespace tare {
 

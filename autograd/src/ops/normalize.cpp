@@ -1,12 +1,12 @@
-#include "tensor/src/normalize.hpp"
+#include "tensor/internal/normalize.hpp"
 
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
-#include "autograd/src/graph.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/pointwise.hpp"
-#include "tensor/src/views.hpp"
+#include "autograd/internal/graph.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/pointwise.hpp"
+#include "tensor/internal/views.hpp"
 
 namespace tare {
 
@@ -31,17 +31,16 @@ SlowGradients differentiable_gradients(const Tensor& grad, const Tensor& x, cons
                                        double eps) {
   const auto average = [&](const Tensor& terms) { return terms.mean(dims, /*keepdim=*/true); };
   const Tensor centered = x - average(x);
-  const Tensor inverse_deviation = rsqrt(average(square(centered)) + eps);
-  const Tensor normalized = centered * inverse_deviation;
+  const Tensor rstd = rsqrt(average(square(centered)) + eps);
+  const Tensor normalized = centered * rstd;
   const Tensor scaled = weight.defined() ? grad * weight : grad;
-  return {(scaled - average(scaled) - normalized * average(scaled * normalized)) * inverse_deviation,
-          grad * normalized};
+  return {(scaled - average(scaled) - normalized * average(scaled * normalized)) * rstd, grad * normalized};
 }
 
 Gradients layer_norm_gradients(const Backward& pass, const Shape& shape, double eps) {
   const Tensor x = pass.saved(kInput);
   const Tensor weight = pass.saved(kWeight);
-  if (grad_enabled) {
+  if (grad_enabled()) {
     Shape dims;
     for (std::int64_t d = -std::ssize(shape); d < 0; ++d) dims.push_back(d);
     const SlowGradients slow = differentiable_gradients(pass.grad(), x, weight, dims, eps);
@@ -63,7 +62,7 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
     dims.push_back(d);
     channels.push_back(1);
   }
-  if (!grad_enabled) {
+  if (!grad_enabled()) {
     const compute::Normalized statistics =
         training
             ? statistics_of(pass)
@@ -75,10 +74,10 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
   }
   const Tensor grad_bias = pass.needs(2) ? grad.sum(dims) : Tensor();
   if (!training) {
-    const Tensor inverse_deviation = rsqrt(pass.saved(kRunningVariance) + eps);
-    const Tensor scale = weight.defined() ? inverse_deviation * weight : inverse_deviation;
+    const Tensor rstd = rsqrt(pass.saved(kRunningVariance) + eps);
+    const Tensor scale = weight.defined() ? rstd * weight : rstd;
     const Tensor grad_weight =
-        pass.needs(1) ? ((x - pass.saved(kMean).view(channels)) * grad).sum(dims) * inverse_deviation : Tensor();
+        pass.needs(1) ? ((x - pass.saved(kMean).view(channels)) * grad).sum(dims) * rstd : Tensor();
     return {pass.needs(0) ? grad * scale.view(channels) : Tensor(), grad_weight, grad_bias};
   }
   const SlowGradients slow =
@@ -112,7 +111,7 @@ Gradients group_norm_gradients(const Backward& pass, const Shape& grouped, doubl
       pass.saved(kWeight).defined() ? pass.saved(kWeight).reshape({grouped[1], grouped[2], 1}) : Tensor();
   const Tensor sums = weight.defined() || pass.needs(2) ? grad.sum(3, true) : Tensor();
   SlowGradients found;
-  if (grad_enabled) {
+  if (grad_enabled()) {
     found = differentiable_gradients(grad, x, weight, {2, 3}, eps);
   } else if (weight.defined()) {
     found = weighted_group_gradients(pass, grad, sums, x, weight);
@@ -151,7 +150,7 @@ Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Tensor& weight
   }
   Tensor result = wrap(*compute::try_view(forward.out, x.sizes()));
   if (!is_recorded(x, weight, bias)) return result;
-  record("group_norm", result, {x, weight, bias}, {dense, weight, wrap(forward.mean), wrap(forward.inverse_deviation)},
+  record("group_norm", result, {x, weight, bias}, {dense, weight, wrap(forward.mean), wrap(forward.rstd)},
          [=](const Backward& pass) { return group_norm_gradients(pass, grouped, eps); });
   return result;
 }
@@ -163,8 +162,7 @@ Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& 
       compute::layer_norm(array_of(x), normalized_shape, optional_array(weight), optional_array(bias), eps);
   Tensor result = wrap(std::move(forward.out));
   if (!is_recorded(x, weight, bias)) return result;
-  record("layer_norm", result, {x, weight, bias},
-         {x, weight, wrap(forward.mean), wrap(forward.inverse_deviation), bias},
+  record("layer_norm", result, {x, weight, bias}, {x, weight, wrap(forward.mean), wrap(forward.rstd), bias},
          [=](const Backward& pass) { return layer_norm_gradients(pass, normalized_shape, eps); });
   return result;
 }
@@ -179,7 +177,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
   Tensor result = wrap(std::move(forward.out));
   if (!is_recorded(x, weight, bias)) return result;
   record("batch_norm", result, {x, weight, bias},
-         {x, weight, wrap(forward.mean), save_if(training, wrap(forward.inverse_deviation)), running_var, running_mean},
+         {x, weight, wrap(forward.mean), save_if(training, wrap(forward.rstd)), running_var, running_mean},
          [=](const Backward& pass) { return batch_norm_gradients(pass, training, eps); });
   return result;
 }

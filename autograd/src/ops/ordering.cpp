@@ -1,7 +1,7 @@
-#include "tensor/src/ordering.hpp"
+#include "tensor/internal/ordering.hpp"
 
 #include "autograd/src/ops/indexing.hpp"
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare {
 

@@ -4,8 +4,8 @@
 
 #include <tare/autograd/factories.hpp>
 
-#include "autograd/src/aliasing.hpp"
-#include "tensor/src/pointwise.hpp"
+#include "autograd/internal/aliasing.hpp"
+#include "tensor/internal/pointwise.hpp"
 
 namespace tare::detail {
 namespace {

@@ -5,8 +5,8 @@
 #include <array>
 #include <initializer_list>
 
-#include "autograd/src/graph.hpp"
-#include "kernels/src/functors.hpp"
+#include "autograd/internal/graph.hpp"
+#include "kernels/internal/functors.hpp"
 
 namespace tare::detail {
 

@@ -2,11 +2,11 @@
 // made on the way are what the graph saves.
 #include <tare/autograd/functional.hpp>
 
-#include "autograd/src/graph.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/layout.hpp"
-#include "tensor/src/matmul.hpp"
-#include "tensor/src/views.hpp"
+#include "autograd/internal/graph.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/layout.hpp"
+#include "tensor/internal/matmul.hpp"
+#include "tensor/internal/views.hpp"
 
 namespace tare {
 

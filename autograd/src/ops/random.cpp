@@ -2,11 +2,12 @@
 
 #include <tare/autograd/factories.hpp>
 
-#include "autograd/src/aliasing.hpp"
+#include "autograd/internal/aliasing.hpp"
 #include "autograd/src/ops/fresh.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/generate.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/generate.hpp"
+#include "tensor/internal/launch.hpp"
 
 namespace tare {
 
@@ -74,7 +75,7 @@ Tensor randperm(std::int64_t count, const TensorOptions& options, CallSite site)
   const Dtype type = options.dtype_or(kInt64);
   compute::require_representable(checked_numel(count) - 1, type);
   Array order = array_of(arange(count, kCPU));
-  tape::before_write(order);
+  before_write(order);
   compute::shuffle({as<std::int64_t>(order.data()), static_cast<std::size_t>(count)}, compute::draw_bits(count));
   if (type != kInt64 || !options.device().is_cpu()) order = compute::convert(order, type, options.device());
   return fresh(std::move(order), options);

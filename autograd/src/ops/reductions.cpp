@@ -3,9 +3,9 @@
 #include <tare/autograd/grad_mode.hpp>
 
 #include "autograd/src/ops/indexing.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/pointwise.hpp"
-#include "tensor/src/reduce.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/pointwise.hpp"
+#include "tensor/internal/reduce.hpp"
 
 namespace tare {
 

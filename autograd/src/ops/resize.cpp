@@ -5,10 +5,10 @@
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
-#include "autograd/src/graph.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/resample.hpp"
+#include "autograd/internal/graph.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/resample.hpp"
 
 namespace tare {
 

@@ -1,6 +1,6 @@
-#include "tensor/src/softmax.hpp"
+#include "tensor/internal/softmax.hpp"
 
-#include "autograd/src/graph.hpp"
+#include "autograd/internal/graph.hpp"
 
 namespace tare {
 

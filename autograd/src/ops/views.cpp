@@ -1,13 +1,13 @@
-#include "tensor/src/views.hpp"
+#include "tensor/internal/views.hpp"
 
 #include <algorithm>
 
 #include <tare/autograd/factories.hpp>
 
-#include "autograd/src/aliasing.hpp"
-#include "memory/src/fail.hpp"
-#include "tensor/src/copy.hpp"
-#include "tensor/src/reduce.hpp"
+#include "autograd/internal/aliasing.hpp"
+#include "base/internal/fail.hpp"
+#include "tensor/internal/copy.hpp"
+#include "tensor/internal/reduce.hpp"
 
 namespace tare {
 

@@ -4,7 +4,7 @@
 
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
-#include "kernels/src/cpu/simd.hpp"
+#include "kernels/src/cpu/simd/packet.hpp"
 
 namespace tare::detail {
 namespace {
@@ -176,7 +176,7 @@ void normalize(const BatchNormalize& norm, T* out) {
     scales[c] = inverse * as<T>(norm.weight)[c];
     if (!norm.training) continue;
     mean[c] += static_cast<T>(sums[c] / channels.length());  // What rounding left out of the first pass.
-    as<T>(norm.inverse_deviation)[c] = inverse;
+    as<T>(norm.rstd)[c] = inverse;
     if (norm.running_mean == nullptr) continue;
     const auto blend = [&](void* running, double value) {
       as<T>(running)[c] = static_cast<T>(norm.momentum * value + (1 - norm.momentum) * as<T>(running)[c]);
@@ -204,7 +204,7 @@ void gradients(const BatchNormalize& norm, const T* grad, T* grad_in, T* grad_we
   T* const slope = scale + channels.count;
   T* const shift = slope + channels.count;
   for (std::int64_t c = 0; c < channels.count; ++c) {
-    const T inverse = as<T>(norm.inverse_deviation)[c];
+    const T inverse = as<T>(norm.rstd)[c];
     grad_bias[c] = static_cast<T>(sums[c]);
     grad_weight[c] = static_cast<T>(sums[channels.count + c] * inverse);
     scale[c] = inverse * as<T>(norm.weight)[c];

@@ -1,9 +1,9 @@
 #include <array>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
-#include "kernels/src/cpu/packet.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
+#include "kernels/src/cpu/simd/packet_math.hpp"
 
 namespace tare::detail {
 namespace {

@@ -1,9 +1,9 @@
 #include <array>
 
+#include "base/internal/op_scope.hpp"
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
-#include "memory/src/op_scope.hpp"
 
 namespace tare::detail {
 namespace {

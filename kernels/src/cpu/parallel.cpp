@@ -11,8 +11,8 @@
 
 #include <omp.h>
 
-#include "memory/src/fail.hpp"
-#include "memory/src/system.hpp"
+#include "base/internal/fail.hpp"
+#include "base/internal/system.hpp"
 
 namespace tare {
 namespace {
@@ -38,14 +38,14 @@ void await(const std::atomic<int>& value, bool gives_way, const Condition& is_me
   }
 }
 
-class Crew {
+class ThreadPool {
  public:
   using Run = void (*)(const void* body, int part);
 
-  /// False if the crew is at other work.
+  /// False if the pool is at other work.
   bool try_run(int parts, Run run, const void* body) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    hire(std::min(parts, processors_) - 1);
+    spawn(std::min(parts, processors_) - 1);
     run_ = run;
     body_ = body;
     parts_ = unfinished_ = parts;
@@ -60,7 +60,7 @@ class Crew {
   }
 
  private:
-  void hire(int wanted) noexcept try {
+  void spawn(int wanted) noexcept try {
     for (; hired_ < wanted; ++hired_) {
       std::thread([this] {
         for (;; work()) await(unclaimed_, /*gives_way=*/true, [](int count) { return count > 0; });
@@ -106,8 +106,8 @@ void set_num_threads(int count) {
 int get_num_threads() { return thread_count().load(std::memory_order_relaxed); }
 
 void detail::run_parts(int parts, void (*run)(const void* body, int part), const void* body) {
-  static auto* const crew = new Crew;
-  if (crew->try_run(parts, run, body)) return;
+  static auto* const pool = new ThreadPool;
+  if (pool->try_run(parts, run, body)) return;
   for (int part = 0; part < parts; ++part) run(body, part);
 }
 

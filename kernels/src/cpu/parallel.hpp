@@ -5,7 +5,7 @@
 
 #include <tare/kernels/threads.hpp>
 
-#include "memory/src/devices.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare::detail {
 

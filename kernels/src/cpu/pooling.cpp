@@ -5,7 +5,7 @@
 
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
-#include "kernels/src/cpu/simd.hpp"
+#include "kernels/src/cpu/simd/packet.hpp"
 
 namespace tare::detail {
 namespace {

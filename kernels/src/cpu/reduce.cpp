@@ -3,9 +3,9 @@
 #include <vector>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
-#include "kernels/src/cpu/lanes.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
+#include "kernels/src/cpu/simd/packet_reducer.hpp"
 
 namespace tare::detail {
 namespace {

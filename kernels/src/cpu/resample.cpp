@@ -8,7 +8,7 @@
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
-#include "kernels/src/cpu/simd.hpp"
+#include "kernels/src/cpu/simd/packet.hpp"
 #include "kernels/src/cpu/small_planes.hpp"
 #include "kernels/src/cpu/transpose.hpp"
 

@@ -2,9 +2,9 @@
 #include <functional>
 
 #include "kernels/src/cpu/cpu_backend.hpp"
-#include "kernels/src/cpu/lanes.hpp"
-#include "kernels/src/cpu/packet.hpp"
 #include "kernels/src/cpu/parallel.hpp"
+#include "kernels/src/cpu/simd/packet_math.hpp"
+#include "kernels/src/cpu/simd/packet_reducer.hpp"
 
 namespace tare::detail {
 namespace {
@@ -81,7 +81,7 @@ void normalize_row(const LayerNorm& norm, std::int64_t row, T eps, T* out) {
                      length;
   const T scale = 1 / std::sqrt(variance + eps);
   as<T>(norm.mean)[row] = mean;
-  as<T>(norm.inverse_deviation)[row] = scale;
+  as<T>(norm.rstd)[row] = scale;
   for (std::int64_t i = 0; i < length; ++i) out[i] = (x[i] - mean) * scale;
   for (std::int64_t i = 0; norm.weight != nullptr && i < length; ++i) out[i] *= as<T>(norm.weight)[i];
   for (std::int64_t i = 0; norm.bias != nullptr && i < length; ++i) out[i] += as<T>(norm.bias)[i];
@@ -93,7 +93,7 @@ void normalize_row_backward(const LayerNorm& norm, std::int64_t row, const T* gr
   const T* x = as<T>(norm.in) + row * length;
   const T* g = grad + row * length;
   const T mean = as<T>(norm.mean)[row];
-  const T scale = as<T>(norm.inverse_deviation)[row];
+  const T scale = as<T>(norm.rstd)[row];
   const auto normalized = [=](std::int64_t i) { return (x[i] - mean) * scale; };
   for (std::int64_t i = 0; grad_weight != nullptr && i < length; ++i) grad_weight[i] += g[i] * normalized(i);
   if (grad_in == nullptr) return;

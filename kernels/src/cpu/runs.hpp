@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/src/backend.hpp"
-#include "kernels/src/cpu/simd.hpp"
+#include "kernels/internal/backend.hpp"
+#include "kernels/src/cpu/simd/packet.hpp"
 
 namespace tare::detail {
 

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "kernels/src/cpu/parallel.hpp"
-#include "kernels/src/cpu/simd.hpp"
+#include "kernels/src/cpu/simd/packet.hpp"
 #include "kernels/src/cpu/transpose.hpp"
 
 namespace tare::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/src/taps.hpp"
+#include "kernels/internal/taps.hpp"
 
 namespace tare::detail {
 

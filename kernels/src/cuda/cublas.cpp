@@ -2,12 +2,12 @@
 
 #include <tare/memory/cuda.hpp>
 
+#include "base/internal/fail.hpp"
 #include "kernels/src/cuda/libraries.hpp"
 #include "kernels/src/cuda/session.hpp"
 #include "kernels/src/gpu/blas.hpp"
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/devices.hpp"
-#include "memory/src/fail.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare::detail::cublas {
 namespace {
@@ -40,7 +40,7 @@ Allocation workspace_for(const Matmul& product, CachingAllocator& allocator, int
 
 void multiply(Device device, const Matmul& product) {
   CachingAllocator& allocator = caching_allocator_of(device);
-  const Workspace workspace(allocator, workspace_for(product, allocator, current_streams[device]));
+  const Workspace workspace(allocator, workspace_for(product, allocator, current_stream_id(device)));
   const Session<Library> session(device);
   // After binding the stream, which resets the workspace.
   check(cublasSetWorkspace(session.handle(), workspace.data(), workspace.bytes()), "cublasSetWorkspace");

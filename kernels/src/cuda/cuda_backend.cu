@@ -20,7 +20,7 @@ class CudaBackend final : public gpu::GpuBackend<CudaLauncher> {
     if (cudnn::convolve(device_, job)) {
       if (job.bias != nullptr) map(gpu::bias_addition(job));
     } else if (job.conv.channels_last) {
-      convolve_in_other_format(*this, allocator_of(device_), current_streams[device_], job);
+      convolve_in_other_format(*this, allocator_of(device_), current_stream_id(device_), job);
     } else {
       throw_error("cuDNN has no algorithm for this convolution; try smaller images, padding or dilation");
     }

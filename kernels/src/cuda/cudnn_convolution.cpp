@@ -7,12 +7,12 @@
 
 #include <tare/memory/cuda.hpp>
 
+#include "base/internal/fail.hpp"
 #include "kernels/src/cuda/descriptors.hpp"
 #include "kernels/src/cuda/libraries.hpp"
 #include "kernels/src/cuda/session.hpp"
-#include "memory/src/caching_allocator.hpp"
-#include "memory/src/devices.hpp"
-#include "memory/src/fail.hpp"
+#include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare::detail::cudnn {
 namespace {
@@ -88,7 +88,7 @@ class Plan {
   /// With `adds`, the result is added to its buffer.
   bool run(cudnnHandle_t handle, Device device, const Convolve& job, bool adds) const {
     CachingAllocator& allocator = caching_allocator_of(device);
-    const int stream = current_streams[device];
+    const int stream = current_stream_id(device);
     std::vector<Algorithm> postponed;
     for (const Algorithm& algorithm : algorithms_) {
       const std::optional<Allocation> memory = allocator.allocate_if_easy(algorithm.workspace, stream);

@@ -38,7 +38,7 @@ bool batch_norm(Device device, const BatchNormalize& norm, void* out) {
   return accepted(cudnnBatchNormalizationForwardTraining(
                       session.handle(), CUDNN_BATCHNORM_SPATIAL, Factor(1).as(norm.dtype), Factor(0).as(norm.dtype),
                       images, norm.in, images, out, described->per_channel.get(), norm.weight, norm.bias, norm.momentum,
-                      norm.running_mean, norm.running_var, norm.eps, norm.mean, norm.inverse_deviation),
+                      norm.running_mean, norm.running_var, norm.eps, norm.mean, norm.rstd),
                   "cudnnBatchNormalizationForwardTraining");
 }
 
@@ -54,7 +54,7 @@ bool batch_norm_backward(Device device, const BatchNormalize& norm, const void* 
       cudnnBatchNormalizationBackward(Session<Library>(device).handle(), CUDNN_BATCHNORM_SPATIAL, one.as(norm.dtype),
                                       zero.as(norm.dtype), one.as(norm.dtype), zero.as(norm.dtype), images, norm.in,
                                       images, grad, images, grad_in, described->per_channel.get(), norm.weight,
-                                      grad_weight, grad_bias, norm.eps, norm.mean, norm.inverse_deviation),
+                                      grad_weight, grad_bias, norm.eps, norm.mean, norm.rstd),
       "cudnnBatchNormalizationBackward");
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "memory/src/fail.hpp"
+#include "base/internal/fail.hpp"
 
 namespace tare::detail::cudnn {
 namespace {

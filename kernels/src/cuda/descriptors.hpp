@@ -6,7 +6,7 @@
 
 #include <cudnn.h>
 
-#include "kernels/src/backend.hpp"
+#include "kernels/internal/backend.hpp"
 
 namespace tare::detail::cudnn {
 

@@ -6,9 +6,9 @@
 #include <cub/block/block_reduce.cuh>
 
 #include "kernels/src/cuda/libraries.hpp"
-#include "memory/src/cuda/runtime.hpp"
-#include "memory/src/current_streams.hpp"
-#include "memory/src/devices.hpp"
+#include "memory/internal/cuda_runtime.hpp"
+#include "memory/internal/current_streams.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare::detail {
 
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kThreads) run_teams(std::int64_t count, const 
 
 class CudaLauncher {
  public:
-  explicit CudaLauncher(Device device) : device_(device), stream_(current_streams[device]) {}
+  explicit CudaLauncher(Device device) : device_(device), stream_(current_stream_id(device)) {}
 
   template <class Body>
   void each(std::int64_t count, const Body& body) const {

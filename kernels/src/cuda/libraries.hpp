@@ -2,7 +2,7 @@
 // nothing, because the library cannot express the job.
 #pragma once
 
-#include "kernels/src/backend.hpp"
+#include "kernels/internal/backend.hpp"
 
 namespace tare::detail {
 

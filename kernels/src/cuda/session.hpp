@@ -6,8 +6,8 @@
 #include <tare/kernels/dtype.hpp>
 #include <tare/memory/memory.hpp>
 
-#include "memory/src/cuda/runtime.hpp"
-#include "memory/src/current_streams.hpp"
+#include "memory/internal/cuda_runtime.hpp"
+#include "memory/internal/current_streams.hpp"
 
 namespace tare::detail {
 
@@ -26,7 +26,7 @@ class Session {
       Library::create(&second_try);
       slot_.handle = second_try;
     }
-    Library::bind(slot_.handle, native_stream(device.index(), current_streams[device]));
+    Library::bind(slot_.handle, native_stream(device.index(), current_stream_id(device)));
   }
 
   typename Library::Handle handle() const { return slot_.handle; }

@@ -10,7 +10,7 @@ void sort_pairs(Device device, std::int64_t count, const std::int64_t* keys, con
   std::size_t bytes = 0;
   const auto sort = [&](void* storage) {
     check(cub::DeviceRadixSort::SortPairs(storage, bytes, keys, sorted_keys, values, sorted_values, count, 0, 64,
-                                          native_stream(device.index(), current_streams[device])),
+                                          native_stream(device.index(), current_stream_id(device))),
           "CUB's sort");
   };
   sort(nullptr);  // This only sets `bytes`, to at least 1.

@@ -12,8 +12,8 @@
 
 #include <string>
 
-#include "kernels/src/backend.hpp"
-#include "memory/src/throw_error.hpp"
+#include "base/internal/throw_error.hpp"
+#include "kernels/internal/backend.hpp"
 
 namespace tare::detail::gpu {
 

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "base/internal/op_scope.hpp"
 #include "kernels/src/gpu/access.hpp"
-#include "memory/src/allocator.hpp"
-#include "memory/src/index_fault.hpp"
-#include "memory/src/op_scope.hpp"
+#include "memory/internal/allocator.hpp"
+#include "memory/internal/index_fault.hpp"
 
 namespace tare::detail::gpu {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "kernels/src/gpu/access.hpp"
-#include "memory/src/allocator.hpp"
+#include "memory/internal/allocator.hpp"
 
 namespace tare::detail::gpu {
 

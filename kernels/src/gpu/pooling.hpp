@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "kernels/src/backend.hpp"
+#include "kernels/internal/backend.hpp"
 
 namespace tare::detail::gpu {
 

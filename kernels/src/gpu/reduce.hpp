@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "kernels/src/gpu/access.hpp"
-#include "memory/src/allocator.hpp"
+#include "memory/internal/allocator.hpp"
 
 namespace tare::detail::gpu {
 

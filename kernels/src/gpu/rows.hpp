@@ -87,7 +87,7 @@ struct LayerNormBody {
     const T scale = 1 / Math<T>::sqrt(variance + eps);
     if (team.lane() == 0) {
       as<T>(norm.mean)[row] = mean;
-      as<T>(norm.inverse_deviation)[row] = scale;
+      as<T>(norm.rstd)[row] = scale;
     }
     for (std::int64_t i = team.lane(); i < length; i += Team::kSize) {
       out[row * length + i] = (x[i] - mean) * scale * (norm.weight != nullptr ? as<T>(norm.weight)[i] : 1) +
@@ -105,7 +105,7 @@ struct LayerNormBackward {
   T* grad_weight;
 
   TARE_HD T normalized(std::int64_t row, std::int64_t i) const {
-    return (as<T>(norm.in)[row * norm.rows.length + i] - as<T>(norm.mean)[row]) * as<T>(norm.inverse_deviation)[row];
+    return (as<T>(norm.in)[row * norm.rows.length + i] - as<T>(norm.mean)[row]) * as<T>(norm.rstd)[row];
   }
 
   TARE_HD T scaled(std::int64_t row, std::int64_t i) const {
@@ -119,8 +119,7 @@ struct LayerNormBackward {
     const T projection =
         row_sum<T>(team, length, [&](std::int64_t i) { return scaled(row, i) * normalized(row, i); }) / length;
     for (std::int64_t i = team.lane(); i < length; i += Team::kSize) {
-      grad_in[row * length + i] =
-          (scaled(row, i) - mean - normalized(row, i) * projection) * as<T>(norm.inverse_deviation)[row];
+      grad_in[row * length + i] = (scaled(row, i) - mean - normalized(row, i) * projection) * as<T>(norm.rstd)[row];
     }
   }
 

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "memory/src/allocator.hpp"
-#include "memory/src/cuda/runtime.hpp"
-#include "memory/src/pinned.hpp"
+#include "memory/internal/allocator.hpp"
+#include "memory/internal/cuda_runtime.hpp"
+#include "memory/internal/pinned.hpp"
 
 namespace tare::detail {
 namespace {
@@ -18,7 +18,7 @@ class CudaDriver : public Driver {
       const DeviceScope scope(device);
       check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
       check(cudaEventRecord(event, native_stream(device, id)), "cudaEventRecord");
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       // With no event to wait for later, wait now. If that fails too, the program is ending or the context is lost.
       event = nullptr;
       synchronize_if_possible(stream);
@@ -48,7 +48,7 @@ class CudaDriver : public Driver {
     try {
       synchronize(stream);
       return true;
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       return false;
     }
   }

@@ -1,6 +1,4 @@
 // Streams and the rest are never destroyed: at exit the runtime may be gone before the last static tensor.
-#include "memory/src/cuda/runtime.hpp"
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -9,8 +7,9 @@
 
 #include <tare/memory/cuda.hpp>
 
-#include "memory/src/fail.hpp"
-#include "memory/src/op_scope.hpp"
+#include "base/internal/fail.hpp"
+#include "base/internal/op_scope.hpp"
+#include "memory/internal/cuda_runtime.hpp"
 
 namespace tare {
 namespace detail {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tare/base/state_guard.hpp>
+
 namespace tare {
 
 /// Whether this thread's ops record history. Each thread starts with it on.
@@ -11,13 +13,10 @@ struct GradMode {
 /// Sets the mode for this thread, until the end of the scope.
 class AutoGradMode {
  public:
-  [[nodiscard]] explicit AutoGradMode(bool enabled) { GradMode::set_enabled(enabled); }
-  AutoGradMode(const AutoGradMode&) = delete;
-  AutoGradMode& operator=(const AutoGradMode&) = delete;
-  ~AutoGradMode() { GradMode::set_enabled(previous_); }
+  [[nodiscard]] explicit AutoGradMode(bool enabled) : guard_(detail::StateGuard::GradMode{enabled}) {}
 
  private:
-  bool previous_ = GradMode::is_enabled();
+  detail::StateGuard guard_;
 };
 
 /// Under it, this thread's ops build no graph and save nothing.

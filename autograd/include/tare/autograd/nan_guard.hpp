@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tare/base/state_guard.hpp>
+
 namespace tare {
 
 /// Under it, the first op or derivative on this thread whose result has a NaN throws an Error that names its line.
@@ -7,12 +9,9 @@ namespace tare {
 class NanGuard {
  public:
   [[nodiscard]] NanGuard();
-  NanGuard(const NanGuard&) = delete;
-  NanGuard& operator=(const NanGuard&) = delete;
-  ~NanGuard();
 
  private:
-  bool previous_;
+  detail::StateGuard guard_;
 };
 
 }  // namespace tare

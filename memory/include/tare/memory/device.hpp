@@ -4,6 +4,8 @@
 #include <iosfwd>
 #include <string>
 
+#include <tare/base/state_guard.hpp>
+
 namespace tare {
 
 enum class DeviceType : std::uint8_t { CPU, Sim, CUDA, Meta };
@@ -49,12 +51,9 @@ Device default_device();
 class DefaultDeviceGuard {
  public:
   [[nodiscard]] explicit DefaultDeviceGuard(Device device);
-  DefaultDeviceGuard(const DefaultDeviceGuard&) = delete;
-  DefaultDeviceGuard& operator=(const DefaultDeviceGuard&) = delete;
-  ~DefaultDeviceGuard();
 
  private:
-  Device previous_;
+  detail::StateGuard guard_;
 };
 
 std::string to_string(Device device);

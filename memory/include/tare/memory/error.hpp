@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include <tare/base/error.hpp>
 #include <tare/memory/device.hpp>
 
 namespace tare {
@@ -13,12 +14,6 @@ namespace tare {
 namespace memory {
 struct Explanation;
 }
-
-/// What tare throws for bad input. The message names the op or file, the offending values and the remedy.
-class Error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 /// A request did not fit. The program can go on, and the exception keeps no tensor alive.
 class OutOfMemoryError : public Error {
@@ -39,7 +34,12 @@ class OutOfMemoryError : public Error {
   const Figures& figures() const { return figures_; }
   /// Who held the memory at that moment, as what() tells it. It is empty if a kernel's scratch space or pinned memory
   /// ran out, since they count on no device.
-  const memory::Explanation& explanation() const;
+  /// It is a template only so that the core can be built without <tare/inspect/explain.hpp>, which defines the type.
+  template <class Explanation = memory::Explanation>
+  const Explanation& explanation() const {
+    static const Explanation nothing{};
+    return explanation_ ? *explanation_ : nothing;
+  }
 
  private:
   Device device_;

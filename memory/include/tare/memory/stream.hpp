@@ -2,13 +2,14 @@
 
 #include <memory>
 
+#include <tare/base/state_guard.hpp>
 #include <tare/memory/device.hpp>
 
 namespace tare {
 
 namespace detail {
 class Marker;
-struct CurrentStreams;
+struct StreamAccess;
 }  // namespace detail
 
 class Stream;
@@ -49,7 +50,7 @@ class Stream {
   friend bool operator==(const Stream&, const Stream&) = default;
 
  private:
-  friend struct detail::CurrentStreams;
+  friend struct detail::StreamAccess;
   friend Stream default_stream(Device device);
   friend Stream current_stream(Device device);
   friend Stream new_stream(Device device);
@@ -70,12 +71,9 @@ void synchronize(Device device);
 class StreamGuard {
  public:
   explicit StreamGuard(Stream stream);
-  StreamGuard(const StreamGuard&) = delete;
-  StreamGuard& operator=(const StreamGuard&) = delete;
-  ~StreamGuard();
 
  private:
-  Stream previous_;
+  detail::StateGuard guard_;
 };
 
 }  // namespace tare

@@ -1,3 +1,5 @@
+// Reference counting. It is the only way in which anything in tare is freed: an object dies, at once, when the last
+// Ref to it does. Ref is like std::shared_ptr, but the count is inside the object, so a Ref is a single pointer.
 #pragma once
 
 #include <atomic>
@@ -15,17 +17,24 @@ class Counted {
   Counted(const Counted&) = delete;
   Counted& operator=(const Counted&) = delete;
 
+  std::uint32_t owners() const noexcept { return owners_.load(std::memory_order_acquire); }
+
+  // An atomic increment or decrement is slow, so these avoid it where no other thread can interfere.
   void retain() noexcept {
-    if (is_single_threaded()) return owners_.store(owners() + 1, std::memory_order_relaxed);
-    owners_.fetch_add(1, std::memory_order_relaxed);
+    if (is_single_threaded()) {
+      owners_.store(owners() + 1, std::memory_order_relaxed);
+    } else {
+      owners_.fetch_add(1, std::memory_order_relaxed);
+    }
   }
   void release() noexcept {
-    // A sole owner has nobody to race with, and so skips the costly decrement.
     const std::uint32_t count = owners();
-    if (count > 1 && is_single_threaded()) return owners_.store(count - 1, std::memory_order_relaxed);
-    if (count == 1 || owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
+    if (count > 1 && is_single_threaded()) {
+      owners_.store(count - 1, std::memory_order_relaxed);
+    } else if (count == 1 || owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      destroy();
+    }
   }
-  std::uint32_t owners() const noexcept { return owners_.load(std::memory_order_acquire); }
 
  protected:
   virtual ~Counted() = default;
@@ -61,13 +70,14 @@ class Ref {
     return ref;
   }
 
+  /// Becomes one more owner of an object that has some.
   static Ref share(T* object) {
     object->retain();
     return adopt(object);
   }
 
   T* get() const { return static_cast<T*>(object_); }
-  /// As get(), while another thread may be assigning.
+  /// The same as get(), but safe while another thread assigns to this Ref.
   T* peek() const {
     return static_cast<T*>(std::atomic_ref(const_cast<Counted*&>(object_)).load(std::memory_order_relaxed));
   }

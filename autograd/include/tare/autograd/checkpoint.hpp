@@ -1,0 +1,41 @@
+// Trading time for memory, one block of a model at a time. docs/fitting.md compares this with the other ways.
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include <tare/autograd/function.hpp>
+
+namespace tare {
+
+namespace detail {
+
+/// While one exists, ops save nothing, and backward() gets it all from `rerun(inputs)`.
+class CheckpointScope {
+ public:
+  CheckpointScope(std::function<void(const Tensors&)> rerun, const Tensors& inputs, CallSite site);
+  ~CheckpointScope();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace detail
+
+/// Returns `function(inputs...)`, keeping only the inputs: backward() calls it again for the rest. Random ops then
+/// draw the same numbers, and batch norm leaves its running statistics alone. `function` is copied, and whatever it
+/// captures by reference must last until backward(). It is an error to write to a tensor that it read before then.
+template <class Function, std::derived_from<Tensor>... Rest>
+auto checkpoint(Function function, detail::Located<Tensor> first, const Rest&... rest) {
+  const auto rerun = [&]<std::size_t... I>(std::index_sequence<I...>) {
+    return [function](const Tensors& inputs) { Function{function}(inputs[0], inputs[I + 1]...); };
+  }
+  (std::index_sequence_for<Rest...>());
+  const detail::CheckpointScope scope(rerun, {first.value, rest...}, first.site);
+  return function(first.value, rest...);
+}
+
+}  // namespace tare

@@ -1,0 +1,22 @@
+// Running one node's derivative.
+#pragma once
+
+#include <span>
+
+#include "autograd/internal/graph.hpp"
+
+namespace tare::detail {
+
+/// The node whose derivative this thread is running. A census tells the derivative's handles on the saved tensors
+/// from the user's by how many owners they had before.
+struct RunningNode {
+  const Node* node;
+  SmallVector<std::uint32_t, 8> owners;
+  mutable Tensors unpacked;  ///< So that a derivative may ask twice for a tensor that was packed.
+};
+inline constinit thread_local const RunningNode* running_node = nullptr;
+
+/// Checks what the node saved, and calls its apply() on the stream that its op ran on.
+Gradients run_derivative(Node& node, std::span<const Tensor> grads, std::span<Task* const> destinations);
+
+}  // namespace tare::detail

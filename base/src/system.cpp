@@ -1,0 +1,88 @@
+#include "base/internal/system.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+#include <optional>
+#include <string>
+
+#include <fcntl.h>
+#include <omp.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace tare::detail {
+
+namespace {
+
+/// The number after `key`, or without one the first in the file.
+std::optional<double> number_in(const char* path, const std::string& key = "") {
+  std::ifstream file(path);
+  for (std::string word; word != key && file >> word;) continue;
+  double number = 0;
+  return file >> number ? std::optional(number) : std::nullopt;
+}
+
+double available_bytes() {
+  const auto kibibytes = [](const char* key) { return number_in("/proc/meminfo", key); };
+  double bytes = 1024 * (kibibytes("MemAvailable:").value_or(1e18) + kibibytes("SwapFree:").value_or(0));
+  // A container's limit, in the two versions of control groups. Cached files would give way.
+  const auto within = [&](const char* limit, const char* statistics, const char* used) {
+    if (const auto most = number_in(limit)) bytes = std::min(bytes, *most - number_in(statistics, used).value_or(0));
+  };
+  within("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon");
+  within("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "total_rss");
+  return bytes;
+}
+
+}  // namespace
+
+bool host_has_room(std::size_t bytes) noexcept try {
+  // Asking takes a tenth of a millisecond, so it is done once in this many bytes, which are then kept in hand.
+  constexpr std::size_t kUnasked = std::size_t{64} << 20;
+  static std::atomic<std::size_t> granted{0};
+  if (bytes < kUnasked && (granted += bytes) < kUnasked) return true;
+  if (static_cast<double>(bytes) + 2 * kUnasked > available_bytes()) return false;
+  granted = 0;
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+void* map_pages(std::size_t bytes, bool on_demand) noexcept {
+  if (!on_demand && !host_has_room(bytes)) return nullptr;
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | (on_demand ? MAP_NORESERVE : 0), -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+  // Touching a large block costs more in page faults than in arithmetic.
+  madvise(pages, bytes, MADV_HUGEPAGE);
+#endif
+  return pages;
+}
+
+void discard_pages(void* pages, std::size_t bytes) noexcept { madvise(pages, bytes, MADV_DONTNEED); }
+bool offer_pages(void* pages, std::size_t bytes) noexcept { return madvise(pages, bytes, MADV_FREE) == 0; }
+void unmap_pages(void* pages, std::size_t bytes) noexcept { munmap(pages, bytes); }
+
+int available_processors() {
+  // Linux's control groups give a quota of time in each period: version 2 in one file, and version 1 in two.
+  long quota = 0;
+  long period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  const int processors = omp_get_num_procs();
+  return quota > 0 && period > 0 ? static_cast<int>(std::clamp<long>(quota / period, 1, processors)) : processors;
+}
+
+bool flush_to_disk(const char* path) noexcept {
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool flushed = fsync(file) == 0;
+  close(file);
+  return flushed;
+}
+
+}  // namespace tare::detail

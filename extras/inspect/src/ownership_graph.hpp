@@ -1,0 +1,129 @@
+// Who keeps what alive, at one moment, as plain data. Every explanation is worked out from this graph alone, so nothing
+// that reads it knows of Tensor or Node. census.hpp makes one from the live objects.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <tare/base/call_site.hpp>
+#include <tare/kernels/dtype.hpp>
+#include <tare/kernels/shape.hpp>
+#include <tare/memory/device.hpp>
+#include <tare/memory/stats.hpp>
+#include <tare/memory/use.hpp>
+
+#include "base/internal/label.hpp"
+#include "base/internal/link.hpp"
+
+namespace tare::detail {
+
+struct OwnershipGraph {
+  /// Objects are numbered from the oldest.
+  using Index = std::uint32_t;
+  static constexpr Index kNone = ~Index{0};
+
+  enum class Kind : std::uint8_t { Block, Tensor, Node, Optimizer };
+  /// Who has handles on an object from outside the graph. If anybody has, it is a root.
+  enum class HeldBy : std::uint8_t { Nobody, User, RunningOp };
+
+  struct Object {
+    Kind kind;
+    HeldBy held_by;
+    Index details;     ///< Its place in the list for its kind.
+    Index first_edge;  ///< Its edges end where the next object's begin.
+    std::uint64_t birth;
+    std::uint64_t call;  ///< The user's call during which it was made.
+  };
+
+  struct Edge {
+    Index owned;
+    Link link;
+  };
+
+  struct Block {
+    std::size_t bytes;  ///< As requested.
+    std::size_t size;   ///< What it counts for on the graph's device. It is 0 for a block of another.
+    memory::Use use;
+    bool is_copy_of_weights;
+    std::uint8_t regrowths;  ///< How often in a row one line's cat() has taken in its own result.
+  };
+
+  struct Tensor {
+    Origin origin;
+    std::shared_ptr<const Label> label;
+    Index first_size;  ///< Its shape is a part of `sizes`.
+    std::uint8_t dims;
+    Dtype dtype;
+    Device device;
+    bool is_trainable;  ///< Whether it is a leaf that requires a gradient.
+    std::int64_t numel;
+  };
+
+  struct Node {
+    const char* name;
+    Origin origin;
+    std::uint32_t host_bytes;
+    bool is_on_device;
+    bool has_run;
+    bool ignores_other_threads_guard;  ///< Whether another thread than its own now has gradients off.
+  };
+
+  struct Hook {
+    Index owner;
+    Origin origin;
+    Index captured;  ///< The tensor that it watches, if it has captured that, or else kNone.
+  };
+
+  Index size() const { return static_cast<Index>(objects.size()); }
+  HeldBy held_by(Index i) const { return objects[i].held_by; }
+
+  std::span<const Edge> edges_of(Index i) const {
+    return {edges.data() + objects[i].first_edge,
+            edges.data() + (i + 1 < size() ? objects[i + 1].first_edge : edges.size())};
+  }
+  /// What the object owns through such a link, or kNone.
+  Index linked(Index i, Link link) const {
+    for (const Edge& edge : edges_of(i)) {
+      if (edge.link == link) return edge.owned;
+    }
+    return kNone;
+  }
+  bool has_history(Index tensor) const { return tensor != kNone && linked(tensor, Link::GradFn) != kNone; }
+
+  // Each is null for an object of another kind.
+  const Block* block(Index i) const { return details(i, Kind::Block, blocks); }
+  const Tensor* tensor(Index i) const { return details(i, Kind::Tensor, tensors); }
+  const Node* node(Index i) const { return details(i, Kind::Node, nodes); }
+  const Origin* optimizer(Index i) const { return details(i, Kind::Optimizer, optimizers); }
+
+  Shape shape_of(const Tensor& one) const {
+    Shape shape;
+    shape.append(sizes.begin() + one.first_size, sizes.begin() + one.first_size + one.dims);
+    return shape;
+  }
+
+  Device device;
+  memory::Stats stats;
+  std::uint64_t births = 0;  ///< How many objects had ever been made.
+  Origin running_op;
+  bool is_recomputing = false;  ///< Whether a RecomputeGuard or a checkpoint is at work.
+
+  std::vector<Object> objects;
+  std::vector<Edge> edges;
+  std::vector<Block> blocks;
+  std::vector<Tensor> tensors;
+  std::vector<Node> nodes;
+  std::vector<Origin> optimizers;
+  std::vector<Hook> hooks;  ///< In the order of their owners.
+  std::vector<std::int64_t> sizes;
+
+ private:
+  template <class Details>
+  const Details* details(Index i, Kind kind, const std::vector<Details>& list) const {
+    return objects[i].kind == kind ? &list[objects[i].details] : nullptr;
+  }
+};
+
+}  // namespace tare::detail

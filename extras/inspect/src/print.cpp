@@ -1,0 +1,132 @@
+#include "extras/inspect/src/print.hpp"
+
+#include <algorithm>
+#include <ostream>
+#include <sstream>
+
+#include <fmt/format.h>
+
+#include "extras/inspect/src/ownership.hpp"
+#include "memory/internal/allocator.hpp"
+
+namespace tare {
+
+using memory::Explanation;
+using memory::format_bytes;
+using memory::Holder;
+using memory::Use;
+
+namespace {
+
+constexpr std::size_t kMostParts = 3;
+constexpr std::size_t kMostHolders = 6;
+
+std::string describe(const Holder::Part& part) {
+  const std::string shape = fmt::format("{} {}", to_string(part.sizes), to_string(part.dtype));
+  return fmt::format("{} {}: {}{} {}{}, by {}", format_bytes(part.bytes),
+                     part.use == Use::Activation ? "saved for backward" : to_string(part.use), part.count,
+                     part.all_alike ? " x" : " tensors, the largest", shape,
+                     part.name.empty() ? "" : fmt::format(" \"{}\"", part.name), to_string(part.origin));
+}
+
+/// Says in words how the holder's tensors keep the part alive. It is empty if they are the part.
+std::string why_alive(const Holder::Part& part) {
+  const std::string& path = part.path;
+  if (path.ends_with("saved")) return "the graph behind the holder keeps these for backward()";
+  if (path.ends_with("leaf")) return "the graph behind the holder keeps the leaves that it gives gradients to";
+  if (path.ends_with("base")) return "a view keeps the whole of the tensor that it was taken from";
+  if (path.ends_with("grad")) return "a tensor keeps its gradient";
+  if (path.ends_with("parameters")) return "an optimizer keeps the parameters that it updates";
+  return "";
+}
+
+std::string headline(const Holder& holder) {
+  return fmt::format("{:>11}  {}", format_bytes(holder.bytes), holder.summary);
+}
+
+}  // namespace
+
+std::vector<std::string> detail::details_of(const Holder& holder) {
+  std::vector<std::string> lines;
+  if (!holder.shared_with.empty()) {
+    std::vector<std::string> others;
+    for (const Origin& origin : holder.shared_with) others.push_back(to_string(origin));
+    lines.push_back(fmt::format("shared with {}{}, so all must let go", fmt::join(others, " and "),
+                                others.size() + 1 == Ownership::kMostOwners ? " and perhaps more" : ""));
+  }
+  std::size_t unlisted = holder.bytes;
+  for (std::size_t i = 0; i < std::min(holder.parts.size(), kMostParts) && holder.parts[i].bytes >= holder.bytes / 50;
+       ++i) {
+    lines.push_back(describe(holder.parts[i]));
+    const std::string reason = why_alive(holder.parts[i]);
+    if (!reason.empty() && std::count(lines.begin(), lines.end(), "  " + reason) == 0) lines.push_back("  " + reason);
+    unlisted -= holder.parts[i].bytes;
+  }
+  if (unlisted > 0 && unlisted < holder.bytes) lines.push_back(format_bytes(unlisted) + " in smaller parts");
+  if (holder.nodes > 0 && holder.host_bytes >= holder.bytes / 50) {
+    lines.push_back(
+        fmt::format("and {} of host memory in {} nodes of the graph", format_bytes(holder.host_bytes), holder.nodes));
+  }
+  std::istringstream fixes(holder.fix);
+  for (std::string fix; std::getline(fixes, fix);) lines.push_back("fix: " + fix);
+  return lines;
+}
+
+std::string detail::describe_uses(const Explanation& explanation) {
+  std::vector<std::string> uses;
+  for (std::size_t use = memory::kUses; use-- > 0;) {
+    const std::size_t bytes = explanation.by_use.at(use);
+    if (bytes > 0) uses.push_back(fmt::format("{} {}", format_bytes(bytes), to_string(static_cast<Use>(use))));
+  }
+  std::string text = uses.empty() ? "" : fmt::format("in use: {}\n", fmt::join(uses, " + "));
+  if (explanation.foreign > 0)
+    text += fmt::format("not tare's: {} for the CUDA context, its libraries and other processes\n",
+                        format_bytes(explanation.foreign));
+  return text + (explanation.diagnosis.empty() ? "" : explanation.diagnosis + "\n");
+}
+
+std::string detail::describe_holders(const Explanation& explanation) {
+  std::string text;
+  std::size_t unlisted = 0;
+  std::size_t unlisted_bytes = 0;
+  for (std::size_t i = 0; i < explanation.holders.size(); ++i) {
+    const Holder& holder = explanation.holders[i];
+    if (i < kMostHolders || (holder.looks_like_leak && i < 2 * kMostHolders)) {
+      const bool matters = i == 0 || holder.looks_like_leak || holder.bytes >= explanation.allocated / 10;
+      text += '\n';
+      text += (matters ? to_string(holder) : headline(holder) + (holder.shared_with.empty() ? "" : ", shared"));
+    } else {
+      ++unlisted;
+      unlisted_bytes += holder.bytes;
+    }
+  }
+  return unlisted == 0 ? text : text + fmt::format("\n{:>11}  {} more", format_bytes(unlisted_bytes), unlisted);
+}
+
+std::string memory::to_string(const Holder& holder) {
+  std::string text = headline(holder);
+  for (const std::string& line : detail::details_of(holder)) text += fmt::format("\n{:13}{}", "", line);
+  return text;
+}
+
+std::string memory::to_string(const Explanation& explanation) {
+  const std::size_t cached = explanation.reserved - explanation.allocated;
+  std::string text = fmt::format("{}: {} in use + {} cached", explanation.device.str(),
+                                 format_bytes(explanation.allocated), format_bytes(cached));
+  if (explanation.capacity < detail::Allocator::kMaxBytes)
+    text += ", of a capacity of " + format_bytes(explanation.capacity);
+  if (explanation.fragmented > 0) {
+    text += fmt::format(
+        "\ncache: {} are fragmented, in pieces beside live blocks that empty_cache() cannot release; the largest free "
+        "block has {}",
+        format_bytes(explanation.fragmented), format_bytes(explanation.largest_free));
+  }
+  return text + "\n" + detail::describe_uses(explanation) + detail::describe_holders(explanation);
+}
+
+std::ostream& memory::operator<<(std::ostream& out, const Holder& holder) { return out << to_string(holder); }
+std::ostream& memory::operator<<(std::ostream& out, const Explanation& explanation) {
+  return out << to_string(explanation);
+}
+
+}  // namespace tare

@@ -1,0 +1,169 @@
+#include "extras/inspect/internal/recording.hpp"
+
+#include <algorithm>
+#include <iostream>
+#include <tuple>
+
+#include <tare/inspect/recording.hpp>
+#include <tare/memory/memory.hpp>
+
+#include "autograd/internal/tensor_impl.hpp"
+#include "base/internal/fail.hpp"
+#include "base/internal/file.hpp"
+#include "extras/inspect/src/print.hpp"
+#include "memory/internal/caching_allocator.hpp"
+
+namespace tare {
+namespace detail {
+namespace {
+
+constexpr std::size_t kFreeObjects = 2'000'000;
+constexpr std::size_t kObjectsPerEvent = 10;
+
+/// Calls `visit(alloc event, origin)` for each block of a storage on the device.
+template <class Visit>
+void for_each_block(const CensusLock& lock, Device device, const Visit& visit) {
+  const Allocator& allocator = allocator_of(device);
+  std::unordered_map<const Storage*, Origin> origins;
+  for (const Tracked* object : Tracked::all(lock)) {
+    if (object->type() != Tracked::Type::Tensor) continue;
+    const auto& tensor = static_cast<const TensorImpl&>(*object);
+    origins.try_emplace(&tensor.array.storage(), tensor.origin);
+  }
+  for (const Tracked* object : Tracked::all(lock)) {
+    if (object->type() != Tracked::Type::Storage) continue;
+    const auto& storage = static_cast<const Storage&>(*object);
+    if (!storage.comes_from(allocator)) continue;
+    MemoryEvent event = allocator.describe(storage.allocation());
+    event.use = storage.use();
+    visit(event, origins[&storage]);
+  }
+}
+
+}  // namespace
+
+Recording::Track& Recording::track_of(Device device) {
+  const std::size_t slot = slot_of(device);
+  const auto found = tracks_.find(slot);
+  return found != tracks_.end() ? found->second
+                                : tracks_.emplace(slot, Track{device, History(max_events_)}).first->second;
+}
+
+void Recording::add_present_state(const CensusLock& lock) {
+  for (const Device device : started_devices()) {
+    std::vector<History::Entry> entries;
+    for (const MemoryEvent& segment : allocator_of(device).segments()) entries.push_back({segment, {}});
+    for_each_block(lock, device, [&](const MemoryEvent& event, const Origin& origin) {
+      entries.push_back({event, origin});
+    });
+    const std::lock_guard own(mutex_);
+    for (const History::Entry& entry : entries) track_of(device).history.add_to_start(entry);
+  }
+}
+
+void Recording::add(Device device, const MemoryEvent& event) {
+  const std::lock_guard lock(mutex_);
+  track_of(device).history.add({event, current_origin});
+}
+
+void Recording::add_mark(const std::string& name) {
+  const std::vector<Device> devices = started_devices();
+  const std::lock_guard lock(mutex_);
+  for (const Device device : devices) track_of(device).history.add_mark(name);
+}
+
+void Recording::note_peak(Device device) {
+  std::unique_lock lock(mutex_);
+  Track& track = track_of(device);
+  const std::size_t known = track.history.peak ? track.history.peak->allocated : 0;
+  const std::size_t after = track.history.events();
+  const bool affordable = track.objects_surveyed < kFreeObjects + kObjectsPerEvent * after;
+  if (track.history.allocated() <= known + (affordable ? 0 : known / 20)) return;
+  lock.unlock();
+
+  const memory::Explanation explanation = memory::explain(device);
+  HolderList list = HolderList::of(explanation, describe_uses(explanation), after);
+  const std::size_t objects = Tracked::population(CensusLock());
+  lock.lock();
+  // The words cost as much as a few hundred objects.
+  track.objects_surveyed += objects + 300;
+  track.history.peak = std::move(list);
+}
+
+void Recording::note_failure(const memory::Explanation& explanation, const std::string& summary) {
+  std::unique_lock lock(mutex_);
+  Track& track = track_of(explanation.device);
+  track.history.failure = HolderList::of(explanation, summary, track.history.events());
+  track.failed_capacity = explanation.capacity;
+  // In case the program replaces the handler that would write it.
+  const bool is_first = !std::exchange(has_failed_, true);
+  lock.unlock();
+  if (is_first) save_or_complain();
+}
+
+std::vector<Timeline> Recording::timelines() const {
+  std::vector<std::pair<std::tuple<bool, bool, std::size_t>, Timeline>> ranked;
+  for (const Device device : started_devices()) {
+    std::unordered_map<std::uint64_t, memory::Use> live;
+    for_each_block(CensusLock(), device,
+                   [&](const MemoryEvent& event, const Origin& /*origin*/) { live[event.id] = event.use; });
+    std::unique_lock lock(mutex_);
+    const auto found = tracks_.find(slot_of(device));
+    if (found == tracks_.end()) continue;
+    const History& history = found->second.history;
+    if (history.peak_allocated() == 0 && !history.failure) continue;
+    Timeline& timeline = ranked
+                             .emplace_back(std::tuple(history.failure.has_value(), !device.is_cpu() && history.peak,
+                                                      history.peak_allocated()),
+                                           history.timeline(live))
+                             .second;
+    timeline.capacity = found->second.failed_capacity;
+    lock.unlock();
+
+    timeline.device = device.str();
+    if (!timeline.failure) timeline.capacity = memory::capacity(device);
+    if (device.is_cpu()) continue;
+    timeline.settings = caching_allocator_of(device).settings().text;
+    timeline.memory_fraction = caching_allocator_of(device).memory_fraction();
+  }
+  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first > b.first; });
+  std::vector<Timeline> result;
+  result.reserve(ranked.size());
+  for (auto& [rank, timeline] : ranked) result.push_back(std::move(timeline));
+  return result;
+}
+
+void Recording::save() const {
+  std::vector<Timeline> all = timelines();
+  if (all.empty() && only_if_used_) return;
+  if (all.empty()) all.emplace_back().device = "cpu";
+  write_file(path_, [&](std::ostream& out) {
+    (path_.ends_with(".pickle") || path_.ends_with(".pkl") ? write_snapshot : write_trace)(all, out);
+  });
+}
+
+void Recording::save_or_complain() const noexcept {
+  try {
+    const OriginScope no_op;
+    if (!path_.empty()) save();
+  } catch (const std::exception& error) {
+    std::cerr << "tare: the trace is lost: " << error.what() << '\n';
+  }
+}
+
+}  // namespace detail
+
+memory::TraceGuard::TraceGuard(const std::string& path, std::size_t max_events) {
+  if (max_events == 0) detail::fail("TraceGuard: max_events is 0, but must be positive");
+  detail::require_writable_file(path);
+  recording_ = detail::Recording::start(max_events, path);
+}
+
+memory::TraceGuard::~TraceGuard() {
+  recording_->stop();
+  recording_->save_or_complain();
+}
+
+void memory::TraceGuard::save() const { recording_->save(); }
+
+}  // namespace tare

@@ -1,0 +1,104 @@
+#include "extras/inspect/internal/timeline.hpp"
+
+#include <ostream>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "extras/inspect/src/print.hpp"
+
+namespace tare::detail {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Op = MemoryEvent::Op;
+
+// These keep a list within the reader's limit for a line.
+constexpr std::size_t kMostRows = 20;
+constexpr std::size_t kLongestText = 500;
+
+std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+void write_holders(const char* moment, const HolderList& list, std::ostream& out) {
+  Json rows = Json::array();
+  for (const HolderList::Row& row : list.rows)
+    rows.push_back({{"bytes", row.bytes}, {"summary", row.summary}, {"details", row.details}});
+  out << dump({{"op", "holders"},
+               {"at", moment},
+               {"allocated", list.allocated},
+               {"summary", list.summary},
+               {"holders", rows}})
+      << '\n';
+}
+
+std::string fields_of(const MemoryEvent& event, const std::string& text) {
+  switch (event.op) {
+    case Op::Alloc:
+      return fmt::format(R"(,"id":{},"bytes":{},"stream":{},{},"origin":{})", event.id, event.bytes, event.stream,
+                         event.failed ? R"("failed":true)"
+                                      : fmt::format(R"("size":{},"segment":{},"offset":{},"use":"{}")", event.size,
+                                                    event.segment, event.offset, to_string(event.use)),
+                         text);
+    case Op::Free: return fmt::format(R"(,"id":{})", event.id);
+    case Op::RecordStream: return fmt::format(R"(,"id":{},"stream":{})", event.id, event.stream);
+    case Op::Synchronize:
+      return event.stream == MemoryEvent::kAllStreams ? "" : fmt::format(R"(,"stream":{})", event.stream);
+    case Op::Reserve:
+    case Op::Release:
+      return fmt::format(R"(,"segment":{},"offset":{},"size":{},"stream":{},"page_mib":{})", event.segment,
+                         event.offset, event.size, event.stream, event.page_mib);
+    case Op::Mark: return R"(,"name":)" + text;
+    case Op::EmptyCache: break;
+  }
+  return "";
+}
+
+void write_section(const Timeline& timeline, std::ostream& out) {
+  out << dump({{"version", Timeline::kVersion},
+               {"device", timeline.device},
+               {"capacity", timeline.capacity},
+               {"conf", timeline.settings},
+               {"memory_fraction", timeline.memory_fraction},
+               {"dropped", timeline.dropped}})
+      << '\n';
+  std::vector<std::string> texts;
+  for (const std::string& text : timeline.texts) texts.push_back(dump(text.substr(0, kLongestText)));
+  for (std::size_t i = 0;; ++i) {
+    if (i == timeline.start && i > 0) out << "{\"op\":\"start\"}\n";
+    if (timeline.peak && timeline.peak->after == i) write_holders("peak", *timeline.peak, out);
+    if (timeline.failure && timeline.failure->after == i) write_holders("failure", *timeline.failure, out);
+    if (i == timeline.events.size()) return;
+    const MemoryEvent& event = timeline.events[i];
+    out << R"({"op":")" << kOpNames.at(static_cast<std::size_t>(event.op)) << '"' << fields_of(event, texts[event.text])
+        << "}\n";
+  }
+}
+
+}  // namespace
+
+HolderList HolderList::of(const memory::Explanation& explanation, std::string summary, std::size_t after) {
+  HolderList list{after, explanation.allocated, std::move(summary), {}};
+  for (const memory::Holder& holder : explanation.holders) {
+    if (list.rows.size() < kMostRows) {
+      list.rows.push_back({holder.bytes, holder.summary.substr(0, kLongestText), details_of(holder)});
+      for (std::string& line : list.rows.back().details) line = line.substr(0, kLongestText);
+    } else {
+      list.rows.back() = {list.rows.back().bytes + holder.bytes, "all others", {}};
+    }
+  }
+  return list;
+}
+
+std::uint32_t Timeline::number_of(const std::string& text) {
+  const auto [entry, is_new] = numbers_.try_emplace(text, texts.size());
+  if (is_new) texts.push_back(text);
+  return entry->second;
+}
+
+std::string valid_utf8(const std::string& text) { return Json::parse(dump(text)).get<std::string>(); }
+
+void write_trace(std::span<const Timeline> timelines, std::ostream& out) {
+  for (const Timeline& timeline : timelines) write_section(timeline, out);
+}
+
+}  // namespace tare::detail

@@ -1,0 +1,162 @@
+// One walk over a run's state serves both saving and loading. Every number is a tensor, so a mismatch of any kind is
+// told as keys and shapes.
+#include <cstring>
+
+#include <tare/autograd/factories.hpp>
+#include <tare/nn/safetensors.hpp>
+#include <tare/nn/save.hpp>
+
+#include "base/internal/fail.hpp"
+#include "nn/internal/loading.hpp"
+#include "nn/internal/optimizer_state.hpp"
+#include "tensor/internal/generate.hpp"
+#include "tensor/internal/layout.hpp"
+
+namespace tare {
+
+using namespace detail;
+
+class detail::RunWalk {
+ public:
+  /// No module of PyTorch's can have this name.
+  static constexpr const char* kPrefix = "training.";
+
+  /// It saves into `saved`, or if that is null, plans to load.
+  RunWalk(nn::NamedTensors* saved, Loading* loading) : saved_(saved), loading_(loading) {}
+
+  void walk(const std::vector<Resumable>& run) {
+    if (!run.empty())
+      number("random_state", compute::random_state.load(), [](auto state) { compute::random_state = state; });
+    for (const Resumable& one : run) std::visit([&](auto* part) { visit(*part); }, one.part);
+    if (loading_ == nullptr) return;
+    loading_->skip_if([&](const std::string& key) {
+      if (!key.starts_with(kPrefix)) return false;
+      const std::string rest = key.substr(std::strlen(kPrefix));
+      return !counts_.contains(rest.substr(0, rest.find('.')));
+    });
+  }
+
+ private:
+  /// "scheduler.0." for the first of its kind.
+  std::string next(const std::string& kind) { return fmt::format("{}.{}.", kind, counts_[kind]++); }
+
+  template <class T, class Set>
+  void number(const std::string& key, T value, Set set) {
+    using Stored = std::conditional_t<std::is_floating_point_v<T>, double, std::int64_t>;
+    if (saved_ != nullptr) {
+      saved_->emplace_back(kPrefix + key, full({}, static_cast<Stored>(value), dtype(dtype_of<Stored>()).device(kCPU)));
+    } else if (const Tensor found = loading_->take(kPrefix + key, {}); found.defined()) {
+      if (found.dtype() != dtype_of<Stored>() ||
+          (std::is_same_v<T, int> && !std::in_range<int>(found.item<std::int64_t>())))
+        fail("{}{} is {} {}, which its variable cannot hold; list the numbers as they were saved", kPrefix, key,
+             found.dtype(), found.item());
+      loading_->plan([set, read = static_cast<T>(found.item<Stored>())] { set(read); });
+    }
+  }
+
+  template <class T>
+  void variable(const std::string& key, T& place) {
+    number(key, place, [&place](T read) { place = read; });
+  }
+
+  template <class T>
+  void visit(T& own) requires std::is_arithmetic_v<T> {
+    variable(next("number") + "value", own);
+  }
+
+  void visit(const data::DataLoader& loader) { variable(next("loader") + "epochs", loader.epochs_begun_); }
+
+  void visit(optim::LRScheduler& scheduler) {
+    const std::string prefix = next("scheduler");
+    variable(prefix + "last_epoch", scheduler.steps_);
+    std::vector<double>& initial = scheduler.initial_rates_;
+    if (saved_ == nullptr) loading_->plan([&initial] { initial.clear(); });
+    for (std::size_t i = 0;
+         saved_ != nullptr ? i < initial.size() : loading_->has(fmt::format("{}{}base_lrs.{}", kPrefix, prefix, i));
+         ++i) {
+      number(fmt::format("{}base_lrs.{}", prefix, i), saved_ != nullptr ? initial[i] : 0.0,
+             [&initial](double rate) { initial.push_back(rate); });
+    }
+  }
+
+  void visit(const optim::Optimizer& optimizer) {
+    OptimizerState& state = *optimizer.state_;
+    const std::string prefix = next(state.name);
+    int count = 0;
+    for (std::size_t i = 0; i < state.groups.size(); ++i) {
+      optim::OptimizerOptions* const options = &state.groups[i].options();
+      const std::string group = fmt::format("{}param_groups.{}.", prefix, i);
+      auto* const sgd = dynamic_cast<optim::SGDOptions*>(options);
+      settings(group, sgd);
+      settings(group, dynamic_cast<optim::AdamOptions*>(options));
+      settings(group, dynamic_cast<optim::AdamWOptions*>(options));
+      for (const Tensor& parameter : state.groups[i].params()) {
+        const std::string own = fmt::format("{}state.{}.", prefix, count++);
+        OptimizerState::Slot& slot = state.slots.at(&impl_of(parameter));
+        variable(own + "step", slot.steps);
+        buffer(own + (sgd != nullptr ? "momentum_buffer" : "exp_avg"), slot.buffers[0], parameter);
+        if (sgd == nullptr) buffer(own + "exp_avg_sq", slot.buffers[1], parameter);
+        if (sgd == nullptr) buffer(own + "max_exp_avg_sq", slot.buffers[2], parameter);
+      }
+    }
+  }
+
+  template <class Options>
+  void settings(const std::string& group, Options* to) {
+    if (to == nullptr) return;
+    number(group + "lr", to->lr(), [to](double read) { to->lr(read); });
+    number(group + "weight_decay", to->weight_decay(), [to](double read) { to->weight_decay(read); });
+    if constexpr (std::is_same_v<Options, optim::SGDOptions>) {
+      number(group + "momentum", to->momentum(), [to](double read) { to->momentum(read); });
+      number(group + "dampening", to->dampening(), [to](double read) { to->dampening(read); });
+      number(group + "nesterov", to->nesterov(), [to](bool read) { to->nesterov(read); });
+    } else {
+      number(group + "beta1", std::get<0>(to->betas()), [to](double read) {
+        to->betas({read, std::get<1>(to->betas())});
+      });
+      number(group + "beta2", std::get<1>(to->betas()), [to](double read) {
+        to->betas({std::get<0>(to->betas()), read});
+      });
+      number(group + "eps", to->eps(), [to](double read) { to->eps(read); });
+      number(group + "amsgrad", to->amsgrad(), [to](bool read) { to->amsgrad(read); });
+    }
+  }
+
+  /// One that no step has made yet is left out.
+  void buffer(const std::string& key, Tensor& place, const Tensor& parameter) {
+    if (saved_ != nullptr) {
+      if (place.defined()) saved_->emplace_back(kPrefix + key, place);
+      return;
+    }
+    Tensor target;
+    if (loading_->has(kPrefix + key)) {
+      const bool fits = place.defined() && place.sizes() == parameter.sizes() && place.device() == parameter.device() &&
+                        place.dtype() == parameter.dtype();
+      target = fits ? place : wrap_unchecked(compute::empty_like(array_of(parameter)));
+      array_of(target).storage().note_use(memory::Use::OptimizerState);
+      loading_->plan_copy(target, loading_->take(kPrefix + key, parameter.sizes()));
+    }
+    loading_->plan([&place, target] { place = target; });
+  }
+
+  nn::NamedTensors* saved_;
+  Loading* loading_;
+  std::map<std::string, int> counts_;
+};
+
+void save(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run, CallSite site) {
+  const OpScope scope("save", site);
+  nn::NamedTensors tensors = model.state_dict();
+  RunWalk(&tensors, nullptr).walk(run);
+  safetensors::save_file(tensors, path, {{"format", "pt"}});
+}
+
+void load(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run, CallSite site) {
+  const OpScope scope("load", site);
+  Loading loading(safetensors::load_file(path).tensors);
+  loading.plan_module(model);
+  RunWalk(nullptr, &loading).walk(run);
+  loading.finish(path, /*strict=*/true);
+}
+
+}  // namespace tare

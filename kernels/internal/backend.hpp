@@ -1,0 +1,229 @@
+// What a device must be able to compute. Kernels see raw pointers and strides and own no memory. Their callers have
+// checked shapes, dtypes and devices, and send no empty work unless a comment here allows it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <tare/kernels/small_vector.hpp>
+#include <tare/memory/device.hpp>
+
+#include "kernels/internal/functors.hpp"
+#include "kernels/internal/ordering.hpp"
+#include "kernels/internal/reducers.hpp"
+#include "kernels/internal/sequence.hpp"
+#include "kernels/internal/taps.hpp"
+#include "kernels/internal/updates.hpp"
+#include "kernels/internal/window.hpp"
+
+namespace tare::detail {
+
+struct Axis {
+  std::int64_t size;
+  std::int64_t stride;  ///< In elements.
+};
+
+/// Nested loops, outermost first, that visit elements in some order. Never empty.
+using Axes = SmallVector<Axis, 4>;
+
+/// A run of elements. All operands of a kernel have the same length, but each has its own axes.
+struct Strided {
+  void* data = nullptr;
+  Dtype dtype = kFloat32;
+  bool on_host = false;  ///< One number in host memory, whatever the device.
+  Axes axes;
+
+  bool is_contiguous() const { return axes.size() == 1 && axes[0].stride == 1; }
+  bool is_constant() const { return axes.size() == 1 && axes[0].stride == 0; }
+};
+
+/// out[i] = functor(in[0][i], ...), converting each operand to and from `dtype`.
+struct Map {
+  Functor functor;
+  Dtype dtype;
+  std::int64_t count;
+  Strided out;
+  Strided in[kMaxArity];
+};
+
+/// out[i] = reducer over j of in[kept(i) + reduced(j)], divided by `divisor`.
+struct Reduce {
+  Reducer reducer;
+  Dtype dtype;  ///< What the input is read as.
+  std::int64_t outputs;
+  std::int64_t length;  ///< May be 0.
+  Strided in;           ///< Its axes are the kept ones.
+  Axes reduced;
+  Strided out;                    ///< Contiguous. Its data may be null if only the indices are wanted.
+  std::int64_t* indices;          ///< For ArgMax and ArgMin: the winning j.
+  const void* centers = nullptr;  ///< For SquaredDeviation: one for each output, or null for zeros.
+  double divisor = 1;
+
+  /// Whether neighbouring outputs are closer in memory than neighbouring terms.
+  bool outputs_lie_together() const {
+    return in.axes.back().stride != 0 && in.axes.back().stride < reduced.back().stride;
+  }
+};
+
+/// Pairs element i of `dense` with the element of `indexed` at its own offset i plus index[i] * stride.
+/// Each "element" is `width` numbers, contiguous in `dense`.
+struct Indexing {
+  std::int64_t count;
+  std::int64_t width;
+  Strided index;
+  Strided dense;
+  Strided indexed;
+  std::int64_t stride;
+  std::int64_t limit;  ///< An index must be from 0 to below this.
+  bool distinct;       ///< Whether no two elements can have the same partner.
+  std::int64_t step;   ///< Between the numbers of an element of `indexed`. Only a gather has any but 1.
+};
+
+/// Copies contiguous matrices, with zeros above one diagonal or below it.
+struct Triangle {
+  Dtype dtype;
+  std::int64_t batch;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t edge;  ///< In the first row, the first column to the right of the boundary.
+  bool keeps_left;
+  const void* in;
+  void* out;
+};
+
+struct Matrix {
+  const void* data;
+  std::int64_t batch_stride;
+  std::int64_t leading;  ///< The stride between rows, or between columns if transposed. The other stride is 1.
+  bool transposed;
+};
+
+/// out = a b, or out += a b, for each of a batch. `out` is contiguous [batch, m, n].
+struct Matmul {
+  Dtype dtype;
+  std::int64_t batch;
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  Matrix a;
+  Matrix b;
+  void* out;
+  bool accumulate;
+  const void* bias = nullptr;  ///< A row to add to each, for floats and a back end that adds_bias().
+};
+
+/// Computes one of three buffers from the other two: the features are the convolution, and the others its gradients.
+struct Convolve {
+  enum Result : std::uint8_t { kFeatures, kImage, kWeight };
+
+  Convolution conv;
+  Result result;
+  void* image;
+  void* weight;
+  void* features;
+  const void* bias = nullptr;
+  bool is_rearranged = false;  ///< Whether the buffers are already copies in another format than the caller's.
+};
+
+/// Batch normalisation of dense [batch, channels, pixels], or with the channels last. Only `mean` and
+/// `rstd` in eval, and the running statistics in training, may be null.
+struct BatchNormalize {
+  Dtype dtype;
+  std::int64_t batch;
+  std::int64_t channels;
+  std::int64_t pixels;
+  bool channels_last;
+  const void* in;
+  const void* weight;
+  const void* bias;
+  void* mean;
+  void* rstd;
+  double eps = 0;
+  bool training = true;
+  double momentum = 0;
+  void* running_mean = nullptr;
+  void* running_var = nullptr;
+};
+
+/// Contiguous rows, each treated alone.
+struct Rows {
+  Dtype dtype;
+  std::int64_t count;
+  std::int64_t length;
+};
+
+/// `indices`, of [count, kept], get the positions of each row's first elements in a stable order.
+struct Sort {
+  Rows rows;
+  std::int64_t kept;
+  bool descending;
+  const void* in;
+  std::int64_t* indices;
+};
+
+/// `weight` and `bias` may be null.
+struct LayerNorm {
+  Rows rows;
+  const void* in;
+  const void* weight;
+  const void* bias;
+  void* mean;
+  void* rstd;
+};
+
+class Backend {
+ public:
+  virtual void map(const Map& map) = 0;
+  virtual void copy(std::int64_t count, const Strided& out, const Strided& in) = 0;
+  virtual void triangle(const Triangle& job) = 0;
+  virtual void generate(const Sequence& sequence, const Strided& out) = 0;
+  virtual void reduce(const Reduce& reduce) = 0;
+  virtual void scan(const Scan& job) = 0;
+  virtual void sort(const Sort& job) = 0;
+
+  /// dense = indexed, and indexed += dense. An index out of range is an Error, on a GPU at the next wait.
+  virtual void gather(const Indexing& indexing) = 0;
+  virtual void scatter_add(const Indexing& indexing) = 0;
+
+  virtual void matmul(const Matmul& product) = 0;
+  virtual bool adds_bias() const { return false; }
+
+  virtual void convolve(const Convolve& job) = 0;
+
+  /// `indices` get each maximum's position in its plane.
+  virtual void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) = 0;
+  virtual void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) = 0;
+  virtual void average_pool(const Pooling& pool, const void* in, void* out) = 0;
+  virtual void average_pool_backward(const Pooling& pool, const void* grad, void* out) = 0;
+  virtual void resample(const Resampling& job, const void* in, void* out) = 0;
+
+  virtual void softmax(const Rows& rows, bool log, const void* in, void* out) = 0;
+  virtual void softmax_backward(const Rows& rows, bool log, const void* grad, const void* result, void* out) = 0;
+
+  /// Writes the statistics, which the backward reads. Each gradient may be null.
+  virtual void layer_norm(const LayerNorm& norm, double eps, void* out) = 0;
+  virtual void layer_norm_backward(const LayerNorm& norm, const void* grad, void* grad_in, void* grad_weight) = 0;
+
+  /// A back end with no fused kernel for the job returns false, and gets it as reductions and maps.
+  virtual bool batch_norm(const BatchNormalize& /*norm*/, void* /*out*/) { return false; }
+  virtual bool batch_norm_backward(const BatchNormalize& /*norm*/, const void* /*grad*/, void* /*grad_in*/,
+                                   void* /*grad_weight*/, void* /*grad_bias*/) {
+    return false;
+  }
+
+  virtual void update(const SgdUpdate& update, const UpdateBuffers& buffers) = 0;
+  virtual void update(const AdamUpdate& update, const UpdateBuffers& buffers) = 0;
+
+ protected:
+  ~Backend() = default;
+};
+
+Backend& backend_of(Device device);
+/// Defined only in a build with CUDA.
+Backend& cuda_backend(Device device);
+/// For tests: null brings back the device's own.
+void replace_backend(Device device, Backend* backend);
+
+[[noreturn]] void fail_index(std::int64_t index, std::int64_t limit);
+
+}  // namespace tare::detail

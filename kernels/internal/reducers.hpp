@@ -1,0 +1,85 @@
+// A reducer lifts each element into a total, and merges totals in any order.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "kernels/internal/functors.hpp"
+
+namespace tare::detail {
+
+enum class Reducer : std::uint8_t { Sum, SquaredDeviation, Max, Min, ArgMax, ArgMin };
+
+namespace reducer {
+
+/// Floats add up in double, so that the result hardly depends on the order or the length.
+template <class T>
+using Wide = std::conditional_t<std::is_floating_point_v<T>, double, std::int64_t>;
+
+template <class T>
+struct Sum {
+  using Total = Wide<T>;
+  TARE_HD static Total identity() { return 0; }
+  TARE_HD static Total lift(T x, T /*center*/, std::int64_t /*index*/) { return x; }
+  TARE_HD static Total merge(Total a, Total b) { return a + b; }
+};
+
+template <class T>
+struct SquaredDeviation : Sum<T> {
+  TARE_HD static Wide<T> lift(T x, T center, std::int64_t /*index*/) {
+    return static_cast<Wide<T>>(x - center) * (x - center);
+  }
+};
+
+template <class T, bool Largest>
+struct Extreme {
+  using Total = T;
+  static constexpr T kWorst = std::is_floating_point_v<T>
+                                  ? (Largest ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::infinity())
+                                  : (Largest ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max());
+  TARE_HD static T identity() { return kWorst; }
+  TARE_HD static T lift(T x, T /*center*/, std::int64_t /*index*/) { return x; }
+  TARE_HD static T merge(T a, T b) { return Largest ? fn::Maximum::call(a, b) : fn::Minimum::call(a, b); }
+};
+
+template <class T>
+struct Located {
+  T value;
+  std::int64_t index;
+};
+
+/// NaN beats every number, and among equals the first wins.
+template <class T, bool Largest>
+struct ArgExtreme {
+  using Total = Located<T>;
+  using Plain = Extreme<T, Largest>;
+  TARE_HD static Total identity() { return {Extreme<T, Largest>::kWorst, INT64_MAX}; }
+  TARE_HD static Total lift(T x, T /*center*/, std::int64_t index) { return {x, index}; }
+  TARE_HD static bool beats(T a, T b) { return (Largest ? a > b : a < b) | ((a != a) & (b == b)); }
+  TARE_HD static Total merge(Total a, Total b) {
+    if (beats(a.value, b.value)) return a;
+    return beats(b.value, a.value) || b.index < a.index ? b : a;
+  }
+};
+
+}  // namespace reducer
+
+/// Calls `body(reducer, zero)` with the reducer's type, and the type that it reads `dtype` as.
+template <class Body>
+void with_reducer(Reducer kind, Dtype dtype, Body&& body) {
+  const auto choose = [&]<class T>(T zero) {
+    switch (kind) {
+      case Reducer::Sum: return body(reducer::Sum<T>{}, zero);
+      case Reducer::SquaredDeviation: return body(reducer::SquaredDeviation<T>{}, zero);
+      case Reducer::Max: return body(reducer::Extreme<T, true>{}, zero);
+      case Reducer::Min: return body(reducer::Extreme<T, false>{}, zero);
+      case Reducer::ArgMax: return body(reducer::ArgExtreme<T, true>{}, zero);
+      case Reducer::ArgMin: return body(reducer::ArgExtreme<T, false>{}, zero);
+    }
+  };
+  if (is_floating_point(dtype)) return with_floating_type(dtype, choose);
+  choose(std::int64_t{});
+}
+
+}  // namespace tare::detail

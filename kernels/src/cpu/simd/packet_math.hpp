@@ -1,0 +1,128 @@
+// The maths of a SIMD register, mostly from Eigen and the C library.
+#pragma once
+
+#include <numbers>
+
+#include <Eigen/Core>
+#include <unsupported/Eigen/SpecialFunctions>
+
+#include "kernels/internal/math.hpp"
+#include "kernels/src/cpu/simd/elementary.hpp"
+#include "kernels/src/cpu/simd/packet.hpp"
+
+namespace tare::detail {
+
+/// Lane by lane with the standard library, which the compiler vectorises where there is an instruction.
+template <class T>
+struct LaneMath {
+  using P = Packet<T>;
+
+  template <T (*Function)(T)>
+  static P each(P x) {
+    for (int lane = 0; lane < kLanes<T>; ++lane) x[lane] = Function(x[lane]);
+    return x;
+  }
+
+  static P constant(double value) { return static_cast<T>(value) - P{}; }
+  static P larger(P a, P b) { return larger_lanes(a, b); }
+  static P smaller(P a, P b) { return smaller_lanes(a, b); }
+  static P abs(P x) { return each<Math<T>::abs>(x); }
+  static P floor(P x) { return each<Math<T>::floor>(x); }
+  static P ceil(P x) { return each<Math<T>::ceil>(x); }
+  static P round(P x) { return each<Math<T>::round>(x); }
+  static P sqrt(P x) { return each<Math<T>::sqrt>(x); }
+  static P expm1(P x) { return each<Math<T>::expm1>(x); }
+  static P log(P x) { return each<Math<T>::log>(x); }
+  static P log1p(P x) { return each<Math<T>::log1p>(x); }
+  static P sin(P x) { return each<Math<T>::sin>(x); }
+  static P cos(P x) { return each<Math<T>::cos>(x); }
+  static P tan(P x) { return each<Math<T>::tan>(x); }
+  static P erf(P x) { return each<Math<T>::erf>(x); }
+  static P pow(P x, P y) {
+    for (int lane = 0; lane < kLanes<T>; ++lane) x[lane] = std::pow(x[lane], y[lane]);
+    return x;
+  }
+};
+
+template <class T>
+struct LibraryMath : LaneMath<T> {};
+
+// glibc has these for whole packets, under names that say for which registers.
+#if defined(__x86_64__) && defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235
+#if defined(__AVX512F__)
+#define TARE_FOR_float "_ZGVeN16"
+#define TARE_FOR_double "_ZGVeN8"
+#elif defined(__AVX2__)
+#define TARE_FOR_float "_ZGVdN8"
+#define TARE_FOR_double "_ZGVdN4"
+#elif defined(__AVX__)
+#define TARE_FOR_float "_ZGVcN8"
+#define TARE_FOR_double "_ZGVcN4"
+#else
+#define TARE_FOR_float "_ZGVbN4"
+#define TARE_FOR_double "_ZGVbN2"
+#endif
+// clang-format off
+#define TARE_LIBRARY_MATH(T, suffix)                                  \
+  template <>                                                         \
+  struct LibraryMath<T> : LaneMath<T> {                               \
+    static P expm1(P x) asm(TARE_FOR_##T "v_expm1" suffix);           \
+    static P log(P x) asm(TARE_FOR_##T "v_log" suffix);               \
+    static P log1p(P x) asm(TARE_FOR_##T "v_log1p" suffix);           \
+    static P sin(P x) asm(TARE_FOR_##T "v_sin" suffix);               \
+    static P cos(P x) asm(TARE_FOR_##T "v_cos" suffix);               \
+    static P tan(P x) asm(TARE_FOR_##T "v_tan" suffix);               \
+    static P erf(P x) asm(TARE_FOR_##T "v_erf" suffix);               \
+    static P pow(P x, P y) asm(TARE_FOR_##T "vv_pow" suffix);         \
+  };
+// clang-format on
+TARE_LIBRARY_MATH(float, "f")
+TARE_LIBRARY_MATH(double, "")
+#endif
+
+template <>
+struct Math<Packet<double>> : LibraryMath<double> {
+  static P exp(P x) { return exp_of_lanes<double>(x); }
+  static P log(P x) { return log_of_lanes(x); }
+  static P tanh(P x) { return tanh_of_lanes(x); }
+#ifdef __AVX512F__
+  static P sqrt(P x) { return sqrt_of_lanes(x); }
+#endif
+  static Normal<P> normal(P x) { return normal_by_erf(x); }
+};
+
+/// Eigen's approximations, mended where they clamp their argument.
+template <>
+struct Math<Packet<float>> : LibraryMath<float> {
+  using Lanes = Eigen::Array<float, kLanes<float>, 1>;
+
+  template <class Function>
+  static P eigen(P x, Function function) {
+    Lanes lanes;
+    store_packet(lanes.data(), x);
+    const Lanes result = function(lanes);
+    return load_packet(result.data());
+  }
+
+  static P exp(P x) { return exp_of_lanes<float>(x); }
+
+  static P erf(P x) {
+    const P result = eigen(x, [](const Lanes& a) { return a.erf(); });
+    return x > 3.92F ? constant(1) : (x < -3.92F ? constant(-1) : (x == x ? result : x));
+  }
+
+  /// By Abramowitz and Stegun's 7.1.26, within 1.5e-7, which shares its exponential with the density.
+  static Normal<P> normal(P x) {
+    const P height = exp(x * x * -0.5F);
+    const P t = 1 / (1 + abs(x) * constant(0.3275911 / std::numbers::sqrt2));
+    const P tail = ((((1.061405429F * t - 1.453152027F) * t + 1.421413741F) * t - 0.284496736F) * t + 0.254829592F) *
+                   t * 0.5F * height;
+    return {x > 0 ? 1 - tail : tail, height * constant(kPeakDensity)};
+  }
+
+  static P tanh(P x) {
+    return eigen(x, [](const Lanes& a) { return a.tanh(); });
+  }
+};
+
+}  // namespace tare::detail

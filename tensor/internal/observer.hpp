@@ -1,0 +1,70 @@
+// The seam through which others watch the kernels. RecomputeGuard logs them, so that it can run them again, a
+// checkpoint notes what its function reads, and explanations note which tensors are copies of which.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "base/internal/registry.hpp"
+
+namespace tare::detail {
+
+class Array;
+class Storage;
+
+struct Work {
+  std::size_t outputs = 1;    ///< How many of the operands, from the first, the kernel writes.
+  std::int64_t products = 0;  ///< Multiply-adds, or their like, besides moving the operands.
+};
+
+/// One run of a kernel.
+struct Launch {
+  using Repeat = std::function<void(std::span<const Array>)>;
+
+  Work work;
+  std::span<const Array* const> operands;  ///< Any of them may be undefined.
+  Repeat repeat;                           ///< Runs the same kernel on other arrays of the same layouts.
+};
+
+class LaunchObserver {
+ public:
+  /// What an observer returns from on_launch() is destroyed when the kernel has returned or thrown.
+  struct Running {
+    virtual ~Running() = default;
+  };
+
+  // These three are called only while a WatchesLaunches exists.
+  virtual std::unique_ptr<Running> on_launch(const Launch& /*launch*/) { return nullptr; }
+  /// Memory is about to be read or written other than by a launch: by the user, or by a copy between devices.
+  virtual void on_read(const Array& /*array*/) {}
+  virtual void on_write(const Array& /*array*/) {}
+
+  // These are always called.
+  virtual void on_copy(const Array& /*out*/, const Array& /*in*/) {}
+  virtual void on_backward() {}
+  virtual void on_free(const Storage& /*storage*/) noexcept {}
+
+ protected:
+  ~LaunchObserver() = default;
+};
+
+inline constinit Registry<LaunchObserver> launch_observers;
+
+/// Describing a launch takes time, so it is done only while one of these exists, on any thread.
+class WatchesLaunches {
+ public:
+  WatchesLaunches() { ++count_; }
+  WatchesLaunches(const WatchesLaunches&) = delete;
+  WatchesLaunches& operator=(const WatchesLaunches&) = delete;
+  ~WatchesLaunches() { --count_; }
+
+  static bool any() { return count_.load(std::memory_order_relaxed) > 0; }
+
+ private:
+  static constinit inline std::atomic<std::size_t> count_{0};
+};
+
+}  // namespace tare::detail

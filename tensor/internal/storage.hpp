@@ -1,0 +1,87 @@
+// A storage is where a tensor meets the allocator. It takes one block when it is made, and gives it back when its last
+// owner lets go. So "what holds this memory?" always means "what keeps this storage alive?"
+#pragma once
+
+#include <atomic>
+#include <new>
+
+#include "base/internal/op_scope.hpp"
+#include "memory/internal/current_streams.hpp"
+#include "memory/internal/devices.hpp"
+#include "tensor/internal/observer.hpp"
+#include "tensor/internal/tracked.hpp"
+
+namespace tare::detail {
+
+/// One block of a device's memory, shared by a tensor and all its views. Its base class Tracked counts its owners, and
+/// lists it among the live objects from enlist() until delist().
+class Storage final : public Tracked {
+ public:
+  Storage(std::size_t bytes, Device device) : Storage(bytes, allocator_of(device), current_stream_id(device)) {}
+
+  Storage(std::size_t bytes, Allocator& allocator, int stream, bool pinned = false)
+      : Tracked(Type::Storage),
+        allocator_(&allocator),
+        allocation_(allocator.allocate(bytes, stream)),
+        pinned_(pinned) {
+    try {
+      enlist();
+    } catch (const std::bad_alloc&) {
+      allocator.free(allocation_);
+      throw;
+    }
+    allocator.announce_storage();
+  }
+
+  /// Borrows memory that the user owns, and never frees it.
+  Storage(void* data, std::size_t bytes) : Tracked(Type::Storage), allocation_{data, bytes} { enlist(); }
+
+  const Allocation& allocation() const { return allocation_; }
+  bool is_pinned() const { return pinned_; }
+  bool is_borrowed() const { return allocator_ == nullptr; }
+  bool comes_from(const Allocator& allocator) const { return allocator_ == &allocator && allocation_.size > 0; }
+
+  /// What it is for. Of all the uses that it has had, this is the one that memory::Use lists last.
+  memory::Use use() const { return use_.load(std::memory_order_relaxed); }
+  void note_use(memory::Use use) {
+    if (use > this->use()) use_.store(use, std::memory_order_relaxed);
+  }
+
+  /// Counts the writes in place, so that the graph can tell when something that it saved has changed.
+  std::uint32_t version() const { return version_.load(std::memory_order_relaxed); }
+
+  /// Notes the running op as the last writer, for the message of that error.
+  void note_write(bool counted = true) {
+    if (counted) version_.fetch_add(1, std::memory_order_relaxed);
+    writer_op_.store(current_origin.op, std::memory_order_relaxed);
+    writer_file_.store(current_origin.site.file, std::memory_order_relaxed);
+    writer_line_.store(current_origin.site.line, std::memory_order_relaxed);
+  }
+  Origin last_writer() const { return {writer_op_, {CallSite::Here(), writer_file_, writer_line_}}; }
+
+  /// Moves to another block of the same allocator, into which the caller has copied the data.
+  void swap_blocks(Allocation& other) {
+    const CensusLock lock;
+    std::swap(allocation_, other);
+  }
+
+ private:
+  ~Storage() override {
+    for (LaunchObserver* observer : launch_observers.all()) observer->on_free(*this);
+    delist();
+    allocation_.use = use();
+    if (allocator_ != nullptr) allocator_->free(allocation_);
+  }
+
+  Allocator* allocator_ = nullptr;
+  Allocation allocation_;
+  bool pinned_ = false;
+  // These are atomic because threads may write to separate views of one storage.
+  std::atomic<memory::Use> use_{memory::Use::Tensor};
+  std::atomic<std::uint32_t> version_{0};
+  std::atomic<int> writer_line_{0};
+  std::atomic<const char*> writer_file_{nullptr};
+  std::atomic<const char*> writer_op_{nullptr};
+};
+
+}  // namespace tare::detail

@@ -1,0 +1,241 @@
+#include <thread>
+
+#include "tests/support/support.hpp"
+
+namespace {
+
+using tare::Tensors;
+using tare::autograd::AutogradContext;
+
+Tensor leaf(const Floats& values) { return tare::tensor(values).requires_grad_(); }
+
+struct ScaledCube : tare::autograd::Function<ScaledCube> {
+  static Tensor forward(AutogradContext* context, const Tensor& x, double scale) {
+    context->save_for_backward({x});
+    context->saved_data["scale"] = scale;
+    return x * x * x * scale;
+  }
+  static Tensors backward(AutogradContext* context, const Tensors& grads) {
+    const Tensor x = context->get_saved_variables()[0];
+    return {grads[0] * 3 * x * x * context->saved_data["scale"].toDouble(), Tensor()};
+  }
+};
+
+struct ExpAndSign : tare::autograd::Function<ExpAndSign> {
+  static Tensors forward(AutogradContext* context, const Tensor& x) {
+    Tensors outputs = {x.exp(), x.sign(), x};
+    context->save_for_backward({outputs[0]});
+    context->mark_non_differentiable({outputs[1]});
+    return outputs;
+  }
+  static Tensors backward(AutogradContext* context, const Tensors& grads) {
+    return {grads[0] * context->get_saved_variables()[0] - grads[2]};
+  }
+};
+
+struct DoubleInPlace : tare::autograd::Function<DoubleInPlace> {
+  static Tensor forward(AutogradContext* context, const Tensor& x) {
+    context->mark_dirty({x});
+    return x.mul_(2);
+  }
+  static Tensors backward(AutogradContext* /*context*/, const Tensors& grads) { return {grads[0] * 2}; }
+};
+
+}  // namespace
+
+TEST_CASE("tensors and nodes know the user's line") {
+  const Tensor x = leaf({1, 2});
+  const Tensor y = 2 * x;
+  CHECK(to_string(y.origin()) == "mul at " + line_at(-1));
+  const Tensor z = tare::l1_loss(x, y);
+  CHECK(to_string(z.grad_fn().origin()) == "l1_loss at " + line_at(-1));
+  y += 1;
+  CHECK(to_string(y.origin()) == "add_ at " + line_at(-1));
+}
+
+TEST_CASE("gradients add up over backward calls, and never share memory") {
+  const Tensor a = leaf({1, 2});
+  const Tensor b = leaf({3, 4});
+  const Tensor seed = tare::tensor({1.0, 10.0});
+  for (int i = 0; i < 2; ++i) (a.view({1, 2}) + b.view({1, 2})).view(2).backward(seed);
+  CHECK(floats(a.grad()) == Floats{2, 20});
+  CHECK(floats(b.grad()) == Floats{2, 20});
+  CHECK(floats(seed) == Floats{1, 10});
+}
+
+TEST_CASE("a second backward says which op's tensors are gone, and changes no gradient") {
+  const Tensor x = leaf({0});
+  const Tensor y = x.exp() + x;
+  y.backward({}, /*retain_graph=*/true);
+  y.backward();
+  CHECK_THROWS_WITH(y.backward(), says("exp at " + line_at(-3)) && says("retain_graph"));
+  CHECK(x.grad().item<float>() == 4);
+}
+
+TEST_CASE("overwriting a saved tensor names the line that did it") {
+  const Tensor y = leaf({1, 2}).exp();
+  y[0].mul_(2);
+  CHECK_THROWS_WITH(y.sum().backward(), says("exp at " + line_at(-2)) && says("overwritten by mul_ at " + line_at(-1)));
+
+  const Tensor weight = leaf({1});
+  const Tensor loss = weight * weight;
+  loss.backward({}, true);
+  weight.data().add_(1);
+  loss.backward({}, true);
+  tare::optim::SGD({weight}, 0.1).step();
+  CHECK_THROWS_WITH(loss.backward(), says("overwritten by step at " + line_at(-1)));
+}
+
+TEST_CASE("backward refuses what it cannot differentiate") {
+  CHECK_THROWS_WITH(tare::ones(1).backward(), says("requires no gradient"));
+  CHECK_THROWS_WITH(leaf({1, 2}).backward(), says("[2], so it needs a gradient"));
+  CHECK_THROWS_WITH(leaf({1, 2}).backward(tare::ones(3)), says("must be equal"));
+  CHECK_THROWS_WITH(leaf({1}).add_(1), says("NoGradGuard"));
+  CHECK_THROWS_WITH(Tensor().backward(), says("undefined"));
+}
+
+TEST_CASE("grad() returns gradients by leaves and by inner tensors, and stores none") {
+  const Tensor x = leaf({3});
+  const Tensor unused = leaf({1});
+  const Tensor inner = x * 2;
+  const Tensors grads = tare::autograd::grad({inner * inner, x}, {inner, x, unused}, {}, {}, false, true);
+  CHECK(grads[0].item<float>() == 12);
+  CHECK(grads[1].item<float>() == 25);
+  CHECK_FALSE(grads[2].defined());
+  CHECK_FALSE(x.grad().defined());
+
+  (x * unused).backward({}, {}, false, {x});
+  CHECK(x.grad().item<float>() == 1);
+  CHECK_FALSE(unused.grad().defined());
+}
+
+TEST_CASE("hooks run in order, can be removed, and leave things usable if they throw") {
+  const Tensor x = leaf({1});
+  float seen = 0;
+  const unsigned doubling = x.register_hook([](const Tensor& grad) { return grad * 2; });
+  x.register_hook([&](const Tensor& grad) { seen = grad.item<float>(); });
+  (x * 3 + x).backward();
+  CHECK(seen == 8);
+  x.remove_hook(doubling);
+  const unsigned widening = x.register_hook([](const Tensor& grad) { return grad.expand(2); });
+  CHECK_THROWS_WITH((x * 3).backward(), says("a hook was given"));
+  CHECK(tare::GradMode::is_enabled());
+  x.remove_hook(widening);
+  (x * 3).backward();
+  CHECK(x.grad().item<float>() == 11);
+}
+
+TEST_CASE("a user's function has first and second derivatives") {
+  const Tensor x = leaf({2});
+  const Tensor y = ScaledCube::apply(x, 0.5);
+  CHECK(to_string(y.grad_fn().origin().site) == line_at(-1));
+  const Tensor slope = tare::autograd::grad({y}, {x}, {}, true, true)[0];
+  CHECK(slope.item<float>() == 6);
+  slope.backward();
+  CHECK(x.grad().item<float>() == 6);
+}
+
+TEST_CASE("a user's function can return several tensors, or its input, or write in place") {
+  const FreshSim sim;
+  const Tensor x = tare::zeros(2, sim.device).requires_grad_();
+  const Tensors outputs = ExpAndSign::apply(x);
+  CHECK_FALSE(outputs[1].requires_grad());
+  CHECK(x.is_leaf());
+  (outputs[0] * 5 + outputs[2]).sum().backward({}, true);
+  CHECK(floats(x.grad()) == Floats{4, 4});
+
+  const Tensor y = x.clone();
+  DoubleInPlace::apply(y[1]);
+  CHECK(floats(tare::autograd::grad({y.sum()}, {x})[0]) == Floats{1, 2});
+}
+
+TEST_CASE("a view of a leaf that is itself a view keeps its gradient after a step") {
+  const Tensor weight = tare::ones(4).view({2, 2}).requires_grad_();
+  const Tensor row = weight[0];
+  weight.detach().mul_(2);
+  row.sum().backward();
+  CHECK(floats(weight.grad()) == Floats{1, 1, 0, 0});
+}
+
+TEST_CASE("NoGradGuard holds for its own thread alone") {
+  const Tensor x = leaf({1});
+  const tare::NoGradGuard guard;
+  bool recorded_there = false;
+  std::thread([&] { recorded_there = (x * 2).requires_grad(); }).join();
+  CHECK(recorded_there);
+  CHECK_FALSE((x * 2).requires_grad());
+}
+
+TEST_CASE("threads can run backward into one leaf at once") {
+  const Tensor weight = leaf({1});
+  {
+    std::vector<std::jthread> threads(4);
+    for (auto& thread : threads) {
+      thread = std::jthread([&] {
+        for (int i = 0; i < 500; ++i) (weight * 2).backward();
+      });
+    }
+  }
+  CHECK(weight.grad().item<float>() == 4000);
+}
+
+TEST_CASE("a graph a million nodes deep is differentiated and freed") {
+  const Tensor x = leaf({1});
+  const bool differentiate = GENERATE(true, false);
+  Tensor y = x;
+  for (int i = 0; i < 1000000; ++i) y = differentiate ? y + x : y * x;
+  if (differentiate) y.backward();
+  CHECK((differentiate ? x.grad() : y).item<float>() == (differentiate ? 1000001 : 1));
+}
+
+TEST_CASE("giving a leaf another shape after the forward is an error in backward") {
+  const Tensor table = tare::ones({4, 1000}).requires_grad_();
+  const Tensor rows = table.index_select(0, tare::tensor({3})).sum();
+  const Tensor constant = tare::ones(1000);
+  const Tensor normalized = tare::layer_norm(table.clone().detach().requires_grad_(), 1000, constant).sum();
+  table.set_data(tare::ones({4, 2}));
+  constant.set_data(tare::ones(2));
+  CHECK_THROWS_WITH(rows.backward(), says("new shape [4, 2]"));
+  CHECK_THROWS_WITH(normalized.backward(), says("overwritten by set_data"));
+}
+
+TEST_CASE("a user's function that saves and returns a view has the right second derivative") {
+  struct FlatExp : tare::autograd::Function<FlatExp> {
+    static Tensor forward(AutogradContext* context, const std::optional<Tensor>& x) {
+      Tensor y = x->exp().view(-1);
+      context->save_for_backward({y});
+      context->saved_data["sizes"] = x->sizes();
+      return y;
+    }
+    static Tensors backward(AutogradContext* context, const Tensors& grads) {
+      return {(grads[0] * context->get_saved_variables()[0]).view(context->saved_data["sizes"].toIntVector())};
+    }
+  };
+  const Tensor x = leaf({1});
+  tare::autograd::grad({FlatExp::apply(x) * x}, {x}, {}, true, true)[0].backward();
+  CHECK(x.grad().item<double>() == Approx(3 * 2.718281828));
+}
+
+TEST_CASE("a step counts as a write to a parameter that was made with data()") {
+  const Tensor weight = tare::ones(1).data().requires_grad_();
+  const Tensor loss = weight * weight;
+  loss.backward({}, true);
+  tare::optim::SGD({weight}, 0.1).step();
+  CHECK_THROWS_WITH(loss.backward(), says("overwritten by step at " + line_at(-1)));
+}
+
+TEST_CASE("a function may return spare gradients, if they are undefined") {
+  struct Doubled : tare::autograd::Function<Doubled> {
+    static Tensor forward(tare::autograd::AutogradContext* context, const Tensor& x, bool defines_spare) {
+      context->saved_data["defines_spare"] = defines_spare;
+      return x * 2;
+    }
+    static tare::Tensors backward(tare::autograd::AutogradContext* context, const tare::Tensors& grads) {
+      return {grads[0] * 2, Tensor(), context->saved_data["defines_spare"].toBool() ? grads[0] : Tensor()};
+    }
+  };
+  const Tensor x = tare::ones(1).requires_grad_();
+  Doubled::apply(x, false).backward();
+  CHECK(x.grad().item<float>() == 2);
+  CHECK_THROWS_WITH(Doubled::apply(x, true).backward(), says("3 gradients"));
+}

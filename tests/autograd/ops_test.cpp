@@ -1,0 +1,138 @@
+// Every case of peer/, against what libtorch answered and against finite differences.
+#include <cmath>
+#include <map>
+
+#include "tests/peer/cases.hpp"
+#include "tests/support/support.hpp"
+
+namespace {
+
+using Function = std::function<Tensor(const peer::Inputs&)>;
+
+struct Answer {
+  std::string values;
+  std::string lifetimes;
+};
+
+std::map<std::string, Answer> libtorch_answers() {
+  std::map<std::string, Answer> answers;
+  std::istringstream lines(read_file(source_path("tests/data/ops.expected")));
+  for (std::string name; std::getline(lines, name, '\t');) {
+    std::getline(std::getline(lines, answers[name].values, '\t'), answers[name].lifetimes);
+  }
+  return answers;
+}
+
+bool digests_agree(const std::string& got, const std::string& expected) {
+  if (got == "throws" || expected == "throws") return got == expected;
+  std::istringstream ours(got);
+  std::istringstream theirs(expected);
+  std::string kind;
+  std::string our_kind;
+  for (double length = 0, projection = 0, our_length = 0, our_projection = 0; theirs >> kind >> length >> projection;) {
+    if (!(ours >> our_kind >> our_length >> our_projection) || our_kind != kind) return false;
+    if (std::max(std::abs(our_length - length), std::abs(our_projection - projection)) > 1e-4 * length + 1e-5)
+      return false;
+  }
+  return !(ours >> our_kind);
+}
+
+enum class Layout { Contiguous, Strided, Broadcast };
+
+/// The leaf behind an input of that shape and layout.
+Tensor make_leaf(peer::Sizes sizes, Layout layout, std::uint64_t seed, tare::Device device) {
+  if (layout == Layout::Strided) {
+    std::reverse(sizes.begin(), sizes.end());
+    sizes.push_back(2);
+  }
+  if (layout == Layout::Broadcast && sizes.size() > 1) sizes[0] = 1;
+  return peer::noise(sizes, seed).to(device, tare::kFloat64).requires_grad_();
+}
+
+Tensor make_input(const Tensor& leaf, const peer::Sizes& sizes, Layout layout) {
+  if (layout != Layout::Strided) return leaf.expand(sizes);
+  Shape reversed;
+  for (std::size_t d = sizes.size(); d-- > 0;) reversed.push_back(static_cast<std::int64_t>(d));
+  return leaf.select(-1, 1).permute(reversed);
+}
+
+Tensor project(const Tensor& y, std::uint64_t seed) { return (y * peer::noise_like(y, y.sizes().vec(), seed)).sum(); }
+
+tare::Tensors gradients(const Tensor& y, const peer::Inputs& leaves, bool create_graph) {
+  tare::Tensors grads(leaves.size());
+  if (y.requires_grad()) grads = tare::autograd::grad({y}, leaves, {}, {}, create_graph, /*allow_unused=*/true);
+  for (std::size_t i = 0; i < grads.size(); ++i) grads[i] = grads[i].defined() ? grads[i] : tare::zeros_like(leaves[i]);
+  return grads;
+}
+
+/// The largest error of a scalar function's gradient, along a few random directions in each leaf.
+double gradient_error(const Function& f, const peer::Inputs& leaves) {
+  constexpr double kStep = 1e-6;
+  const tare::Tensors grads = gradients(f(leaves), leaves, false);
+  double worst = 0;
+  for (std::size_t i = 0; i < leaves.size(); ++i) {
+    for (const std::uint64_t seed : {61, 62, 63}) {
+      const Tensor direction = peer::noise_like(leaves[i], leaves[i].sizes().vec(), seed);
+      const auto at = [&](double distance) {
+        peer::Inputs moved = leaves;
+        moved[i] = (leaves[i] + direction * distance).detach().requires_grad_();
+        return f(moved).item<double>();
+      };
+      const double measured = (at(kStep) - at(-kStep)) / (2 * kStep);
+      const double error = std::abs((grads[i] * direction).sum().item<double>() - measured) / (1 + std::abs(measured));
+      worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+    }
+  }
+  return worst;
+}
+
+}  // namespace
+
+TEST_CASE("values, dtypes, layouts, gradients and refusals are libtorch's") {
+  const tare::Device device = EACH_DEVICE();
+  const int threads = tare::get_num_threads();
+  const int count = GENERATE(1, 3);
+  tare::set_num_threads(count);
+  const auto answers = libtorch_answers();
+  for (const peer::Case& one : peer::all_cases()) {
+    const std::string got = peer::values_of(one, device);
+    INFO(one.name << " on " << device << "\n" << got << "\n" << answers.at(one.name).values);
+    CHECK(digests_agree(got, answers.at(one.name).values));
+  }
+  tare::set_num_threads(threads);
+}
+
+TEST_CASE("each op's graph holds exactly the bytes that libtorch's holds") {
+  const tare::Device device = EACH_DEVICE();
+  const auto answers = libtorch_answers();
+  const std::size_t before = memory::allocated(device);
+  for (const peer::Case& one : peer::all_cases()) {
+    INFO(one.name << " on " << device);
+    CHECK(peer::lifetimes_of(one, device) == answers.at(one.name).lifetimes);
+    REQUIRE(memory::allocated(device) == before);
+  }
+}
+
+TEST_CASE("first and second derivatives match finite differences, however the inputs lie in memory") {
+  const tare::Device device = EACH_DEVICE();
+  const Layout layout = GENERATE(Layout::Contiguous, Layout::Strided, Layout::Broadcast);
+  for (const peer::Case& one : peer::all_cases()) {
+    if (!one.smooth) continue;
+    INFO(one.name << " on " << device << ", layout " << static_cast<int>(layout));
+    peer::Inputs leaves;
+    for (const peer::Sizes& sizes : one.shapes) leaves.push_back(make_leaf(sizes, layout, leaves.size() + 1, device));
+    const Function loss = [&](const peer::Inputs& at) {
+      peer::Inputs inputs;
+      for (std::size_t i = 0; i < at.size(); ++i) inputs.push_back(make_input(at[i], one.shapes[i], layout));
+      // Squared, so that the gradient that reaches the op has a history too.
+      return project((one.op(inputs) + 1).square(), 50);
+    };
+    const Function slope = [&](const peer::Inputs& at) {
+      Tensor total = tare::zeros({}, at[0].options());
+      for (const Tensor& grad : gradients(loss(at), at, true)) total = total + project(grad, 70);
+      return total;
+    };
+    CHECK(gradient_error(loss, leaves) < 1e-5);
+    CHECK(gradient_error(slope, leaves) < 1e-5);
+  }
+}

@@ -1,0 +1,85 @@
+// cuDNN's descriptors and shape calls need no device, so these ask the real library.
+#include "kernels/src/cuda/descriptors.hpp"
+
+#include "../support.hpp"
+#include "tensor/internal/images.hpp"
+
+namespace {
+
+using namespace tare::detail;
+
+struct Geometry {
+  Shape sizes;
+  Shape strides;
+};
+
+Geometry geometry_of(const cudnn::Descriptor<cudnnTensorStruct>& tensor) {
+  cudnnDataType_t type{};
+  int n[8] = {};
+  REQUIRE(cudnnGetTensor4dDescriptor(tensor.get(), &type, n, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7) ==
+          CUDNN_STATUS_SUCCESS);
+  return {{n[0], n[1], n[2], n[3]}, {n[4], n[5], n[6], n[7]}};
+}
+
+Array array_like(const Tensor& x) { return {x.sizes(), x.strides(), x.dtype(), kCPU}; }
+
+}  // namespace
+
+TEST_CASE("cuDNN reads a convolution's buffers, and sizes its result, as tare does") {
+  const auto format = GENERATE(tare::MemoryFormat::Contiguous, tare::MemoryFormat::ChannelsLast);
+  const auto groups = GENERATE(1, 2, 4);
+  const auto sliding = GENERATE(compute::Sliding{1, 0, 1}, compute::Sliding{{2, 3}, {1, 4}, {3, 1}});
+  const Tensor x = tare::zeros({3, 4, 11, 9}).to(format);
+  const Tensor weight = tare::zeros({8, 4 / groups, 3, 2});
+  const Tensor y = tare::conv2d(x, weight, {}, sliding.stride, sliding.padding, sliding.dilation, groups);
+  const cudnn::ConvolutionDescriptors described(
+      compute::plan_convolution(array_like(x), array_like(weight), {}, sliding, groups), false);
+
+  int n[4] = {};
+  REQUIRE(cudnnGetConvolution2dForwardOutputDim(described.sliding.get(), described.image.get(), described.weight.get(),
+                                                n, n + 1, n + 2, n + 3) == CUDNN_STATUS_SUCCESS);
+  CHECK(Shape{n[0], n[1], n[2], n[3]} == y.sizes());
+  CHECK(geometry_of(described.features).sizes == y.sizes());
+  CHECK(geometry_of(described.features).strides == y.strides());
+  CHECK(geometry_of(described.image).strides == x.strides());
+  cudnnMathType_t math{};
+  cudnnGetConvolutionMathType(described.sliding.get(), &math);
+  CHECK(math == CUDNN_FMA_MATH);
+}
+
+TEST_CASE("a batch too large for cuDNN is cut into the largest parts that it takes") {
+  const Window side{.input = 1024, .output = 1024, .kernel = 1};
+  Convolution conv{tare::kFloat32, 100, 3, 64, 1, side, side};
+  conv.batch = cudnn::images_per_call(conv);
+  CHECK(conv.batch == 31);
+  CHECK(geometry_of(cudnn::ConvolutionDescriptors(conv, true).features).sizes == Shape{31, 64, 1024, 1024});
+  conv.out_channels = 2048;
+  CHECK(cudnn::images_per_call(conv) == 0);
+}
+
+TEST_CASE("cuDNN gets the average pools whose result it sizes as tare does, and no others") {
+  const auto kernel = GENERATE(1, 2, 3, 5);
+  const auto stride = GENERATE(1, 2, 3);
+  const bool ceil_mode = GENERATE(false, true);
+  const Tensor x = tare::zeros({2, 3, 9, 8}).to(tare::MemoryFormat::ChannelsLast);
+  const Tensor y = tare::avg_pool2d(x, kernel, stride, kernel / 2, ceil_mode);
+  const auto described = cudnn::AveragePoolDescriptors::of(
+      compute::plan_pooling(array_like(x), kernel, {stride, kernel / 2, 1}, ceil_mode));
+  REQUIRE(described.has_value() == (y.sizes() == tare::avg_pool2d(x, kernel, stride, kernel / 2).sizes()));
+  if (!described) return;
+  int n[4] = {};
+  REQUIRE(cudnnGetPooling2dForwardOutputDim(described->window.get(), described->in.get(), n, n + 1, n + 2, n + 3) ==
+          CUDNN_STATUS_SUCCESS);
+  CHECK(Shape{n[0], n[1], n[2], n[3]} == y.sizes());
+  CHECK(geometry_of(described->out).strides == y.strides());
+  CHECK_FALSE(cudnn::AveragePoolDescriptors::of(compute::plan_adaptive_pooling(array_like(x), 2)));
+}
+
+TEST_CASE("cuDNN sees batch norm's input as channels of pixels, with one parameter for each channel") {
+  BatchNormalize norm{tare::kFloat32, 5, 3, 7, true, nullptr, nullptr, nullptr, nullptr, nullptr};
+  const auto described = cudnn::BatchNormDescriptors::of(norm);
+  CHECK(geometry_of(described->images).strides == Shape{21, 1, 3, 3});
+  CHECK(geometry_of(described->per_channel).sizes == Shape{1, 3, 1, 1});
+  norm.batch = 100000;
+  CHECK_FALSE(cudnn::BatchNormDescriptors::of(norm));
+}

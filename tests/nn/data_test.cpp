@@ -1,0 +1,87 @@
+#include <set>
+
+#include "tests/support/support.hpp"
+
+namespace {
+
+namespace data = tare::data;
+
+struct Squares : data::Dataset {
+  std::int64_t size() const override { return 5; }
+  data::Example get(std::int64_t i) const override { return {tare::tensor({i, i}), tare::tensor(i * i)}; }
+};
+
+Integers targets_of_epoch(const data::DataLoader& loader) {
+  tare::Tensors targets;
+  for (const auto& batch : loader) targets.push_back(batch.target);
+  return integers(tare::cat(targets));
+}
+
+}  // namespace
+
+TEST_CASE("a loader batches a dataset of the user's, and a subset of it") {
+  const data::DataLoader loader(Squares(), {.batch_size = 2});
+  CHECK(loader.size() == 3);
+  CHECK(loader.begin()->data.sizes() == Shape{2, 2});
+  CHECK(targets_of_epoch(loader) == Integers{0, 1, 4, 9, 16});
+  const data::Subset some(Squares(), {4, 0, 3});
+  CHECK(targets_of_epoch(data::DataLoader(some, {.batch_size = 2, .drop_last = true})) == Integers{16, 0});
+  CHECK_THROWS_WITH(data::Subset(Squares(), {5}), says("index 5 is outside a dataset of 5"));
+  CHECK_THROWS_WITH(data::DataLoader(Squares(), {.batch_size = 0}), says("must be positive"));
+}
+
+TEST_CASE("a shuffling loader gives each sample once, in a new order each epoch, repeatably") {
+  const Tensor rows = tare::arange(50, EACH_DEVICE());
+  const data::TensorDataset dataset(rows * 2, rows);
+  const data::DataLoader loader(dataset, {.batch_size = 8, .shuffle = true, .seed = 1});
+  const Integers first = targets_of_epoch(loader);
+  CHECK(std::set(first.begin(), first.end()).size() == 50);
+  CHECK(first != targets_of_epoch(loader));
+  CHECK(first == targets_of_epoch(data::DataLoader(dataset, {.batch_size = 8, .shuffle = true, .seed = 1})));
+  for (auto& [doubled, row] : loader) CHECK(doubled.equal(row * 2));
+  CHECK_THROWS_WITH(data::TensorDataset(rows, tare::ones(3)), says("differ in dim 0"));
+}
+
+TEST_CASE("k-fold cuts stretches as scikit-learn does") {
+  const auto folds = data::kfold(8, 3);
+  CHECK(folds[0].validation == Integers{0, 1, 2});
+  CHECK(folds[1].train == Integers{0, 1, 2, 6, 7});
+  CHECK(folds[2].validation == Integers{6, 7});
+  CHECK_THROWS_WITH(data::kfold(3, 4), says("3 samples cannot make 4 folds"));
+}
+
+TEST_CASE("stratified folds validate each sample once, and share out each class") {
+  const Tensor labels = (tare::arange(100) >= 80) * 7;
+  std::multiset<std::int64_t> validated;
+  for (const data::Fold& fold : data::stratified_kfold(labels, 5, {.shuffle = true, .seed = 2})) {
+    CHECK(fold.train.size() == 80);
+    CHECK(labels.index_select(0, tare::tensor(fold.validation)).sum().item<int>() == 4 * 7);
+    validated.insert(fold.validation.begin(), fold.validation.end());
+  }
+  CHECK(Integers(validated.begin(), validated.end()) == integers(tare::arange(100)));
+}
+
+TEST_CASE("a loader dropped in the middle of an epoch stops its thread and frees its batches") {
+  const FreshSim sim;
+  const tare::data::TensorDataset rows(sim.matrix());
+  for (int taken = 0; taken < 20; ++taken) {
+    auto batch = tare::data::DataLoader(rows, {.batch_size = 8, .prefetch = 3}).begin();
+    for (int i = 0; i < taken; ++i, ++batch) REQUIRE(batch->data.size(0) == 8);
+  }
+  CHECK(sim.allocated() == 1_MiB);
+}
+
+TEST_CASE("a loader's thread works under the guards of the thread that began the epoch") {
+  struct Probe : data::Dataset {
+    std::int64_t size() const override { return 4; }
+    data::Example get(std::int64_t /*index*/) const override {
+      return {tare::ones(1), tare::tensor(tare::GradMode::is_enabled())};
+    }
+  };
+  const tare::DefaultDeviceGuard on_sim(kSim);
+  const tare::NoGradGuard no_grad;
+  for (const auto& batch : data::DataLoader(Probe(), {.batch_size = 2, .prefetch = 2})) {
+    CHECK(batch.data.device() == tare::Device(kSim));
+    CHECK_FALSE(batch.target.any().item<bool>());
+  }
+}

@@ -1,0 +1,102 @@
+#include "tests/support/failing_allocations.hpp"
+
+namespace {
+
+nn::Sequential convolutional() {
+  return {nn::Conv2d(1, 2, 3),
+          nn::BatchNorm2d(2),
+          nn::ReLU({.inplace = true}),
+          nn::MaxPool2d(2),
+          nn::ConvTranspose2d(2, 2, 2),
+          nn::GroupNorm(1, 2),
+          nn::Upsample({.size = 4, .mode = "bilinear"}),
+          nn::AvgPool2d(2)};
+}
+
+Tensor recurrent(const nn::Sequential& model, const Tensor& x) {
+  return std::get<0>(model.at<nn::GRU>(1)(std::get<0>(model.at<nn::LSTM>(0)(x))));
+}
+
+Tensor transformer(const nn::Sequential& model, const Tensor& tokens) {
+  const Tensor x = model.slice(0, 2)(tokens);
+  return x + std::get<0>(model.at<nn::MultiheadAttention>(2)(x, x, x, {.need_weights = false, .is_causal = true}));
+}
+
+}  // namespace
+
+TEST_CASE("a training step of each family survives the failure of each allocation") {
+  const bool is_first = GENERATE(true, false);
+  CHECK(fail_each_allocation([&] { return training_step(perceptron(), tare::randn({5, 3}), call, is_first); }) > 30);
+  CHECK(fail_each_allocation([&] {
+          return training_step(convolutional(), tare::randn({2, 1, 6, 6}), call, is_first);
+        }) > 30);
+  if (!is_first) return;
+  CHECK(fail_each_allocation([] {
+          return training_step({nn::LSTM(2, 2), nn::GRU(2, 2)}, tare::randn({2, 2, 2}), recurrent);
+        }) > 30);
+  CHECK(fail_each_allocation([] {
+          return training_step({nn::Embedding(5, 4), nn::LayerNorm(4), nn::MultiheadAttention(4, 2, {.dropout = 0.1})},
+                               tare::randint(5, {3, 2}), transformer);
+        }) > 30);
+}
+
+TEST_CASE("a checkpoint and an offload survive the failure of each allocation") {
+  const auto with = [](const Forward& forward) {
+    return fail_each_allocation([&] { return training_step(perceptron(), tare::randn({5, 3}), forward); });
+  };
+  const int plain = with(call);
+  CHECK(with([](const auto& model, const Tensor& x) { return tare::checkpoint_sequential(model, 2, x); }) > plain);
+  CHECK(with([](const auto& model, const Tensor& x) {
+          const memory::OffloadGuard guard;
+          return model(x);
+        }) > plain);
+}
+
+TEST_CASE("a failed to() leaves each tensor whole, with its gradient beside it, and can be repeated") {
+  const int allocations = fail_each_allocation([] {
+    nn::Sequential model = convolutional();
+    model(tare::randn({2, 1, 6, 6})).square().sum().backward();
+    return Job{[=]() mutable {
+                 model.to(kFailing);
+                 for (const Tensor& buffer : model.buffers()) REQUIRE(buffer.device() == kFailing);
+               },
+               [=] {
+                 for (const Tensor& parameter : model.parameters())
+                   REQUIRE(parameter.grad().device() == parameter.device());
+                 return state_of(model, /*with_gradients=*/true);
+               }};
+  });
+  CHECK(allocations == 8 * 2 + 3);
+}
+
+TEST_CASE("halving the batch in a catch block finds one that fits, and trains as if it had been the first") {
+  const auto train = [](std::int64_t batch, std::size_t capacity) {
+    const FreshSim sim(capacity);
+    tare::manual_seed(1);
+    nn::Sequential model{nn::Linear(64, 256), nn::ReLU(), nn::Linear(256, 1)};
+    model.to(sim.device);
+    tare::optim::Adam optimizer(model.parameters());
+    for (int steps = 0; steps < 2;) {
+      try {
+        optimizer.zero_grad();
+        model(tare::ones({batch, 64}, sim.device)).square().mean().backward();
+        optimizer.step();
+        ++steps;
+      } catch (const tare::OutOfMemoryError&) {
+        batch /= 2;
+      }
+    }
+    return std::pair(batch, state_of(model));
+  };
+  const auto [batch, weights] = train(1 << 18, 44_MiB);
+  CHECK(batch == 1 << 13);
+  CHECK((train(batch, 1_GiB).second == weights));
+}
+
+TEST_CASE("a request beyond the host's memory says that it was the host, on the cpu and behind sim") {
+  const FreshSim sim(std::size_t{1} << 50);
+  memory::set_allocator_settings(sim.device, GENERATE("", "expandable_segments:True"));
+  for (const tare::Device device : {tare::Device(kCPU), sim.device})
+    CHECK_THAT(failure_of([&] { tare::empty(std::int64_t{1} << 42, device); }).what(),
+               says("the host has no more memory"));
+}

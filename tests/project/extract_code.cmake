@@ -1,0 +1,11 @@
+# Writes OUTPUT, in which each block of C++ from PAGES is the body of a lambda that main() calls.
+set(program "#include <fstream>\n#include <iostream>\n#include <tare/tare.hpp>\n")
+string(APPEND program "namespace nn = tare::nn;\nusing tare::Tensor;\nusing namespace tare::literals;\nint main() {\n")
+foreach(page IN LISTS PAGES)
+  file(READ ${page} text)
+  while(text MATCHES "```cpp\n([^`]*)```(.*)")
+    string(APPEND program "[] {\n${CMAKE_MATCH_1}}();\n")
+    set(text "${CMAKE_MATCH_2}")
+  endwhile()
+endforeach()
+file(WRITE ${OUTPUT} "${program}}\n")

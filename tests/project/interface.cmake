@@ -1,0 +1,32 @@
+# Every public header must compile alone, and so must each one that was ever released.
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/tare/*/*.hpp
+  ${PROJECT_SOURCE_DIR}/extras/*/include/tare/*/*.hpp)
+list(TRANSFORM headers REPLACE ".*/include/" "")
+file(STRINGS data/released/headers-0.2.0.txt released_headers)
+list(APPEND headers ${released_headers})
+list(REMOVE_DUPLICATES headers)
+foreach(header IN LISTS headers)
+  file(CONFIGURE OUTPUT alone/${header}.cpp CONTENT "#include <${header}>\n")
+  list(APPEND lone_headers ${CMAKE_CURRENT_BINARY_DIR}/alone/${header}.cpp)
+endforeach()
+add_library(lone_headers OBJECT ${lone_headers})
+target_link_libraries(lone_headers PRIVATE tare)
+set_target_properties(lone_headers PROPERTIES UNITY_BUILD OFF)
+
+# Every block of C++ in these pages must compile and run.
+function(add_manual_test name)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/project/extract_code.cmake)
+  add_custom_command(OUTPUT ${name}.cpp DEPENDS ${ARGN} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} "-DPAGES=${ARGN}" -DOUTPUT=${name}.cpp -P ${script})
+  add_executable(${name} ${name}.cpp)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+  target_compile_options(${name} PRIVATE -Wno-unused)
+  target_link_libraries(${name} PRIVATE tare)
+  # The blocks write files.
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name}_files)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name}_files)
+endfunction()
+
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+add_manual_test(manual ${pages})
+add_manual_test(released_manual ${CMAKE_CURRENT_SOURCE_DIR}/data/released/manual-0.2.0.md)

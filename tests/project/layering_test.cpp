@@ -1,0 +1,53 @@
+#include <algorithm>
+
+#include "tests/support/support.hpp"
+
+namespace {
+
+const std::vector<std::string> kCore = {"base", "memory", "kernels", "tensor", "autograd", "nn"};
+const std::vector<std::string> kExtras = {"extras/inspect", "extras/recompute", "extras/io"};
+
+std::vector<std::filesystem::path> files_under(const std::string& folder) {
+  std::vector<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(source_path(folder))) {
+    if (entry.is_regular_file()) files.push_back(entry.path());
+  }
+  return files;
+}
+
+std::ptrdiff_t lines_of(const std::filesystem::path& file) { return std::ranges::count(read_file(file), '\n'); }
+
+void check_includes(const std::string& module, const std::vector<std::string>& used) {
+  for (const std::filesystem::path& file : files_under(module)) {
+    const bool is_public = file.string().starts_with(source_path(module + "/include").string());
+    std::istringstream lines(read_file(file));
+    for (std::string line; std::getline(lines, line);) {
+      if (!line.starts_with("#include ")) continue;
+      INFO(file << ": " << line);
+      const std::string header = line.substr(10, line.find_last_of(">\"") - 10);
+      const auto offers = [&](const std::string& other) {
+        return header.starts_with(other + "/internal/") || exists(source_path(other + "/include/" + header));
+      };
+      const bool is_tares = line[9] == '"' || header.starts_with("tare/");
+      if (is_tares)
+        CHECK((header.starts_with(module + "/src/") || offers(module) || std::ranges::any_of(used, offers)));
+      const bool is_standard = header.find_first_of("./") == std::string::npos;
+      if (is_public) CHECK((header.starts_with("tare/") || is_standard));
+    }
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a module includes only what the core's modules before it offer, and a public header nothing private") {
+  for (auto module = kCore.begin(); module != kCore.end(); ++module) check_includes(*module, {kCore.begin(), module});
+  for (const std::string& extra : kExtras) check_includes(extra, kCore);
+}
+
+TEST_CASE("the core stays under 25,000 lines") {
+  std::ptrdiff_t lines = 0;
+  for (const std::string& module : kCore) {
+    for (const std::filesystem::path& file : files_under(module)) lines += lines_of(file);
+  }
+  CHECK(lines < 25'000);
+}

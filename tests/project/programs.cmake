@@ -1,0 +1,41 @@
+# The command, the examples and the installed package, each run as a user would.
+add_test(NAME command COMMAND tare_cli replay ${CMAKE_CURRENT_SOURCE_DIR}/data/allocator/oom_fragmentation.jsonl)
+set_tests_properties(command PROPERTIES PASS_REGULAR_EXPRESSION "first out of memory: event [0-9]+")
+
+add_test(NAME first_loop COMMAND first_loop)
+set_tests_properties(first_loop PROPERTIES PASS_REGULAR_EXPRESSION "accuracy on new points: 0.9")
+add_test(NAME csv_folds COMMAND csv_folds ${CMAKE_CURRENT_SOURCE_DIR}/data/files/rings.csv --label ring --ignore id)
+set_tests_properties(csv_folds PROPERTIES PASS_REGULAR_EXPRESSION "150 rows, 2 features, 3 classes.*mean accuracy (0.9|1 )")
+# Guessing would give 5.5, and the letters' frequencies alone about 3.2.
+add_test(NAME char_transformer COMMAND char_transformer ${PROJECT_SOURCE_DIR}/LICENSE --steps 40)
+set_tests_properties(char_transformer PROPERTIES PASS_REGULAR_EXPRESSION "step 40: loss [012][.]")
+
+add_test(NAME will_it_fit COMMAND will_it_fit 8GiB)
+set_tests_properties(will_it_fit PROPERTIES PASS_REGULAR_EXPRESSION "images: fits.*tokens: fits.*billion: does not fit")
+
+set(FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The data set that the example's test reads")
+add_test(NAME cross_validation COMMAND cross_validation --device sim --samples 3000 --data ${FASHION_MNIST})
+set(flat_fold "  fold [^\n]*allocated 0 B[^\n]*\n")
+set_tests_properties(cross_validation PROPERTIES PASS_REGULAR_EXPRESSION
+  "fold [34]/5 [.]* OutOfMemoryError.*most likely a leak.*keep their graphs alive.*${flat_fold}${flat_fold}${flat_fold}${flat_fold}${flat_fold}  mean accuracy 0.[789]")
+
+# A project of its own must build against the installed package.
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
+add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+add_test(NAME package COMMAND ${CMAKE_CTEST_COMMAND}
+  --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/package ${CMAKE_CURRENT_BINARY_DIR}/package
+  --build-generator ${CMAKE_GENERATOR}
+  --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                  "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
+  --test-command fit_line)
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+set_tests_properties(package PROPERTIES FIXTURES_REQUIRED installed)
+
+# So must the installed examples.
+add_test(NAME installed_examples COMMAND ${CMAKE_CTEST_COMMAND}
+  --build-and-test ${prefix}/${CMAKE_INSTALL_DATADIR}/doc/tare/examples ${CMAKE_CURRENT_BINARY_DIR}/installed_examples
+  --build-generator ${CMAKE_GENERATOR} --build-target first_loop
+  --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                  "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
+  --test-command bin/first_loop)
+set_tests_properties(installed_examples PROPERTIES FIXTURES_REQUIRED installed)

@@ -1,0 +1,119 @@
+#include "tools/lab/lab.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <tare/tare.hpp>
+
+#include "tests/support/support.hpp"
+
+namespace {
+
+struct Run {
+  Run(const std::string& lesson, bool fix) {
+    std::ostringstream out;
+    tare::detail::run_lab({.lesson = lesson, .fix = fix, .json = true}, out);
+    const auto json = nlohmann::json::parse(out.str());
+    CHECK(json["lesson"] == lesson);
+    ran_out = json["out_of_memory"];
+    peak = json["peak_allocated"];
+    json["allocated"].get_to(allocated);
+    json["reserved"].get_to(reserved);
+    text = json["output"].get<std::string>() + json["explanation"].get<std::string>();
+    CHECK(json["steps_completed"] == allocated.size());
+    CHECK(memory::allocated(kSim) == 0);
+  }
+
+  /// In whole MiB.
+  std::vector<std::size_t> mebibytes() const {
+    std::vector<std::size_t> rounded = allocated;
+    for (std::size_t& bytes : rounded) bytes = (bytes + 512_KiB) / 1_MiB;
+    return rounded;
+  }
+
+  bool ran_out;
+  std::size_t peak;
+  std::vector<std::size_t> allocated, reserved;
+  std::string text;
+};
+using Amounts = std::vector<std::size_t>;
+
+}  // namespace
+
+TEST_CASE("five lessons run out of memory for their own reason, and finish with the fix") {
+  const auto [lesson, reason] =
+      GENERATE(table<std::string, std::string>({{"cross-validation", "keep old models alive"},
+                                                {"inference", "on the cpu, keep their graphs alive"},
+                                                {"running-loss", "a sum of losses"},
+                                                {"recurrent", "in place of retain_graph"},
+                                                {"fragmentation", "most likely fragmentation"}}));
+  const Run broken(lesson, false);
+  const Run fixed(lesson, true);
+  CHECK(broken.ran_out);
+  CHECK_THAT(broken.text, says(reason));
+  CHECK_FALSE(fixed.ran_out);
+  CHECK(fixed.allocated.size() > broken.allocated.size());
+  if (lesson != "fragmentation") CHECK(fixed.allocated.back() == fixed.allocated.end()[-3]);
+  if (lesson == "inference") CHECK(broken.allocated.size() == 25);
+  if (lesson == "running-loss") CHECK(broken.allocated[9] == broken.allocated[0]);
+  if (lesson == "cross-validation") {
+    // A model has 16 MiB, its gradients as much, and Adam's state twice that.
+    CHECK_THAT(broken.text, says("kept loss: 32.0 MiB") && says("to the cpu: 512 B") && says("scheduler: 64.0 MiB") &&
+                                says("on the device: 1.0 MiB") && says("peaks at: 32.0 MiB"));
+  }
+}
+
+TEST_CASE("cache: a freed tensor stays reserved on the device, until it is in the way or the cache is emptied") {
+  const Run run("cache", false);
+  CHECK(run.allocated[1] == 0);
+  CHECK(run.reserved[1] >= 1'600'000'000);
+  CHECK(run.reserved[2] < 2'010'000'000);
+  CHECK_THAT(run.text, says("the cpu still reserves: 0 B"));
+  CHECK(Run("cache", true).reserved[1] == 0);
+}
+
+TEST_CASE("scope: a tensor goes with its last handle") {
+  CHECK(Run("scope", false).mebibytes() == Amounts{0, 4, 4, 4, 16, 16});
+  CHECK(Run("scope", true).mebibytes().back() == 0);
+}
+
+TEST_CASE("batches: two are alive at the peak, and one with the fix") {
+  CHECK(Run("batches", false).peak / 32_MiB == 2);
+  CHECK(Run("batches", true).peak / 32_MiB == 1);
+}
+
+TEST_CASE("views: a row keeps its whole tensor, and a clone only itself") {
+  CHECK(Run("views", false).allocated.back() == 160_MiB);
+  CHECK(Run("views", true).allocated.back() == 80_KiB);
+}
+
+TEST_CASE("training-step: weights, activations, gradients and state come in turn") {
+  CHECK(Run("training-step", false).mebibytes() == Amounts{8, 8 + 36, 16, 32, 32 + 36, 32, 32});
+  CHECK(Run("training-step", true).mebibytes()[4] == 24 + 36);
+}
+
+TEST_CASE("make-it-fit: the plain step is too large, and four cures give its gradient") {
+  CHECK_THAT(Run("make-it-fit", false).text, says("the job is too large") && says("RecomputeGuard"));
+  const Run fixed("make-it-fit", true);
+  CHECK(fixed.allocated.size() == 4);
+  std::vector<double> gradients;
+  for (auto at = fixed.text.find("gradient "); at != std::string::npos; at = fixed.text.find("gradient ", at + 1))
+    gradients.push_back(std::stod(fixed.text.substr(at + 9)));
+  REQUIRE(gradients.size() == 4);
+  for (const double gradient : gradients) CHECK(gradient == Approx(gradients[0]).epsilon(1e-4));
+}
+
+TEST_CASE("the command lists the lessons, tells one, and takes a device and a capacity") {
+  const std::string lab = TARE_COMMAND " lab ";
+  CHECK_THAT(run_command(lab).text, says("cross-validation  I reassign") && says("training-step"));
+  CHECK_THAT(run_command(lab + "Running_Loss").text,
+             says("total += loss;") && says("|aaaa") && says("Fix: add up") && says("as written") && says("finished"));
+  CHECK_THAT(run_command(lab + "views --fix").text, !says("as written"));
+  CHECK_THAT(run_command(lab + "views --json --device cpu --capacity '40 MiB'").text,
+             says(R"("out_of_memory":true,"steps_completed":2,)"));
+  for (const char* mistake :
+       {"nothing", "views --device tpu", "views --capacity much", "views --html /no/such/folder/x"}) {
+    const Output output = run_command(lab + mistake);
+    CHECK(output.status != 0);
+    CHECK(output.text.starts_with("tare: "));
+  }
+}

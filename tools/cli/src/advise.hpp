@@ -1,0 +1,22 @@
+#pragma once
+
+#include "tools/cli/src/trace.hpp"
+
+namespace tare::detail {
+
+struct Advice {
+  struct Trial {
+    std::string settings;
+    std::size_t smallest_capacity;
+    bool fits;  ///< In the capacity that was asked about.
+  };
+
+  std::size_t live_bytes;  ///< The most that were requested at once, below which no setting can go.
+  Trial as_given;
+  std::vector<Trial> others;  ///< The best first.
+  std::string verdict;
+};
+
+Advice advise(const Trace& trace, std::size_t capacity, const std::string& settings);
+
+}  // namespace tare::detail
