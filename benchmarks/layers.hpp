@@ -70,6 +70,7 @@ inline const Models kLayers = [] {
   add("images_to_nchw", {{16, 224, 224, 3}}, [](In x) { return x[0].detach().permute({0, 3, 1, 2}).contiguous(); });
 
   add("linear_one_row", {{1, 768}, {3072, 768}}, [](In x) { return lib::linear(x[0], x[1]); });
+  add("linear_one_token", {{1, 768}, {3072, 768}}, [](In x) { return lib::linear(x[0].detach(), x[1].detach()); });
   add("linear_four_rows", {{4, 768}, {3072, 768}}, [](In x) { return lib::linear(x[0], x[1]); });
   add("linear_few_features", {{8192, 16}, {8, 16}, {8}}, [](In x) { return lib::linear(x[0], x[1], x[2]); });
   add("batch_of_tiny_products", {{4096, 4, 4}, {4096, 4, 4}}, [](In x) { return lib::bmm(x[0], x[1]); });

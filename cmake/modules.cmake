@@ -1,7 +1,9 @@
+set(TARE_INCLUDE_FOLDERS ${PROJECT_SOURCE_DIR}/include)
+
 # A module is a folder with three parts: include/ has its public headers, internal/ those that the modules after it may
 # use too, and src/ all that is its own. Its target, tare_NAME, links only the modules that it USES.
 function(add_module folder)
-  cmake_parse_arguments(PARSE_ARGV 1 module "" "USES" "LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "USES;LIBRARIES")
   cmake_path(GET folder FILENAME name)
   set(target tare_${name})
 
@@ -18,13 +20,16 @@ function(add_module folder)
   target_compile_features(${target} PUBLIC cxx_std_20)
   # Position-independent code would otherwise pay for a call at each use of a thread's variable.
   target_compile_options(${target} PRIVATE -fno-semantic-interposition -ftls-model=initial-exec)
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/${folder}/include ${PROJECT_SOURCE_DIR})
-  if(module_USES)
-    target_link_libraries(${target} PUBLIC tare_${module_USES})
-  endif()
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  list(TRANSFORM module_USES PREPEND tare_)
+  target_link_libraries(${target} PUBLIC ${module_USES})
   link_module(${name} ${module_LIBRARIES})
 
   set(TARE_MODULES ${TARE_MODULES} ${folder} PARENT_SCOPE)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/include)
+    target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/${folder}/include)
+    set(TARE_INCLUDE_FOLDERS ${TARE_INCLUDE_FOLDERS} ${PROJECT_SOURCE_DIR}/${folder}/include PARENT_SCOPE)
+  endif()
   set_property(GLOBAL APPEND PROPERTY TARE_OBJECTS $<TARGET_OBJECTS:${target}>)
 endfunction()
 
@@ -48,8 +53,8 @@ function(add_archive target name)
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_link_libraries(${target} PRIVATE ${libraries})
-  foreach(folder IN ITEMS . ${TARE_MODULES})
-    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${folder}/include>)
+  foreach(folder IN LISTS TARE_INCLUDE_FOLDERS)
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${folder}>)
   endforeach()
   target_include_directories(${target} PUBLIC $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   # The objects that nvcc makes belong to that module's target.

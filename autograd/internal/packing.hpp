@@ -32,7 +32,4 @@ inline StateGuard::Change packing_with(Packer::Pack pack) {
       [packer = std::make_shared<const Packer>(Packer{std::move(pack)})](ThreadState& state) { state.packer = packer; };
 }
 
-/// Parameters and buffers stay on their device in any case, so packing them would gain nothing.
-inline bool is_of_model(const Tensor& tensor) { return array_of(tensor).storage().use() == memory::Use::Parameter; }
-
 }  // namespace tare::detail

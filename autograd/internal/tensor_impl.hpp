@@ -10,15 +10,13 @@
 
 #include <atomic>
 #include <concepts>
-#include <functional>
 #include <memory>
-#include <vector>
 
 #include <tare/autograd/tensor.hpp>
 
 #include "autograd/internal/hooks.hpp"
 #include "autograd/internal/nan_check.hpp"
-#include "base/internal/label.hpp"
+#include "base/internal/ownership.hpp"
 #include "tensor/internal/array.hpp"
 
 namespace tare::detail {

@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "base/internal/fail.hpp"
-#include "tensor/internal/copy.hpp"
 #include "tensor/internal/layout.hpp"
 #include "tensor/internal/pointwise.hpp"
 

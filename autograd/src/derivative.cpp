@@ -1,7 +1,5 @@
 #include "autograd/internal/derivative.hpp"
 
-#include "base/internal/scoped.hpp"
-
 namespace tare::detail {
 namespace {
 
@@ -17,10 +15,9 @@ void hand_over(std::span<const Tensor> grads, const Stream& from, const Stream& 
 
 Gradients run_derivative(Node& node, std::span<const Tensor> grads, std::span<Task* const> destinations) {
   node.check_saved();
-  RunningNode running{&node, {}, {}};
+  RunningNode running(node);
   for (const Node::Saved& one : node.saved)
     running.owners.push_back(one.tensor.defined() ? impl_of(one.tensor).owners() : 0);
-  const Scoped announced(running_node, &running);
 
   const Backward pass(node, grads, destinations);
   const Node::Output& output = node.outputs[0];

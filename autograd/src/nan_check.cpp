@@ -3,9 +3,8 @@
 #include <tare/autograd/nan_guard.hpp>
 
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
-#include "tensor/internal/pointwise.hpp"
-#include "tensor/internal/reduce.hpp"
 
 namespace tare {
 

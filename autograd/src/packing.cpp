@@ -1,11 +1,23 @@
 #include "autograd/internal/packing.hpp"
 
+#include <tare/autograd/saved_tensor_hooks.hpp>
+
 #include "autograd/internal/derivative.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 
 namespace tare::detail {
 namespace {
+
+struct Hooked final : Packed {
+  Tensor unpack(const Tensor& kept) override {
+    const NoGradGuard no_grad;
+    const OriginScope user_code;
+    return hook(kept);
+  }
+
+  Unpack hook;
+};
 
 /// The data that was saved, with no history.
 Tensor unpack_data(Packed& packed, const Tensor& kept) {
@@ -24,6 +36,16 @@ Tensor unpack_data(Packed& packed, const Tensor& kept) {
 
 }  // namespace
 
+StateGuard::Change packing_with_hook(const std::function<Unpack(Tensor& kept)>& hook) {
+  return packing_with([hook](Tensor& kept) {
+    const NoGradGuard no_grad;
+    const OriginScope user_code;
+    auto packed = std::make_unique<Hooked>();
+    packed->hook = hook(kept);
+    return packed;
+  });
+}
+
 bool Node::save_packed(const Tensor& tensor, std::int32_t output) {
   const std::shared_ptr<const Packer> packer = thread_state().packer;
   Tensor kept = alias_of(impl_of(tensor));
@@ -40,7 +62,8 @@ bool Node::save_packed(const Tensor& tensor, std::int32_t output) {
 
 Tensor Node::unpack_packed(std::size_t slot) {
   Tensors own;
-  Tensors& known = running_node != nullptr && running_node->node == this ? running_node->unpacked : own;
+  Tensors& known =
+      RunningNode::current != nullptr && RunningNode::current->node == this ? RunningNode::current->unpacked : own;
   known.resize(saved.size());
   if (!known[slot].defined()) known[slot] = unpack_data(*packed[slot], saved[slot].tensor);
 

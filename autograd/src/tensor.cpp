@@ -4,10 +4,10 @@
 #include "autograd/internal/tensor_impl.hpp"
 #include "base/internal/fail.hpp"
 #include "memory/internal/caching_allocator.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/layout.hpp"
-#include "tensor/internal/print.hpp"
 
 namespace tare {
 
@@ -94,7 +94,7 @@ void Tensor::record_stream(const Stream& stream, CallSite site) const {
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "tensor(undefined)";
   std::string text = "tensor(";
-  text += format_elements(array_of(tensor), text.size());
+  text += compute::format_elements(array_of(tensor), text.size());
   if (tensor.numel() == 0 && tensor.dim() != 1) text += fmt::format(", size={}", to_string(tensor.sizes()));
   if (!tensor.is_cpu()) text += fmt::format(", device={}", tensor.device().str());
   const bool looks_plain =

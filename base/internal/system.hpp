@@ -14,8 +14,6 @@ bool host_has_room(std::size_t bytes) noexcept;
 void* map_pages(std::size_t bytes, bool on_demand = false) noexcept;
 /// Frees their memory, and keeps their addresses.
 void discard_pages(void* pages, std::size_t bytes) noexcept;
-/// Lets the system take their memory when it wants to. Until then, to use them again costs nothing. False if it cannot.
-bool offer_pages(void* pages, std::size_t bytes) noexcept;
 void unmap_pages(void* pages, std::size_t bytes) noexcept;
 
 /// Those that this process may run on, and no more than its container has time for.

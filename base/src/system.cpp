@@ -62,7 +62,6 @@ void* map_pages(std::size_t bytes, bool on_demand) noexcept {
 }
 
 void discard_pages(void* pages, std::size_t bytes) noexcept { madvise(pages, bytes, MADV_DONTNEED); }
-bool offer_pages(void* pages, std::size_t bytes) noexcept { return madvise(pages, bytes, MADV_FREE) == 0; }
 void unmap_pages(void* pages, std::size_t bytes) noexcept { munmap(pages, bytes); }
 
 int available_processors() {

@@ -5,7 +5,7 @@
 // Fix: there are four, and the chart has a step for each. Smaller batches whose gradients add up cost next to no time,
 // but change what batch norm sees. Checkpoints keep the inputs of a few segments, and run each again in backward.
 // Offloading keeps saved tensors on the host, at the price of two copies each. A RecomputeGuard needs no change to the
-// model, and drops only as much as it must, so it fills the device.
+// model, and evicts only as much as it must, so it fills the device.
 #include <chrono>
 #include <functional>
 

@@ -1,8 +1,7 @@
-// The core of tare: tensors, autograd, the allocator and nn. <tare/tare.hpp> adds explanations, RecomputeGuard and
+// The core of tare: tensors, autograd, the allocator and nn. <tare/tare.hpp> adds explanations, recomputation and
 // files.
 #pragma once
 
-#include <tare/autograd/checkpoint.hpp>
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/function.hpp>
 #include <tare/autograd/functional.hpp>
@@ -16,6 +15,7 @@
 #include <tare/memory/memory.hpp>
 #include <tare/nn/attention.hpp>
 #include <tare/nn/clip.hpp>
+#include <tare/nn/containers.hpp>
 #include <tare/nn/data_loader.hpp>
 #include <tare/nn/dataset.hpp>
 #include <tare/nn/layers.hpp>
@@ -25,7 +25,6 @@
 #include <tare/nn/recurrent.hpp>
 #include <tare/nn/resize.hpp>
 #include <tare/nn/schedules.hpp>
-#include <tare/nn/sequential.hpp>
 #include <tare/nn/splits.hpp>
 #include <tare/nn/stateless.hpp>
 #include <tare/version.hpp>

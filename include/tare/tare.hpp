@@ -14,3 +14,4 @@
 #include <tare/nn/npy.hpp>
 #include <tare/nn/safetensors.hpp>
 #include <tare/nn/save.hpp>
+#include <tare/nn/sequential.hpp>

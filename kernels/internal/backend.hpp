@@ -3,13 +3,13 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <functional>
 
 #include <tare/kernels/small_vector.hpp>
 #include <tare/memory/device.hpp>
 
+#include "kernels/internal/fast_paths.hpp"
 #include "kernels/internal/functors.hpp"
-#include "kernels/internal/ordering.hpp"
 #include "kernels/internal/reducers.hpp"
 #include "kernels/internal/sequence.hpp"
 #include "kernels/internal/taps.hpp"
@@ -66,7 +66,7 @@ struct Reduce {
 };
 
 /// Pairs element i of `dense` with the element of `indexed` at its own offset i plus index[i] * stride.
-/// Each "element" is `width` numbers, contiguous in `dense`.
+/// Each "element" is `width` contiguous numbers.
 struct Indexing {
   std::int64_t count;
   std::int64_t width;
@@ -76,7 +76,6 @@ struct Indexing {
   std::int64_t stride;
   std::int64_t limit;  ///< An index must be from 0 to below this.
   bool distinct;       ///< Whether no two elements can have the same partner.
-  std::int64_t step;   ///< Between the numbers of an element of `indexed`. Only a gather has any but 1.
 };
 
 /// Copies contiguous matrices, with zeros above one diagonal or below it.
@@ -122,7 +121,6 @@ struct Convolve {
   void* weight;
   void* features;
   const void* bias = nullptr;
-  bool is_rearranged = false;  ///< Whether the buffers are already copies in another format than the caller's.
 };
 
 /// Batch normalisation of dense [batch, channels, pixels], or with the channels last. Only `mean` and
@@ -190,11 +188,9 @@ class Backend {
 
   virtual void convolve(const Convolve& job) = 0;
 
-  /// `indices` get each maximum's position in its plane.
-  virtual void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) = 0;
-  virtual void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) = 0;
-  virtual void average_pool(const Pooling& pool, const void* in, void* out) = 0;
-  virtual void average_pool_backward(const Pooling& pool, const void* grad, void* out) = 0;
+  /// With `indices`, which get each maximum's position in its plane, it is a max pool. With null it is an average.
+  virtual void pool(const Pooling& job, const void* in, void* out, std::int64_t* indices) = 0;
+  virtual void pool_backward(const Pooling& job, const void* grad, const std::int64_t* indices, void* out) = 0;
   virtual void resample(const Resampling& job, const void* in, void* out) = 0;
 
   virtual void softmax(const Rows& rows, bool log, const void* in, void* out) = 0;
@@ -223,6 +219,11 @@ Backend& backend_of(Device device);
 Backend& cuda_backend(Device device);
 /// For tests: null brings back the device's own.
 void replace_backend(Device device, Backend* backend);
+
+class Allocator;
+/// Hands `convolve` the job on copies from `workspace`, which are NCHW if the job is NHWC, and the reverse.
+void convolve_in_other_format(Backend& backend, Allocator& workspace, int stream, const Convolve& job,
+                              const std::function<void(const Convolve&)>& convolve);
 
 [[noreturn]] void fail_index(std::int64_t index, std::int64_t limit);
 

@@ -16,20 +16,43 @@
 namespace tare::detail {
 
 template <class Body>
-void with_floating_type(Dtype dtype, Body&& body) {
-  if (dtype == kFloat32) return body(float{});
-  body(double{});
-}
-
-template <class Body>
-void with_type(Dtype dtype, Body&& body) {
+constexpr void with_type(Dtype dtype, Body&& body) {
   switch (dtype) {
     case kBool: return body(bool{});
     case kUInt8: return body(std::uint8_t{});
     case kInt64: return body(std::int64_t{});
-    default: return with_floating_type(dtype, body);
+    case kFloat32: return body(float{});
+    case kFloat64: return body(double{});
   }
 }
+
+template <class Body>
+void with_floating_type(Dtype dtype, Body&& body) {
+  with_type(dtype, [&](auto zero) {
+    if constexpr (std::is_integral_v<decltype(zero)>) {
+      fail_dtype(dtype);
+    } else {
+      body(zero);
+    }
+  });
+}
+
+/// For a library that has a constant for each floating-point dtype.
+template <class T>
+T by_precision(Dtype dtype, T for_float32, T for_float64) {
+  switch (dtype) {
+    case kFloat32: return for_float32;
+    case kFloat64: return for_float64;
+    case kBool:
+    case kUInt8:
+    case kInt64: break;
+  }
+  fail_dtype(dtype);
+}
+
+/// What arithmetic on a T is done in. A bool counts as a byte, which compilers can vectorise.
+template <class T>
+using Arithmetic = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
 
 template <class T>
 TARE_HD T* as(void* data) {

@@ -19,7 +19,7 @@ inline constexpr double kPeakDensity = std::numbers::inv_sqrtpi / std::numbers::
 template <class T>
 TARE_HD Normal<T> normal_by_erf(T x);
 
-/// The maths that functors may use, on one number. cpu/packet.hpp has the same for a SIMD register of them.
+/// The maths that functors may use, on one number. packet_math.hpp has the same for a SIMD register of them.
 template <class T>
 struct Math {
   TARE_HD static T constant(double value) { return static_cast<T>(value); }

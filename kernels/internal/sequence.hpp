@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <numbers>
 
 #include "kernels/internal/math.hpp"

@@ -24,7 +24,6 @@ struct Taps {
     double second_share = 0;
   };
 
-  TARE_HD bool pads() const { return kind < Kind::Nearest; }
   TARE_HD bool blends() const { return kind >= Kind::Linear; }
 
   /// A circle is cut before it is closed.
@@ -51,8 +50,8 @@ struct Taps {
   }
 };
 
-/// From dense [batch, channels, rows, columns] to a planar result, or if transposed, from that result's gradient to the
-/// image's, both planar. Only floats are blended, transposed or channels last.
+/// From dense [batch, channels, rows, columns] to an NCHW result, or if transposed, from that result's gradient to the
+/// image's, both NCHW. Only floats are blended, transposed or channels last.
 struct Resampling {
   Dtype dtype;
   std::int64_t batch;
@@ -62,8 +61,7 @@ struct Resampling {
   bool channels_last;
   bool transposed;
 
-  /// In either layout, the image is [planes, rows, columns, depth].
-  TARE_HD std::int64_t planes() const { return channels_last ? batch : batch * channels; }
+  /// How far apart the pixels of one plane lie.
   TARE_HD std::int64_t depth() const { return channels_last ? channels : 1; }
 };
 

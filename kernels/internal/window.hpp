@@ -75,8 +75,6 @@ struct Convolution {
   std::int64_t taps() const { return in_channels / groups * rows.kernel * columns.kernel; }
   /// Of the features, in the whole batch.
   std::int64_t pixels() const { return batch * rows.output * columns.output; }
-  bool is_depthwise() const { return groups > 1 && groups == in_channels && groups == out_channels; }
-  bool is_strided() const { return rows.stride * columns.stride > 1; }
 
   friend bool operator==(const Convolution&, const Convolution&) = default;
 };

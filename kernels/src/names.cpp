@@ -1,4 +1,3 @@
-#include <array>
 #include <ostream>
 
 #include <fmt/format.h>
@@ -6,12 +5,13 @@
 #include <tare/kernels/scalar.hpp>
 #include <tare/kernels/shape.hpp>
 
+#include "base/internal/fail.hpp"
+
 namespace tare {
 
-std::string to_string(Dtype dtype) {
-  constexpr std::array kNames = {"bool", "uint8", "int64", "float32", "float64"};
-  return kNames.at(static_cast<std::size_t>(dtype));
-}
+void detail::fail_dtype(Dtype dtype) { fail("this op has no kernel for {}; convert with .to(tare::kFloat32)", dtype); }
+
+std::string to_string(Dtype dtype) { return detail::info_of(dtype).name; }
 
 std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 

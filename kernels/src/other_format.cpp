@@ -1,5 +1,4 @@
-#include "kernels/src/other_format.hpp"
-
+#include "kernels/internal/backend.hpp"
 #include "memory/internal/allocator.hpp"
 
 namespace tare::detail {
@@ -30,7 +29,8 @@ class Twin {
 
 }  // namespace
 
-void convolve_in_other_format(Backend& backend, Allocator& workspace, int stream, const Convolve& job) {
+void convolve_in_other_format(Backend& backend, Allocator& workspace, int stream, const Convolve& job,
+                              const std::function<void(const Convolve&)>& convolve) {
   const Convolution& conv = job.conv;
   const auto twin_of = [&](void* original, std::int64_t batch, std::int64_t channels, std::int64_t Window::*side) {
     const std::int64_t pixels = conv.rows.*side * conv.columns.*side;
@@ -44,9 +44,9 @@ void convolve_in_other_format(Backend& backend, Allocator& workspace, int stream
   for (const Twin* buffer : {&image, &weight, &features}) {
     if (buffer != result) buffer->load(backend);
   }
-  Convolve other{conv, job.result, image.data(), weight.data(), features.data(), job.bias, true};
+  Convolve other{conv, job.result, image.data(), weight.data(), features.data(), job.bias};
   other.conv.channels_last = !conv.channels_last;
-  backend.convolve(other);
+  convolve(other);
   result->store(backend);
 }
 

@@ -2,12 +2,10 @@
 
 #include <cstddef>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include <tare/memory/device.hpp>
-#include <tare/memory/error.hpp>
 
 #include "memory/internal/ledger.hpp"
 #include "memory/internal/listener.hpp"
@@ -23,6 +21,8 @@ struct Allocation {
   Block* block = nullptr;                    ///< The caching allocator's record of it.
   std::size_t size = 0;                      ///< After rounding. This is what counts as allocated.
   memory::Use use = memory::Use::Workspace;  ///< A storage fills it in when it frees the block.
+
+  explicit operator bool() const { return size > 0; }
 };
 
 /// The source of one device's memory. Every method is thread-safe.
@@ -36,12 +36,12 @@ class Allocator {
 
   /// Throws OutOfMemoryError if the request does not fit.
   Allocation allocate(std::size_t bytes, int stream) {
-    if (bytes == 0) return {};
-    const std::optional<Allocation> allocation = try_allocate(bytes, stream);
-    return allocation ? *allocation : run_out(bytes, stream);
+    Allocation allocation = bytes > 0 ? try_allocate(bytes, stream) : Allocation();
+    if (bytes > 0 && !allocation) allocation = run_out(bytes, stream);
+    return allocation;
   }
-  /// Returns nothing if the request does not fit, even with the cache emptied.
-  virtual std::optional<Allocation> try_allocate(std::size_t bytes, int stream) = 0;
+  /// Returns an empty allocation if the request does not fit, even with the cache emptied.
+  virtual Allocation try_allocate(std::size_t bytes, int stream) = 0;
   /// It never allocates, since destructors call it.
   virtual void free(const Allocation& allocation) noexcept = 0;
   virtual void empty_cache() = 0;

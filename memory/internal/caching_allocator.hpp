@@ -14,7 +14,6 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <span>
 
 #include "memory/internal/allocator.hpp"
 #include "memory/internal/block.hpp"
@@ -29,7 +28,7 @@ class CachingAllocator final : public Allocator {
   /// Every allocation must have been freed.
   ~CachingAllocator() override { release_cache(); }
 
-  std::optional<Allocation> try_allocate(std::size_t bytes, int stream) override;
+  Allocation try_allocate(std::size_t bytes, int stream) override;
   void free(const Allocation& allocation) noexcept override;
   void empty_cache() override;
   Request request_for(std::size_t bytes, int stream) const;
@@ -53,19 +52,18 @@ class CachingAllocator final : public Allocator {
   /// For a workspace that has a leaner alternative. It gives up where try_allocate() would empty the cache.
   std::optional<Allocation> allocate_if_easy(std::size_t bytes, int stream);
   /// Serves a request of any size from a free block of the large pool, which PyTorch never does for a small one.
-  std::optional<Allocation> allocate_from_large_pool(std::size_t bytes, int stream);
+  Allocation allocate_from_large_pool(std::size_t bytes, int stream);
   /// For tests that fail each allocation in turn: try_allocate() gives up whenever this function says so.
   void refuse_when(std::function<bool()> refuses);
 
-  // traces.cpp describes the allocator's state, and restores one. It throws if the events do not fit together.
+  // traces.cpp
   MemoryEvent describe(const Allocation& allocation) const override;
   std::vector<MemoryEvent> segments() const override;
   std::size_t largest_free_block() const;
-  void restore_segment(const MemoryEvent& event);
-  std::vector<Allocation> restore_blocks(std::span<const MemoryEvent> events);
-  void release_if_free(std::uint64_t segment);
 
  private:
+  friend class Restorer;  // Sets up a recorded state, for a replay.
+
   struct Pool {
     FreeBlocks blocks;
     std::uint64_t searches = 0;
@@ -125,7 +123,6 @@ class CachingAllocator final : public Allocator {
 
   // traces.cpp
   static MemoryEvent segment_event(MemoryEvent::Op op, int stream, std::uint64_t segment, std::size_t size);
-  void count_split(const Block& block, int sign);
 
   std::unique_ptr<Driver> driver_;
   Pool small_pool_;

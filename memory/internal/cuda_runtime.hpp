@@ -4,7 +4,6 @@
 #include <cuda_runtime_api.h>
 
 #include "memory/internal/gpu.hpp"
-#include "memory/internal/index_fault.hpp"
 
 namespace tare::detail {
 

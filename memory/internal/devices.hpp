@@ -1,6 +1,11 @@
 // Each device's allocator. They are made on first use and never destroyed, so they outlive static tensors.
 #pragma once
 
+#include <optional>
+
+#include <tare/memory/stream.hpp>
+
+#include "base/internal/thread_state.hpp"
 #include "memory/internal/allocator.hpp"
 
 namespace tare::detail {
@@ -20,5 +25,38 @@ Allocator& scratch_allocator();
 /// Those whose allocator exists.
 std::vector<Device> started_devices();
 void empty_all_caches();
+
+// Page-locked host memory, which a GPU can copy while the program goes on. It has a caching allocator of its own.
+
+/// Without a GPU it hands out ordinary memory, so that the same programs run.
+CachingAllocator& pinned_allocator();
+/// Does nothing if it was never used.
+void empty_pinned_cache();
+
+/// That allocator serves all devices, so it needs one numbering of all their streams.
+struct PinnedStreams {
+  /// From 1 up, in the order of first use. Nothing, once the numbers have run out.
+  static std::optional<int> number_of(const Stream& stream);
+  static Stream stream_at(int number);
+};
+
+// Where the thread's state keeps what it knows of each device.
+
+static_assert(kDeviceSlots == std::size_t{4} * Device::kMaxPerType);
+
+inline std::uint8_t slot_of(Device device) {
+  return static_cast<int>(device.type()) * Device::kMaxPerType + device.index();
+}
+
+inline Device device_at(std::uint8_t slot) {
+  return {static_cast<DeviceType>(slot / Device::kMaxPerType), slot % Device::kMaxPerType};
+}
+
+inline std::uint8_t current_stream_id(Device device) { return thread_state().streams[slot_of(device)]; }
+
+/// Opens Stream's private constructor to the library.
+struct StreamAccess {
+  static Stream stream(Device device, int id) { return {device, id}; }
+};
 
 }  // namespace tare::detail

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <string>
 
 #include <tare/memory/stats.hpp>
 
@@ -102,5 +103,7 @@ struct Ledger : memory::Stats {
     visit(oversize_segments);
   }
 };
+
+std::string format_summary(const std::string& title, const memory::Stats& stats, std::size_t capacity);
 
 }  // namespace tare::detail

@@ -9,7 +9,6 @@
 
 #include <tare/base/call_site.hpp>
 #include <tare/memory/bytes.hpp>
-#include <tare/memory/call_site.hpp>
 #include <tare/memory/error.hpp>
 #include <tare/memory/use.hpp>
 

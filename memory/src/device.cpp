@@ -2,13 +2,12 @@
 #include <array>
 #include <ostream>
 #include <string_view>
-#include <utility>
 
 #include <tare/memory/device.hpp>
 
 #include "base/internal/fail.hpp"
 #include "base/internal/text.hpp"
-#include "memory/internal/current_streams.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare {
 namespace {

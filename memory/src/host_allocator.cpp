@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::size_t kAlignment = 64;
 constexpr std::size_t kSmallestMapped = 256_KiB;
-constexpr int kRepeatsOfALoop = 6;
 
 /// Cached sizes come in four classes for each power of two.
 std::size_t block_size(std::size_t bytes) {
@@ -31,7 +30,7 @@ bool is_small(std::size_t size) { return size <= 1_MiB; }
 
 }  // namespace
 
-std::optional<Allocation> HostAllocator::try_allocate(std::size_t bytes, int /*stream*/) {
+Allocation HostAllocator::try_allocate(std::size_t bytes, int /*stream*/) {
   const std::size_t size = block_size(bytes);
   const std::lock_guard lock(mutex_);
   void* data = nullptr;
@@ -46,11 +45,10 @@ std::optional<Allocation> HostAllocator::try_allocate(std::size_t bytes, int /*s
     ++ledger_.alloc_retries;
     data = obtain(size);
   }
-  if (data == nullptr) return std::nullopt;
+  if (data == nullptr) return {};
   ledger_.hand_out(is_small(size), size, bytes);
-  const Allocation allocation{data, bytes, nullptr, size};
-  report(MemoryEvent::Op::Alloc, allocation);
-  return allocation;
+  report(MemoryEvent::Op::Alloc, {data, bytes, nullptr, size});
+  return {data, bytes, nullptr, size};
 }
 
 void HostAllocator::free(const Allocation& allocation) noexcept {
@@ -71,8 +69,6 @@ void HostAllocator::free(const Allocation& allocation) noexcept {
 void HostAllocator::empty_cache() {
   const std::lock_guard lock(mutex_);
   shrink_cache(0);
-  unmap_offered();
-  repeats_ = 0;
 }
 
 std::size_t HostAllocator::capacity() const {
@@ -101,41 +97,14 @@ Allocator::Shortage HostAllocator::shortage(std::size_t bytes) const {
 
 void* HostAllocator::obtain(std::size_t size) {
   if (ledger_.reserved.current + size > capacity_) return nullptr;
-  void* data = size > kLargestCached     ? obtain_large(size)
-               : size >= kSmallestMapped ? map_pages(size)
-                                         : ::operator new(size, std::align_val_t(kAlignment), std::nothrow);
+  void* data =
+      size >= kSmallestMapped ? map_pages(size) : ::operator new(size, std::align_val_t(kAlignment), std::nothrow);
   if (data != nullptr) ledger_.reserve(is_small(size), size);
   return data;
 }
 
-void* HostAllocator::obtain_large(std::size_t size) {
-  const bool is_repeat = std::find(given_back_.begin(), given_back_.end(), size) != given_back_.end();
-  repeats_ = is_repeat ? std::min(repeats_ + 1, kRepeatsOfALoop) : 0;
-  for (auto& [pages, bytes] : offered_) {
-    if (pages == nullptr || bytes != size) continue;
-    set_poisoned(pages, size, false);
-    return std::exchange(pages, nullptr);
-  }
-  // So that they never add to the peak.
-  unmap_offered();
-  return map_pages(size);
-}
-
-void HostAllocator::unmap_offered() noexcept {
-  for (auto& [pages, bytes] : offered_) {
-    set_poisoned(pages, bytes, false);
-    if (pages != nullptr) unmap_pages(std::exchange(pages, nullptr), bytes);
-  }
-}
-
 void HostAllocator::release(void* data, std::size_t size) noexcept {
-  if (size > kLargestCached) given_back_.at(large_releases_++ % given_back_.size()) = size;
-  const auto place =
-      std::find_if(offered_.begin(), offered_.end(), [](const auto& one) { return one.first == nullptr; });
-  if (size > kLargestCached && repeats_ == kRepeatsOfALoop && place != offered_.end() && offer_pages(data, size)) {
-    set_poisoned(data, size, true);
-    *place = {data, size};
-  } else if (size >= kSmallestMapped) {
+  if (size >= kSmallestMapped) {
     unmap_pages(data, size);
   } else {
     ::operator delete(data, std::align_val_t(kAlignment));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <utility>
 
 #include <tare/memory/bytes.hpp>
 
@@ -10,8 +9,7 @@
 namespace tare::detail {
 
 /// The cpu device. It keeps a few freed blocks, since fresh pages cost more than the arithmetic done on them, but a
-/// large block goes back to the system at once. When a loop keeps asking for the same large block again, its pages are
-/// only offered, for the system to take when it needs them.
+/// large block goes back to the system at once.
 class HostAllocator final : public Allocator {
  public:
   static constexpr std::size_t kLargestCached = 32_MiB;
@@ -20,7 +18,7 @@ class HostAllocator final : public Allocator {
   explicit HostAllocator(const Listeners& listeners = kNoListeners) : Allocator(kCPU, listeners) {}
   ~HostAllocator() override { empty_cache(); }
 
-  std::optional<Allocation> try_allocate(std::size_t bytes, int stream) override;
+  Allocation try_allocate(std::size_t bytes, int stream) override;
   void free(const Allocation& allocation) noexcept override;
   void empty_cache() override;
   std::size_t capacity() const override;
@@ -37,17 +35,11 @@ class HostAllocator final : public Allocator {
 
   std::size_t cached_bytes() const { return ledger_.reserved.current - ledger_.allocated.current; }
   void* obtain(std::size_t size);
-  void* obtain_large(std::size_t size);
-  void unmap_offered() noexcept;
   void release(void* data, std::size_t size) noexcept;
   void shrink_cache(std::size_t limit) noexcept;
 
   std::size_t capacity_ = kMaxBytes;
-  std::array<Cached*, 128> cache_{};                         ///< A stack for each size class.
-  std::array<std::pair<void*, std::size_t>, 16> offered_{};  ///< Null where there is none.
-  std::array<std::size_t, 16> given_back_{};                 ///< The sizes of the last large blocks, as a ring.
-  std::size_t large_releases_ = 0;
-  int repeats_ = 0;  ///< Large requests in a row for a size that had just been given back.
+  std::array<Cached*, 128> cache_{};  ///< A stack for each size class.
 };
 
 }  // namespace tare::detail

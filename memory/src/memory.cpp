@@ -3,8 +3,7 @@
 #include "memory/internal/caching_allocator.hpp"
 #include "memory/internal/devices.hpp"
 #include "memory/internal/gpu.hpp"
-#include "memory/internal/pinned.hpp"
-#include "memory/internal/summary.hpp"
+#include "memory/internal/ledger.hpp"
 
 namespace tare::memory {
 

@@ -1,10 +1,9 @@
-#include "memory/internal/summary.hpp"
-
 #include <fmt/core.h>
 
 #include <tare/memory/bytes.hpp>
 
 #include "memory/internal/allocator.hpp"
+#include "memory/internal/ledger.hpp"
 
 namespace tare::detail {
 namespace {

@@ -2,12 +2,48 @@
 
 #include <array>
 #include <unordered_map>
+#include <vector>
 
 #include <tare/nn/optimizers.hpp>
 
-#include "nn/internal/optimizer_roots.hpp"
+#include "autograd/internal/tensor_impl.hpp"
 
 namespace tare::detail {
+
+/// Declares the handles inside an optimizer, so that a census does not take them for the user's. Make it the last
+/// member of whatever has them.
+class OptimizerRoots final : public Tracked {
+ public:
+  OptimizerRoots() : Tracked(Type::OptimizerRoots) { enlist(); }
+  ~OptimizerRoots() override { delist(); }
+
+  struct Handle {
+    const Tensor* tensor;
+    Link link;
+  };
+
+  /// The tensors must stay at their addresses.
+  void declare(const std::vector<Handle>& more) {
+    const CensusLock lock;
+    handles_.insert(handles_.end(), more.begin(), more.end());
+  }
+
+  void visit_owned(OwnedVisitor& visitor) const override {
+    for (const Handle& handle : handles_) visitor.visit(TensorImpl::peek(*handle.tensor), handle.link);
+  }
+
+  /// Takes the line of its first use, if it was made through the standard library.
+  void note_use() {
+    if (!std::exchange(is_used_, true) && is_in_standard_library(origin.site))
+      replace_tracked(origin.site, current_origin.site);
+  }
+
+  Origin origin = current_origin;
+
+ private:
+  std::vector<Handle> handles_;
+  bool is_used_ = false;
+};
 
 /// All that the copies of an optimizer share.
 struct OptimizerState {

@@ -7,7 +7,6 @@
 #include <mutex>
 #include <thread>
 
-#include <tare/autograd/grad_mode.hpp>
 #include <tare/nn/dataset.hpp>
 
 #include "base/internal/thread_state.hpp"

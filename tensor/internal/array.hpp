@@ -1,3 +1,6 @@
+// An Array says how to read a storage as a tensor. The element [i, j] lies `offset + i * strides[0] + j * strides[1]`
+// elements into the storage. A transpose or a slice is only another Array on the same storage, which is why a view of
+// one row keeps the whole block alive.
 #pragma once
 
 #include <cstdint>
@@ -11,16 +14,16 @@ namespace tare::detail {
 
 inline constexpr std::int64_t kMaxDims = 64;
 
-/// The data of a tensor, with no history: a strided window on a storage. A copy shares the storage.
+/// The data of a tensor, with no history. Copying an Array copies no elements, and adds an owner to the storage.
 class Array {
  public:
   Array() = default;
-  /// Uninitialised and contiguous.
+  /// Allocates a contiguous array. No constructor sets the elements.
   Array(const Shape& sizes, Dtype dtype, Device device);
-  /// Uninitialised, and as long as the strides need.
+  /// Allocates as much as the strides need.
   Array(const Shape& sizes, const Shape& strides, Dtype dtype, Device device);
   struct SameLayout {};
-  /// Uninitialised, with the sizes, strides and device of a plain array.
+  /// Allocates an array like another, for which is_plain() holds.
   Array(SameLayout /*tag*/, const Array& like, Dtype dtype)
       : storage_(Ref<Storage>::adopt(new Storage(like.numel_ * element_size(dtype), like.device_))),
         numel_(like.numel_),
@@ -28,20 +31,20 @@ class Array {
         strides_(like.strides_),
         dtype_(dtype),
         device_(like.device_) {}
-  /// Over host memory that the user owns.
+  /// Borrows host memory that the user owns.
   Array(void* data, const Shape& sizes, const Shape& strides, Dtype dtype);
 
-  /// A list at the start of a storage.
+  /// Reads the start of a storage as `count` elements in a row.
   Array(Ref<Storage> storage, std::int64_t count, Dtype dtype, Device device)
       : storage_(std::move(storage)), numel_(count), sizes_(count), strides_(1), dtype_(dtype), device_(device) {}
 
-  /// Uninitialised, in page-locked host memory.
+  /// Allocates in page-locked host memory.
   static Array pinned(const Shape& sizes, const Shape& strides, Dtype dtype);
 
-  /// Another window on the same storage. The caller keeps it within bounds.
+  /// Another array on the same storage. The caller keeps it within bounds.
   Array view(Shape sizes, Shape strides, std::int64_t offset) const;
 
-  /// The same window on another storage, or on none.
+  /// The same sizes and strides on another storage, or on none.
   Array with_storage(Ref<Storage> storage) const {
     Array result = *this;
     result.storage_ = std::move(storage);
@@ -69,7 +72,7 @@ class Array {
   }
 
   bool is_contiguous() const { return contiguous_; }
-  /// Contiguous, with the usual strides even in dims of size 1.
+  /// Whether it is contiguous, not empty, and has the usual strides even in dims of size 1.
   bool is_plain() const {
     std::int64_t stride = 1;
     for (std::size_t d = sizes_.size(); d-- > 0; stride *= sizes_[d]) {
@@ -78,13 +81,13 @@ class Array {
     return numel_ > 0;
   }
   bool is_aligned() const { return offset_ * element_size(dtype_) % 16 == 0; }
-  /// Contiguous in some order of its dims.
+  /// Whether it would be contiguous with its dims in some other order, as a transpose is.
   bool is_dense() const;
   /// Whether a dim was expanded, so that several elements are one in memory.
   bool is_expanded() const;
   /// Whether both visit memory alike. The strides of dims of size 1 do not matter.
   bool has_layout_of(const Array& other) const;
-  /// Elements from the first to just past the last.
+  /// How many elements of the storage lie from its first to its last.
   std::int64_t extent() const;
 
  private:

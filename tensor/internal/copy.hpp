@@ -38,4 +38,10 @@ void require_writable(const Array& out);
 /// PyTorch does.
 bool would_overwrite(const Array& out, const Array& in);
 
+// Copies to, from and between GPUs.
+
+/// Both are dense, and have one dtype and layout. Unless `non_blocking`, the host's side may be read or reused as
+/// soon as this returns.
+void transfer(const Array& out, const Array& in, bool non_blocking);
+
 }  // namespace tare::detail::compute

@@ -23,6 +23,9 @@ struct Term {
 };
 using Terms = std::span<const Term>;
 
+/// That of a tensor which is made from the number. As in PyTorch, a double gives float32.
+inline Dtype default_dtype(const Scalar& number) { return number.type() == kFloat64 ? kFloat32 : number.type(); }
+
 /// Tensors with dims decide. Then 0-d tensors, and then numbers, count only if they are of a higher kind (bool,
 /// integer, floating point).
 Dtype result_type(Terms terms);

@@ -3,10 +3,8 @@
 #pragma once
 
 #include <atomic>
-#include <new>
 
 #include "base/internal/op_scope.hpp"
-#include "memory/internal/current_streams.hpp"
 #include "memory/internal/devices.hpp"
 #include "tensor/internal/observer.hpp"
 #include "tensor/internal/tracked.hpp"

@@ -11,8 +11,8 @@
 
 #include <tare/tensor/ref.hpp>
 
-#include "base/internal/link.hpp"
 #include "base/internal/op_scope.hpp"
+#include "base/internal/ownership.hpp"
 #include "base/internal/recycled.hpp"
 
 namespace tare::detail {

@@ -4,7 +4,7 @@
 
 #include "base/internal/fail.hpp"
 #include "memory/internal/caching_allocator.hpp"
-#include "memory/internal/pinned.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare::detail {
 namespace {

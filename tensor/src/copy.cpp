@@ -8,7 +8,6 @@
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/layout.hpp"
 #include "tensor/internal/views.hpp"
-#include "tensor/src/transfer.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -57,11 +56,17 @@ bool is_placeholder(const Array& part) { return part.dim() == 1 && part.numel() 
 
 void require_representable(const Scalar& value, Dtype dtype) {
   const double size = std::abs(value.toDouble());
-  const bool fits = dtype == kUInt8     ? size <= 255
-                    : dtype == kInt64   ? value.type() != kFloat64 || size < 0x1p63
-                    : dtype == kFloat32 ? !std::isfinite(size) || size <= std::numeric_limits<float>::max()
-                                        : true;
-  if (!fits) fail("the value {} does not fit in {}; use a wider dtype", value, dtype);
+  const auto fits = [&] {
+    switch (dtype) {
+      case kUInt8: return size <= 255;
+      case kInt64: return value.type() != kFloat64 || size < 0x1p63;
+      case kFloat32: return !std::isfinite(size) || size <= std::numeric_limits<float>::max();
+      case kFloat64:
+      case kBool: return true;
+    }
+    fail_dtype(dtype);
+  };
+  if (!fits()) fail("the value {} does not fit in {}; use a wider dtype", value, dtype);
 }
 
 void require_writable(const Array& out) {
@@ -151,7 +156,7 @@ Array concatenate(std::span<const Array* const> parts, std::int64_t dim) {
   Dtype dtype = kBool;
   for (const Array* part : parts) {
     require_same_device(model.device(), part->device());
-    dtype = std::max(dtype, part->dtype());
+    dtype = promote(dtype, part->dtype());
     if (is_placeholder(*part)) continue;
     Shape expected = model.sizes();
     if (part->dim() == model.dim()) expected[dim] = part->size(dim);

@@ -1,9 +1,8 @@
-#include "tensor/internal/images.hpp"
-
 #include <algorithm>
 
 #include "base/internal/fail.hpp"
 #include "kernels/internal/backend.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/layout.hpp"
@@ -53,19 +52,17 @@ Array images_of(const Plan& plan, std::int64_t channels, std::int64_t Window::*s
 }
 
 /// The result comes first, and the other two in the order of image, weight and features.
-void launch(const Convolution& conv, Convolve::Result result, const Array& out, const Array& first, const Array& second,
-            const Array& bias = {}) {
+void launch_convolution(const Convolution& conv, Convolve::Result result, const Array& out, const Array& first,
+                        const Array& second, const Array& bias = {}) {
   const auto kernel = [=](const Array& to, const Array& a, const Array& b, const Array& shift) {
     void* const image = (result == Convolve::kImage ? to : a).data();
     void* const weight = (result == Convolve::kWeight ? to : result == Convolve::kImage ? a : b).data();
     void* const features = (result == Convolve::kFeatures ? to : b).data();
     backend_of(to.device()).convolve({conv, result, image, weight, features, shift.data()});
   };
-  const std::int64_t taps = conv.in_channels / conv.groups * conv.rows.kernel * conv.columns.kernel;
   const Array a = aligned(first, conv.channels_last);
   const Array b = aligned(second, conv.channels_last);
-  launch({.products = conv.batch * conv.out_channels * conv.rows.output * conv.columns.output * taps}, kernel, out, a,
-         b, contiguous(bias));
+  launch({.products = conv.pixels() * conv.out_channels * conv.taps()}, kernel, out, a, b, contiguous(bias));
 }
 
 }  // namespace
@@ -107,8 +104,7 @@ Convolution plan_transposed(const Array& in, const Array& weight, const Array& b
   if (weight.dim() != 4 || weight.size(0) != in.size(1) || groups < 1 || in.size(1) % groups != 0) {
     fail(
         "the weight is {} and groups is {}, but for the input {} they must be [{}, out channels / groups, rows, "
-        "columns] "
-        "and a divisor of that",
+        "columns] and a divisor of that",
         weight.sizes(), groups, in.sizes(), in.size(1));
   }
   Shape sizes{in.size(0), weight.size(1) * groups};
@@ -132,14 +128,14 @@ Convolution plan_transposed(const Array& in, const Array& weight, const Array& b
 
 Array convolve(const Convolution& conv, const Array& in, const Array& weight, const Array& bias) {
   Array out = images_of(conv, conv.out_channels, &Window::output, conv.dtype, in.device());
-  if (conv.batch > 0) launch(conv, Convolve::kFeatures, out, in, weight, bias);
+  if (conv.batch > 0) launch_convolution(conv, Convolve::kFeatures, out, in, weight, bias);
   return out;
 }
 
 Array convolve_backward_input(const Convolution& conv, const Array& grad, const Array& weight) {
   require_alike(grad, weight);
   Array out = images_of(conv, conv.in_channels, &Window::input, conv.dtype, grad.device());
-  if (conv.batch > 0) launch(conv, Convolve::kImage, out, weight, grad);
+  if (conv.batch > 0) launch_convolution(conv, Convolve::kImage, out, weight, grad);
   return out;
 }
 
@@ -148,7 +144,7 @@ Array convolve_backward_weight(const Convolution& conv, const Array& grad, const
   const Shape sizes{conv.out_channels, conv.in_channels / conv.groups, conv.rows.kernel, conv.columns.kernel};
   Array out(sizes, format_strides(sizes, conv.channels_last), conv.dtype, grad.device());
   if (conv.batch == 0) fill(out, 0);
-  if (conv.batch > 0) launch(conv, Convolve::kWeight, out, in, grad);
+  if (conv.batch > 0) launch_convolution(conv, Convolve::kWeight, out, in, grad);
   return out;
 }
 
@@ -173,42 +169,23 @@ Pooling plan_adaptive_pooling(const Array& in, const Shape& output_size) {
   return {in.dtype(), in.size(0), in.size(1), window(0), window(1), suggests_channels_last(in)};
 }
 
-Extremes max_pool(const Pooling& pool, const Array& in) {
-  Extremes out{images_of(pool, pool.channels, &Window::output, pool.dtype, in.device()),
-               images_of(pool, pool.channels, &Window::output, kInt64, in.device())};
-  if (out.values.numel() == 0) return out;
-  const auto kernel = [pool](const Array& y, const Array& at, const Array& x) {
-    backend_of(x.device()).max_pool(pool, x.data(), y.data(), as<std::int64_t>(at.data()));
+Extremes pool(const Pooling& plan, const Array& in, bool takes_maximum) {
+  const auto images = [&](Dtype dtype) { return images_of(plan, plan.channels, &Window::output, dtype, in.device()); };
+  Extremes out{images(plan.dtype), takes_maximum ? images(kInt64) : Array()};
+  const auto kernel = [plan](const Array& y, const Array& at, const Array& x) {
+    backend_of(x.device()).pool(plan, x.data(), y.data(), as<std::int64_t>(at.data()));
   };
-  launch({.outputs = 2}, kernel, out.values, out.indices, contiguous(in, pool.channels_last));
+  if (out.values.numel() > 0)
+    launch({.outputs = 2}, kernel, out.values, out.indices, contiguous(in, plan.channels_last));
   return out;
 }
 
-Array max_pool_backward(const Pooling& pool, const Array& grad, const Array& indices) {
-  Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
-  if (pool.batch == 0) return out;
-  const auto kernel = [pool](const Array& dx, const Array& dy, const Array& at) {
-    backend_of(dx.device()).max_pool_backward(pool, dy.data(), as<std::int64_t>(at.data()), dx.data());
+Array pool_backward(const Pooling& plan, const Array& grad, const Array& indices) {
+  Array out = images_of(plan, plan.channels, &Window::input, plan.dtype, grad.device());
+  const auto kernel = [plan](const Array& dx, const Array& dy, const Array& at) {
+    backend_of(dx.device()).pool_backward(plan, dy.data(), as<std::int64_t>(at.data()), dx.data());
   };
-  launch({}, kernel, out, contiguous(grad, pool.channels_last), indices);
-  return out;
-}
-
-Array average_pool(const Pooling& pool, const Array& in) {
-  Array out = images_of(pool, pool.channels, &Window::output, pool.dtype, in.device());
-  const auto kernel = [pool](const Array& y, const Array& x) {
-    backend_of(x.device()).average_pool(pool, x.data(), y.data());
-  };
-  if (out.numel() > 0) launch({}, kernel, out, aligned(in, pool.channels_last));
-  return out;
-}
-
-Array average_pool_backward(const Pooling& pool, const Array& grad) {
-  Array out = images_of(pool, pool.channels, &Window::input, pool.dtype, grad.device());
-  const auto kernel = [pool](const Array& dx, const Array& dy) {
-    backend_of(dx.device()).average_pool_backward(pool, dy.data(), dx.data());
-  };
-  if (pool.batch > 0) launch({}, kernel, out, aligned(grad, pool.channels_last));
+  if (plan.batch > 0) launch({}, kernel, out, contiguous(grad, plan.channels_last), indices);
   return out;
 }
 

@@ -1,6 +1,5 @@
-#include "tensor/internal/index.hpp"
-
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/layout.hpp"
@@ -11,8 +10,7 @@ namespace {
 
 Array with_a_dim(const Array& array) { return array.dim() == 0 ? unsqueeze(array, 0) : array; }
 
-Indexing describe_indexing(const Array& dense, const Array& indexed, std::int64_t dim, const Array& index,
-                           std::int64_t step = 1) {
+Indexing describe_indexing(const Array& dense, const Array& indexed, std::int64_t dim, const Array& index) {
   Indexing job{.count = 1,
                .width = 1,
                .index = {index.data(), kInt64, false, {{1, 1}}},
@@ -20,11 +18,10 @@ Indexing describe_indexing(const Array& dense, const Array& indexed, std::int64_
                .indexed = {indexed.data(), indexed.dtype(), false, {{1, 1}}},
                .stride = indexed.stride(dim),
                .limit = indexed.size(dim),
-               .distinct = index.size(dim) == 1,
-               .step = step};
+               .distinct = index.size(dim) == 1};
   const auto continues_row = [&](std::int64_t d) {
     return index.size(d) == 1 ||
-           (index.stride(d) == 0 && dense.stride(d) == job.width && indexed.stride(d) == job.width * step);
+           (index.stride(d) == 0 && dense.stride(d) == job.width && indexed.stride(d) == job.width);
   };
   std::int64_t last = index.dim() - 1;
   for (; last > (job.distinct ? 0 : dim) && continues_row(last); --last) job.width *= index.size(last);
@@ -59,9 +56,7 @@ Array gather(const Array& in, std::int64_t dim, const Array& index) {
   }
   Array out(index.sizes(), in.dtype(), in.device());
   const auto kernel = [dim](const Array& dense, const Array& indexed, const Array& at) {
-    std::int64_t step = 1;
-    for (std::int64_t d = 0; d < at.dim(); ++d) step = at.size(d) > 1 ? indexed.stride(d) : step;
-    backend_of(dense.device()).gather(describe_indexing(dense, indexed, dim, at, step));
+    backend_of(dense.device()).gather(describe_indexing(dense, indexed, dim, at));
   };
   if (out.numel() > 0) launch({}, kernel, with_a_dim(out), source, positions);
   return out;

@@ -114,7 +114,7 @@ void describe(Strided& operand, const Array& array, const Shape& sizes, std::int
 void describe(Strided& operand, const Scalar& number, std::int64_t numel) {
   static_assert(std::is_standard_layout_v<Scalar>, "a Scalar starts with its double or int64");
   operand.data = const_cast<Scalar*>(&number);
-  operand.dtype = std::max(number.type(), kInt64);
+  operand.dtype = promote(number.type(), kInt64);
   operand.on_host = true;
   operand.axes.push_back({numel, 0});
 }

@@ -1,9 +1,8 @@
-#include "tensor/internal/matmul.hpp"
-
 #include <optional>
 
 #include "base/internal/fail.hpp"
 #include "kernels/internal/backend.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/launch.hpp"
 
@@ -34,7 +33,8 @@ const Array& as_blas_takes_it(const Array& array, Array& copy) {
 Array matmul(const Array& a, const Array& b, const Array& bias) {
   require_alike(a, b);
   require_alike(a, bias);
-  if (a.dtype() < kInt64) fail("{} tensors cannot be multiplied; convert them with .to(tare::kFloat32)", a.dtype());
+  if (!is_floating_point(a.dtype()) && a.dtype() != kInt64)
+    fail("{} tensors cannot be multiplied; convert them with .to(tare::kFloat32)", a.dtype());
   const std::int64_t last = a.dim() - 1;
   if (a.size(last) != b.size(last - 1) || (a.dim() == 3 && a.size(0) != b.size(0))) {
     fail("the shapes {} and {} cannot be multiplied; they must be [..., m, k] and [..., k, n]", a.sizes(), b.sizes());

@@ -1,13 +1,11 @@
-#include "tensor/internal/normalize.hpp"
-
 #include <algorithm>
 
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/layout.hpp"
 #include "tensor/internal/pointwise.hpp"
-#include "tensor/internal/reduce.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -177,22 +175,21 @@ NormGradients batch_norm_backward(const Array& grad, const Array& in, const Arra
 
   const Dims dims = Dims::all_but(1);
   const Array grad_bias = reduce(Reducer::Sum, grad, dims);
-  const Array& inverse = forward.rstd;
   const Array center = per_channel(forward.mean, in);
   const Array out = empty_like(in);
   map_into<fn::ScaledDifference>(out, {in, center, grad});
   const Array grad_weight = in.numel() == 0 ? full(in.size(1), 0, in.dtype(), in.device())
-                                            : map<fn::Mul>({reduce(Reducer::Sum, out, dims), inverse});
+                                            : map<fn::Mul>({reduce(Reducer::Sum, out, dims), forward.rstd});
   if (!for_in) return {{}, grad_weight, grad_bias};
 
-  const Array scale = times_weight(inverse, weight);
+  const Array scale = times_weight(forward.rstd, weight);
   if (!training) {
     map_into<fn::Mul>(out, {grad, per_channel(scale, in)});
     return {out, grad_weight, grad_bias};
   }
   // scale * (grad - mean(grad) - normalized * mean(grad * normalized))
   const double share = -1 / static_cast<double>(dims.length(in.sizes()));
-  const Array slope = map<fn::ScaledProduct>({map<fn::Mul>({grad_weight, inverse}), scale, share});
+  const Array slope = map<fn::ScaledProduct>({map<fn::Mul>({grad_weight, forward.rstd}), scale, share});
   const Array shift = map<fn::ScaledProduct>({grad_bias, scale, share});
   map_into<fn::Normalize>(out, {in, center, per_channel(slope, in), per_channel(shift, in)});
   map_into<fn::AddProduct>(out, {out, grad, per_channel(scale, in)});

@@ -1,6 +1,5 @@
-#include "tensor/internal/ordering.hpp"
-
 #include "kernels/internal/backend.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/views.hpp"

@@ -1,15 +1,14 @@
-#include "tensor/internal/print.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include <fmt/core.h>
 
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/views.hpp"
 
-namespace tare::detail {
+namespace tare::detail::compute {
 namespace {
 
 constexpr std::int64_t kMostShownWhole = 1000;
@@ -105,4 +104,4 @@ std::string format_elements(const Array& array, std::size_t indent) {
   return array.numel() == 0 ? "[]" : Printer(array, indent).text();
 }
 
-}  // namespace tare::detail
+}  // namespace tare::detail::compute

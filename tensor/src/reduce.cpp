@@ -1,8 +1,7 @@
-#include "tensor/internal/reduce.hpp"
-
 #include <algorithm>
 
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/layout.hpp"
 

@@ -1,6 +1,5 @@
-#include "tensor/internal/resample.hpp"
-
 #include "kernels/internal/backend.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/layout.hpp"
@@ -9,8 +8,8 @@ namespace tare::detail::compute {
 namespace {
 
 /// `rows` are along `dim`, or absent if that is -1. `columns` are along all the dims after it.
-Array launch(const Array& in, const Shape& sizes, std::int64_t dim, const Taps& rows, const Taps& columns,
-             bool transposed) {
+Array resample_two_dims(const Array& in, const Shape& sizes, std::int64_t dim, const Taps& rows, const Taps& columns,
+                        bool transposed) {
   Array out(sizes, in.dtype(), in.device());
   if (in.numel() == 0) fill(out, 0);
   if (in.numel() == 0 || out.numel() == 0) return out;
@@ -34,11 +33,11 @@ Array resample(const Array& in, std::span<const Taps> dims, bool transposed) {
   resize(0);
   if (dims.size() > 1) resize(1);
   const Taps rows = dims.size() > 1 ? dims[1] : Taps{in.dim() > 1 ? in.size(in.dim() - 2) : 1};
-  Array out = launch(in, sizes, in.dim() - 2, rows, dims[0], transposed);
+  Array out = resample_two_dims(in, sizes, in.dim() - 2, rows, dims[0], transposed);
   for (std::int64_t i = 2; i < std::ssize(dims); ++i) {
     const std::int64_t dim = in.dim() - 1 - i;
     resize(i);
-    out = launch(out, sizes, dim, dims[i], {out.stride(dim)}, transposed);
+    out = resample_two_dims(out, sizes, dim, dims[i], {out.stride(dim)}, transposed);
   }
   return out;
 }

@@ -1,12 +1,10 @@
 // Along the last dim a kernel does it all. Along any other, whole-array steps vectorise across the later dims, and
 // work in the result so that they need no memory of its size.
-#include "tensor/internal/softmax.hpp"
-
 #include "kernels/internal/backend.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/pointwise.hpp"
-#include "tensor/internal/reduce.hpp"
 
 namespace tare::detail::compute {
 namespace {
@@ -34,18 +32,11 @@ Array softmax(const Array& in, std::int64_t dim, bool log) {
     launch({.products = 32 * out.numel()}, kernel, out, contiguous(in));
     return out;
   }
-  // A copy is the quickest way to read another layout.
-  const auto dense = [&]() -> const Array& {
-    if (in.is_contiguous()) return in;
-    copy_into(out, in);
-    return out;
-  };
-  const Array& values = dense();
-  const Array largest = along(Reducer::Max, values, dim);
-  map_into<fn::ExpOfDifference>(out, {values, largest});
+  const Array largest = along(Reducer::Max, in, dim);
+  map_into<fn::ExpOfDifference>(out, {in, largest});
   const Array sum = along(Reducer::Sum, out, dim);
   if (log) {
-    map_into<fn::Normalize>(out, {dense(), largest, 1, map<fn::Neg>({map<fn::Log>({sum})})});
+    map_into<fn::Normalize>(out, {in, largest, 1, map<fn::Neg>({map<fn::Log>({sum})})});
   } else {
     map_into<fn::Div>(out, {out, sum});
   }

@@ -1,10 +1,9 @@
-#include "tensor/src/transfer.hpp"
-
 #include <cstring>
 
 #include "memory/internal/caching_allocator.hpp"
+#include "memory/internal/devices.hpp"
 #include "memory/internal/gpu.hpp"
-#include "memory/internal/pinned.hpp"
+#include "tensor/internal/copy.hpp"
 
 namespace tare::detail::compute {
 namespace {

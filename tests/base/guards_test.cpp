@@ -41,7 +41,6 @@ std::vector<GuardKind> guard_kinds() {
       {"StreamGuard", [=] { return std::make_shared<tare::StreamGuard>(stream); },
        [=] { return tare::current_stream(kSim) == stream; }},
       {"NanGuard", [] { return std::make_shared<tare::NanGuard>(); }, refuses_nan},
-      {"OffloadGuard", [] { return std::make_shared<memory::OffloadGuard>(); }, keeps_saved_tensors_off_the_device},
       {"SavedTensorHooks", [=] { return std::make_shared<tare::autograd::SavedTensorHooks>(to_cpu, to_sim); },
        keeps_saved_tensors_off_the_device},
   };

@@ -1,4 +1,5 @@
 // Convolution and pooling at random geometries, where the fast paths and the libraries have their edge cases.
+#include "kernels/internal/fast_paths.hpp"
 #include "tests/support/support.hpp"
 
 namespace {
@@ -209,7 +210,7 @@ TEST_CASE("so do channels-last depthwise ones in either precision, where some ta
   }
 }
 
-TEST_CASE("so do strided 1 x 1 convolutions of a few channels that lie last, where oneDNN would overrun its memory") {
+TEST_CASE("so do strided 1 x 1 convolutions of a few channels that lie last") {
   const Op op = [](const Tensor& a, const Tensor& b) { return tare::conv2d(a, b, {}, 2); };
   for (const std::int64_t channels : {3, 13}) {
     const Tensor x = tare::randn({2, channels, 112, 112});
@@ -266,5 +267,29 @@ TEST_CASE("wide 3 x 3 convolutions, which take fewer products, agree with float6
     const Tensor y = tare::conv2d(spike, tare::ones({32, 32, 3, 3}));
     CHECK((y == height).sum().item<int>() == 32 * 9);
     CHECK((y == 0).sum().item<int>() == 32 * (18 * 18 - 9));
+  }
+}
+
+TEST_CASE("a network gives the same results with any one fast path switched off") {
+  using tare::detail::FastPath;
+  const auto format = GENERATE(tare::MemoryFormat::Contiguous, tare::MemoryFormat::ChannelsLast);
+  tare::manual_seed(1);
+  const Tensor images = tare::randn({3, 64, 18, 18}).to(format);
+  const Tensor filters = (tare::randn({64, 64, 3, 3}) / 24).to(format);
+  const Op network = [](const Tensor& x, const Tensor& weight) {
+    const Tensor gains = weight.mean({1, 2, 3}) + 1;
+    Tensor h = tare::max_pool2d(tare::conv2d(x, weight, {}, 1, 1), 2);
+    h = tare::batch_norm(tare::conv2d(h, weight, {}, 1, 1), gains, gains, {}, {}, true, 0.1, 1e-5).tanh();
+    h = tare::conv2d(tare::conv2d(h, weight.narrow(1, 0, 1), {}, 1, 1, 1, 64), weight, {}, 3, 1);
+    const Tensor scores = tare::linear(h.flatten(1), weight.flatten(1));
+    return scores * scores.argmax(1, true) / 64;
+  };
+  const Tensor expected = outcome(network, images.to(tare::kFloat64), filters.to(tare::kFloat64));
+  for (int path = 0; path <= static_cast<int>(FastPath::UniformOperands); ++path) {
+    INFO("without fast path " << path);
+    tare::detail::disabled_fast_path = static_cast<FastPath>(path);
+    const Tensor found = outcome(network, images, filters);
+    tare::detail::disabled_fast_path.reset();
+    CHECK(found.allclose(expected, 1e-3, 1e-3));
   }
 }

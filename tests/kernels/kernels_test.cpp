@@ -172,11 +172,11 @@ TEST_CASE("a few channels that lie last are copied apart, into any layout and dt
   Sizes size;
   for (int round = 0; round < 30; ++round) {
     const Shape shape{size(3), 1 + size(7), 40 + size(100), 40 + size(100)};
-    const Tensor planar = tare::randint(256, shape, size.coin() ? tare::kFloat32 : tare::kUInt8);
-    const Tensor x = planar.to(kPlain).contiguous(tare::MemoryFormat::ChannelsLast).cpu();
+    const Tensor nchw = tare::randint(256, shape, size.coin() ? tare::kFloat32 : tare::kUInt8);
+    const Tensor x = nchw.to(kPlain).contiguous(tare::MemoryFormat::ChannelsLast).cpu();
     INFO(shape << x.strides());
-    CHECK(x.contiguous().equal(planar));
-    CHECK(agree(size.tensor(shape, tare::kFloat64).copy_(x), planar, 0));
+    CHECK(x.contiguous().equal(nchw));
+    CHECK(agree(size.tensor(shape, tare::kFloat64).copy_(x), nchw, 0));
     CHECK(x.slice(1, 0, 0).to(tare::kFloat64).numel() == 0);
   }
 }

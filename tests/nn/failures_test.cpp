@@ -40,18 +40,6 @@ TEST_CASE("a training step of each family survives the failure of each allocatio
         }) > 30);
 }
 
-TEST_CASE("a checkpoint and an offload survive the failure of each allocation") {
-  const auto with = [](const Forward& forward) {
-    return fail_each_allocation([&] { return training_step(perceptron(), tare::randn({5, 3}), forward); });
-  };
-  const int plain = with(call);
-  CHECK(with([](const auto& model, const Tensor& x) { return tare::checkpoint_sequential(model, 2, x); }) > plain);
-  CHECK(with([](const auto& model, const Tensor& x) {
-          const memory::OffloadGuard guard;
-          return model(x);
-        }) > plain);
-}
-
 TEST_CASE("a failed to() leaves each tensor whole, with its gradient beside it, and can be repeated") {
   const int allocations = fail_each_allocation([] {
     nn::Sequential model = convolutional();

@@ -1,11 +1,25 @@
-# Writes OUTPUT, in which each block of C++ from PAGES is the body of a lambda that main() calls.
-set(program "#include <fstream>\n#include <iostream>\n#include <tare/tare.hpp>\n")
-string(APPEND program "namespace nn = tare::nn;\nusing tare::Tensor;\nusing namespace tare::literals;\nint main() {\n")
+# Writes OUTPUT, a program that runs each block of C++ in PAGES. A block is one of three things:
+#   - a whole program, with a main();
+#   - an addition to the last whole program, if its first line says "at the end of main()";
+#   - otherwise, the body of a function.
+set(program "#include <fstream>\n#include <iostream>\n#include <vector>\n#include <tare/tare.hpp>\n")
+set(calls "namespace nn = tare::nn;\nusing tare::Tensor;\nusing namespace tare::literals;\nint main() {\n")
+set(number 0)
 foreach(page IN LISTS PAGES)
   file(READ ${page} text)
   while(text MATCHES "```cpp\n([^`]*)```(.*)")
-    string(APPEND program "[] {\n${CMAKE_MATCH_1}}();\n")
+    set(block "${CMAKE_MATCH_1}")
     set(text "${CMAKE_MATCH_2}")
+    if(block MATCHES "^(.*)int main\\(\\)(.*)}\n$")
+      set(unclosed_program "${CMAKE_MATCH_1}void run()${CMAKE_MATCH_2}")
+      set(block "")
+    elseif(NOT block MATCHES "^[^\n]*at the end of main")
+      string(APPEND calls "[] {\n${block}}();\n")
+      continue()
+    endif()
+    math(EXPR number "${number} + 1")
+    string(APPEND program "namespace program${number} {\n${unclosed_program}${block}}\n}\n")
+    string(APPEND calls "program${number}::run();\n")
   endwhile()
 endforeach()
-file(WRITE ${OUTPUT} "${program}}\n")
+file(WRITE ${OUTPUT} "${program}${calls}}\n")

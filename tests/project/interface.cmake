@@ -30,3 +30,7 @@ endfunction()
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 add_manual_test(manual ${pages})
 add_manual_test(released_manual ${CMAKE_CURRENT_SOURCE_DIR}/data/released/manual-0.2.0.md)
+
+# The tutorial is the last page, and must fail and recover as it says.
+set_tests_properties(manual PROPERTIES PASS_REGULAR_EXPRESSION
+  "step 300: loss 0[.][01].*out of memory on sim.*most likely a leak.*step 300.*accuracy 0[.]9[^\n]*\n[^\n]* in use\n$")

@@ -5,7 +5,7 @@
 namespace {
 
 const std::vector<std::string> kCore = {"base", "memory", "kernels", "tensor", "autograd", "nn"};
-const std::vector<std::string> kExtras = {"extras/inspect", "extras/recompute", "extras/io"};
+const std::vector<std::string> kExtras = {"extras/files", "extras/inspect", "extras/recompute", "extras/io"};
 
 std::vector<std::filesystem::path> files_under(const std::string& folder) {
   std::vector<std::filesystem::path> files;
@@ -41,7 +41,9 @@ void check_includes(const std::string& module, const std::vector<std::string>& u
 
 TEST_CASE("a module includes only what the core's modules before it offer, and a public header nothing private") {
   for (auto module = kCore.begin(); module != kCore.end(); ++module) check_includes(*module, {kCore.begin(), module});
-  for (const std::string& extra : kExtras) check_includes(extra, kCore);
+  std::vector<std::string> below_extras = kCore;
+  below_extras.emplace_back("extras/files");
+  for (const std::string& extra : kExtras) check_includes(extra, below_extras);
 }
 
 TEST_CASE("the core stays under 25,000 lines") {
@@ -50,4 +52,21 @@ TEST_CASE("the core stays under 25,000 lines") {
     for (const std::filesystem::path& file : files_under(module)) lines += lines_of(file);
   }
   CHECK(lines < 25'000);
+}
+
+TEST_CASE("the files of the reading path exist, and stay under 2,500 lines") {
+  std::istringstream page(read_file(source_path("docs/architecture.md")));
+  std::ptrdiff_t files = 0;
+  std::ptrdiff_t lines = 0;
+  for (std::string row; std::getline(page, row);) {
+    // The path is the page's only table with links to sources.
+    const std::size_t link = row.find("](../");
+    if (!row.starts_with('|') || link == std::string::npos) continue;
+    const std::filesystem::path file = source_path(row.substr(link + 5, row.find(')', link) - link - 5));
+    REQUIRE(exists(file));
+    ++files;
+    lines += lines_of(file);
+  }
+  CHECK(files > 10);
+  CHECK(lines <= 2500);
 }

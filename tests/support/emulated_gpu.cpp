@@ -9,8 +9,6 @@
 
 #include "kernels/src/gpu/blas.hpp"
 #include "kernels/src/gpu/gpu_backend.hpp"
-#include "kernels/src/other_format.hpp"
-#include "memory/internal/current_streams.hpp"
 #include "memory/internal/devices.hpp"
 
 namespace emulation {
@@ -177,7 +175,8 @@ class EmulatedBackend final : public gpu::GpuBackend<HostLauncher> {
 
   void convolve(const Convolve& job) override {
     if (job.conv.channels_last && job.conv.dtype == kFloat64) {
-      return convolve_in_other_format(*this, allocator_of(device_), current_stream_id(device_), job);
+      return convolve_in_other_format(*this, allocator_of(device_), current_stream_id(device_), job,
+                                      [this](const Convolve& other) { convolve(other); });
     }
     launcher().run([=] { backend_of(kCPU).convolve({job.conv, job.result, job.image, job.weight, job.features}); });
     if (job.bias != nullptr) map(gpu::bias_addition(job));

@@ -6,7 +6,7 @@
 
 #include <tare/memory/device.hpp>
 
-#include "memory/internal/index_fault.hpp"
+#include "memory/internal/gpu.hpp"
 
 namespace emulation {
 

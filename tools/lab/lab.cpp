@@ -8,7 +8,7 @@
 
 #include <tare/memory/memory.hpp>
 
-#include "base/internal/file.hpp"
+#include "extras/files/internal/file.hpp"
 #include "extras/inspect/internal/recording.hpp"
 #include "memory/internal/caching_allocator.hpp"
 #include "memory/internal/devices.hpp"

@@ -3,6 +3,7 @@
 #include <tare/autograd/functional.hpp>
 
 #include "autograd/src/ops/pointwise.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 
 namespace tare {
@@ -11,21 +12,14 @@ using namespace detail;
 
 namespace {
 
-using T = const Terms&;
-
-/// F(grad, at) = grad * slope(at), with `Curvature(at)` the derivative of that slope.
+/// Computes F(grad, at), which is grad * slope(at). `Curvature(at)` is the derivative of that slope.
 template <class F, Tensor (*Curvature)(const Tensor&)>
-struct Slope {
-  static Tensor of(const Tensor& grad, const Tensor& at) {
-    static constexpr Pointwise kOp = {"activation_backward",
-                                      kFunctor<F>,
-                                      {{{kA | kB, [](T t) { return of(t.grad, *t.b.tensor()); }},
-                                        {kA | kB, [](T t) { return t.grad * t.a * Curvature(*t.b.tensor()); }}}}};
-    return apply(kOp, {grad, at});
-  }
-  static constexpr Pointwise::Partial kFromInput = {kA, [](T t) { return of(t.grad, t.x); }};
-  static constexpr Pointwise::Partial kFromResult = {kResult, [](T t) { return of(t.grad, t.y); }};
-};
+Tensor times_slope(const Tensor& grad, const Tensor& at) {
+  constexpr auto kByGrad = [](const Terms& t) { return times_slope<F, Curvature>(t.grad, *t.b.tensor()); };
+  constexpr auto kByPlace = [](const Terms& t) { return t.grad * t.a * Curvature(*t.b.tensor()); };
+  static constexpr Pointwise kOp = op<F>("activation_backward", {kReadsAB, kByGrad}, {kReadsAB, kByPlace});
+  return apply(kOp, {grad, at});
+}
 
 Tensor tanh_curvature(const Tensor& y) { return -2 * y; }
 Tensor sigmoid_curvature(const Tensor& y) { return 1 - 2 * y; }
@@ -45,50 +39,51 @@ Tensor gelu_tanh_curvature(const Tensor& x) {
   return (1 - gate * gate) * (inner_slope + x * (3 * kScale * kCubic * x - gate * inner_slope * inner_slope));
 }
 
-constexpr Pointwise kTanh = {"tanh", kFunctor<fn::Tanh>, {Slope<fn::TanhBackward, tanh_curvature>::kFromResult}};
-constexpr Pointwise kSigmoid = {
-    "sigmoid", kFunctor<fn::Sigmoid>, {Slope<fn::SigmoidBackward, sigmoid_curvature>::kFromResult}};
-constexpr Pointwise kSilu = {"silu", kFunctor<fn::Silu>, {Slope<fn::SiluBackward, silu_curvature>::kFromInput}};
-constexpr Pointwise kGelu = {"gelu", kFunctor<fn::Gelu>, {Slope<fn::GeluBackward, gelu_curvature>::kFromInput}};
-constexpr Pointwise kGeluTanh = {
-    "gelu", kFunctor<fn::GeluTanh>, {Slope<fn::GeluTanhBackward, gelu_tanh_curvature>::kFromInput}};
+Tensor by_tanh(const Terms& t) { return tanh_backward(t.grad, t.y); }
+Tensor by_sigmoid(const Terms& t) { return times_slope<fn::SigmoidBackward, sigmoid_curvature>(t.grad, t.y); }
+Tensor by_silu(const Terms& t) { return times_slope<fn::SiluBackward, silu_curvature>(t.grad, t.x); }
+Tensor by_gelu(const Terms& t) { return times_slope<fn::GeluBackward, gelu_curvature>(t.grad, t.x); }
+Tensor by_gelu_tanh(const Terms& t) { return times_slope<fn::GeluTanhBackward, gelu_tanh_curvature>(t.grad, t.x); }
 
-constexpr Pointwise kReluBackward = {"relu_backward",
-                                     kFunctor<fn::ReluBackward>,
-                                     {{{kB,
-                                        [](T t) {
-                                          return apply(kReluBackward, {t.grad, t.b});
-                                        }},
-                                       {kB, zero_gradient}}}};
-constexpr Pointwise kRelu = {"relu", kFunctor<fn::Relu>, {{{kResult, [](T t) {
-                                                              return apply(kReluBackward, {t.grad, t.y});
-                                                            }}}}};
+constexpr Pointwise kTanh = op<fn::Tanh>("tanh", {kReadsResult, by_tanh});
+constexpr Pointwise kSigmoid = op<fn::Sigmoid>("sigmoid", {kReadsResult, by_sigmoid});
+constexpr Pointwise kSilu = op<fn::Silu>("silu", {kReadsA, by_silu});
+constexpr Pointwise kGelu = op<fn::Gelu>("gelu", {kReadsA, by_gelu});
+constexpr Pointwise kGeluTanh = op<fn::GeluTanh>("gelu", {kReadsA, by_gelu_tanh});
+constexpr Pointwise kRelu =
+    op<fn::Relu>("relu", {kReadsResult, [](const Terms& t) { return relu_backward(t.grad, t.y); }});
 
-constexpr Pointwise kLeakyBackward = {"leaky_relu_backward",
-                                      kFunctor<fn::LeakyReluBackward>,
-                                      {{{kB,
-                                         [](T t) {
-                                           return apply(kLeakyBackward, {t.grad, t.b, t.c});
-                                         }},
-                                        {kB, zero_gradient}}}};
-constexpr Pointwise kLeakyRelu = {
-    "leaky_relu", kFunctor<fn::LeakyRelu>, {{{kA, [](T t) {
-                                                return apply(kLeakyBackward, {t.grad, t.x, t.b});
-                                              }}}}};
+Tensor leaky_relu_backward(const Tensor& grad, const Operand& x, const Operand& slope) {
+  constexpr auto kByGrad = [](const Terms& t) { return leaky_relu_backward(t.grad, t.b, t.c); };
+  static constexpr Pointwise kOp =
+      op<fn::LeakyReluBackward>("leaky_relu_backward", {kReadsB, kByGrad}, {kReadsB, zero_gradient});
+  return apply(kOp, {grad, x, slope});
+}
+
+Tensor leaky_by_input(const Terms& t) { return leaky_relu_backward(t.grad, t.x, t.b); }
+Tensor leaky_by_result(const Terms& t) { return leaky_relu_backward(t.grad, t.y, t.b); }
+constexpr Pointwise kLeakyRelu = op<fn::LeakyRelu>("leaky_relu", {kReadsA, leaky_by_input});
 // Unless the slope is negative, the result has the input's sign, and so the in-place form needs no copy.
-constexpr Pointwise kLeakyReluInPlace = {
-    "leaky_relu", kFunctor<fn::LeakyRelu>, {{{kResult, [](T t) {
-                                                return apply(kLeakyBackward, {t.grad, t.y, t.b});
-                                              }}}}};
+constexpr Pointwise kLeakyReluInPlace = op<fn::LeakyRelu>("leaky_relu", {kReadsResult, leaky_by_result});
 
-constexpr Pointwise kDropout = {"dropout", kFunctor<fn::ScaledProduct>, {{{kB, [](T t) {
-                                                                             return apply(kDropout, {t.grad, t.b, t.c});
-                                                                           }}}}};
+Tensor keep_and_scale(const Tensor& x, const Operand& mask, const Operand& scale) {
+  constexpr auto kByInput = [](const Terms& t) { return keep_and_scale(t.grad, t.b, t.c); };
+  static constexpr Pointwise kOp = op<fn::ScaledProduct>("dropout", {kReadsB, kByInput});
+  return apply(kOp, {x, mask, scale});
+}
 
 }  // namespace
 
-Tensor relu(const Tensor& x, CallSite site) { return apply(kRelu, {x}, site); }
-Tensor tanh(const Tensor& x, CallSite site) { return apply(kTanh, {x}, site); }
+Tensor detail::tanh_backward(const Tensor& grad, const Tensor& y) {
+  return times_slope<fn::TanhBackward, tanh_curvature>(grad, y);
+}
+
+Tensor detail::relu_backward(const Tensor& grad, const Tensor& y) {
+  constexpr auto kByGrad = [](const Terms& t) { return relu_backward(t.grad, *t.b.tensor()); };
+  static constexpr Pointwise kOp = op<fn::ReluBackward>("relu_backward", {kReadsB, kByGrad}, {kReadsB, zero_gradient});
+  return apply(kOp, {grad, y});
+}
+
 Tensor sigmoid(const Tensor& x, CallSite site) { return apply(kSigmoid, {x}, site); }
 Tensor silu(const Tensor& x, CallSite site) { return apply(kSilu, {x}, site); }
 Tensor leaky_relu(const Tensor& x, double negative_slope, CallSite site) {
@@ -115,7 +110,7 @@ Tensor dropout(const Tensor& x, double p, bool train, CallSite site) {
   require_floating(array_of(x), "input");
   if (p == 1) return x * 0;
   // One byte an element, as on CUDA.
-  return apply(kDropout, {x, empty_like(x, kBool).bernoulli_(1 - p), 1 / (1 - p)});
+  return keep_and_scale(x, empty_like(x, kBool).bernoulli_(1 - p), 1 / (1 - p));
 }
 
 }  // namespace tare

@@ -1,6 +1,7 @@
 #include <tare/autograd/factories.hpp>
 
 #include "autograd/src/ops/pointwise.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 
@@ -10,42 +11,38 @@ using namespace detail;
 
 namespace {
 
-using T = const Terms&;
+constexpr Pointwise::Partial kPassOn = {kReadsNothing, [](const Terms& t) { return t.grad; }};
+constexpr Pointwise::Partial kNegated = {kReadsNothing, [](const Terms& t) { return -t.grad; }};
+constexpr Pointwise::Partial kTimesA = {kReadsA, [](const Terms& t) { return t.grad * t.a; }};
+constexpr Pointwise::Partial kTimesB = {kReadsB, [](const Terms& t) { return t.grad * t.b; }};
+constexpr Pointwise::Partial kTimesAlpha = {kReadsNothing, [](const Terms& t) { return t.grad * t.c; }};
+constexpr Pointwise::Partial kByDividend = {kReadsB, [](const Terms& t) { return t.grad / t.b; }};
+constexpr Pointwise::Partial kByDivisor = {kReadsAB, [](const Terms& t) { return -t.grad * (t.a / t.b / t.b); }};
 
-constexpr Pointwise::Partial kPassOn = {kNothing, [](T t) { return t.grad; }};
+constexpr Pointwise kAdd = op<fn::Add>("add", kPassOn, kPassOn);
+constexpr Pointwise kSub = op<fn::Sub>("sub", kPassOn, kNegated);
+constexpr Pointwise kAddScaled = op<fn::AddProduct>("add", kPassOn, kTimesAlpha);
+constexpr Pointwise kMul = op<fn::Mul>("mul", kTimesB, kTimesA);
+constexpr Pointwise kDiv = op<fn::Div>("div", kByDividend, kByDivisor);
 
-constexpr Pointwise kAdd = {"add", kFunctor<fn::Add>, {kPassOn, kPassOn}};
-constexpr Pointwise kSub = {"sub", kFunctor<fn::Sub>, {{kPassOn, {kNothing, [](T t) { return -t.grad; }}}}};
-constexpr Pointwise kAddScaled = {
-    "add", kFunctor<fn::AddProduct>, {{kPassOn, {kNothing, [](T t) { return t.grad * t.c; }}}}};
+Tensor power_by_base(const Terms& t) { return t.grad * where(t.b == 0, 0, t.b * pow(t.a, t.b - 1)); }
 
-// Each factor is needed only for the other's gradient.
-constexpr Pointwise kMul = {
-    "mul", kFunctor<fn::Mul>, {{{kB, [](T t) { return t.grad * t.b; }}, {kA, [](T t) { return t.grad * t.a; }}}}};
-
-constexpr Pointwise kDiv = {
-    "div",
-    kFunctor<fn::Div>,
-    {{{kB, [](T t) { return t.grad / t.b; }}, {kA | kB, [](T t) { return -t.grad * (t.a / t.b / t.b); }}}}};
-
-Tensor power_by_base(T t) { return t.grad * where(t.b == 0, 0, t.b * pow(t.a, t.b - 1)); }
-
-Tensor power_by_exponent(T t) {
+Tensor power_by_exponent(const Terms& t) {
   const Tensor base = t.x.defined() ? t.x : full({}, t.a.number(), dtype(t.y.dtype()).device(kCPU));
   return t.grad * where((base == 0) & (t.b >= 0), 0, t.y * log(base.to(t.y.dtype())));
 }
 
-constexpr Pointwise kPow = {
-    "pow", kFunctor<fn::Pow>, {{{kA | kB | kResult, power_by_base}, {kA | kB | kResult, power_by_exponent}}}};
+constexpr int kReadsAll = kReadsAB | kReadsResult;
+constexpr Pointwise kPow = op<fn::Pow>("pow", {kReadsAll, power_by_base}, {kReadsAll, power_by_exponent});
 
-Tensor power_by_number(T t) {
+Tensor power_by_number(const Terms& t) {
   const double exponent = t.b.number().toDouble();
   if (exponent == 0) return zero_gradient(t);
   return t.grad * ((exponent == 2 ? t.x : pow(t.x, exponent - 1)) * exponent);
 }
 
 template <class F>
-constexpr Pointwise kPowerOf = {"pow", kFunctor<F>, {{{kA, power_by_number}}}};
+constexpr Pointwise kPowerOf = op<F>("pow", {kReadsA, power_by_number});
 
 const Pointwise& power_for(const Operand& base, const Operand& exponent) {
   if (exponent.tensor() != nullptr || base.tensor() == nullptr) return kPow;
@@ -64,26 +61,26 @@ const Pointwise& power_for(const Operand& base, const Operand& exponent) {
 }
 
 /// A tie shares the gradient.
-Tensor unless_beaten(T t, const Tensor& beaten) { return where(t.a == t.b, t.grad / 2, t.grad).masked_fill(beaten, 0); }
-constexpr Pointwise::Partial kUnlessLess = {kA | kB, [](T t) { return unless_beaten(t, t.a < t.b); }};
-constexpr Pointwise::Partial kUnlessGreater = {kA | kB, [](T t) { return unless_beaten(t, t.a > t.b); }};
-constexpr Pointwise kMaximum = {"maximum", kFunctor<fn::Maximum>, {kUnlessLess, kUnlessGreater}};
-constexpr Pointwise kMinimum = {"minimum", kFunctor<fn::Minimum>, {kUnlessGreater, kUnlessLess}};
+Tensor unless_beaten(const Terms& t, const Tensor& beaten) {
+  return where(t.a == t.b, t.grad / 2, t.grad).masked_fill(beaten, 0);
+}
+constexpr Pointwise::Partial kUnlessLess = {kReadsAB, [](const Terms& t) { return unless_beaten(t, t.a < t.b); }};
+constexpr Pointwise::Partial kUnlessGreater = {kReadsAB, [](const Terms& t) { return unless_beaten(t, t.a > t.b); }};
+constexpr Pointwise kMaximum = op<fn::Maximum>("maximum", kUnlessLess, kUnlessGreater);
+constexpr Pointwise kMinimum = op<fn::Minimum>("minimum", kUnlessGreater, kUnlessLess);
 
-Tensor only_where(T t, const Tensor& condition) { return where(condition, t.grad, 0); }
-constexpr Pointwise kClampMin = {"clamp",
-                                 kFunctor<fn::Maximum>,
-                                 {{{kA | kB, [](T t) { return only_where(t, t.a >= t.b); }},
-                                   {kA | kB, [](T t) { return only_where(t, t.a < t.b); }}}}};
-constexpr Pointwise kClampMax = {"clamp",
-                                 kFunctor<fn::Minimum>,
-                                 {{{kA | kB, [](T t) { return only_where(t, t.a <= t.b); }},
-                                   {kA | kB, [](T t) { return only_where(t, t.a > t.b); }}}}};
-constexpr Pointwise kClamp = {"clamp",
-                              kFunctor<fn::Clamp>,
-                              {{{kA | kB | kC, [](T t) { return only_where(t, (t.a >= t.b) & (t.a <= t.c)); }},
-                                {kA | kB | kC, [](T t) { return only_where(t, (t.a < t.b) & (t.b < t.c)); }},
-                                {kA | kB | kC, [](T t) { return only_where(t, (t.a > t.c) | (t.c < t.b)); }}}}};
+/// The gradient goes to the operand that the result was taken from, which is where `Chosen(a, b)` holds.
+template <Tensor (*Chosen)(const Operand&, const Operand&, CallSite)>
+constexpr Pointwise::Partial kWhereChosen = {kReadsAB,
+                                             [](const Terms& t) { return where(Chosen(t.a, t.b, {}), t.grad, 0); }};
+constexpr Pointwise kClampMin = op<fn::Maximum>("clamp", kWhereChosen<ge>, kWhereChosen<lt>);
+constexpr Pointwise kClampMax = op<fn::Minimum>("clamp", kWhereChosen<le>, kWhereChosen<gt>);
+
+Tensor clamp_by_input(const Terms& t) { return where((t.a >= t.b) & (t.a <= t.c), t.grad, 0); }
+Tensor clamp_by_min(const Terms& t) { return where((t.a < t.b) & (t.b < t.c), t.grad, 0); }
+Tensor clamp_by_max(const Terms& t) { return where((t.a > t.c) | (t.c < t.b), t.grad, 0); }
+constexpr Pointwise kClamp =
+    op<fn::Clamp>("clamp", {kReadsABC, clamp_by_input}, {kReadsABC, clamp_by_min}, {kReadsABC, clamp_by_max});
 
 /// A number that is copied into a uint8 result must fit, where one that is added may wrap.
 void require_fitting(const Operand& x, const Operand& other) {
@@ -98,16 +95,12 @@ const Pointwise& clamp_for(const Tensor& x, const Bound& min, const Bound& max) 
   return min && max ? kClamp : min ? kClampMin : kClampMax;
 }
 
-constexpr Pointwise kWhere = {
-    "where",
-    kFunctor<fn::Where>,
-    {{{}, {kA, [](T t) { return where(t.x, t.grad, 0); }}, {kA, [](T t) { return where(t.x, 0, t.grad); }}}}};
-
-constexpr Pointwise kMaskedFill = {"masked_fill",
-                                   kFunctor<fn::MaskedFill>,
-                                   {{{kB, [](T t) { return where(*t.b.tensor(), 0, t.grad); }},
-                                     {},
-                                     {kB, [](T t) { return where(*t.b.tensor(), t.grad, 0); }}}}};
+constexpr Pointwise::Partial kWhereA = {kReadsA, [](const Terms& t) { return where(t.x, t.grad, 0); }};
+constexpr Pointwise::Partial kWhereNotA = {kReadsA, [](const Terms& t) { return where(t.x, 0, t.grad); }};
+constexpr Pointwise::Partial kWhereB = {kReadsB, [](const Terms& t) { return where(*t.b.tensor(), t.grad, 0); }};
+constexpr Pointwise::Partial kWhereNotB = {kReadsB, [](const Terms& t) { return where(*t.b.tensor(), 0, t.grad); }};
+constexpr Pointwise kWhere = op<fn::Where>("where", {}, kWhereA, kWhereNotA);
+constexpr Pointwise kMaskedFill = op<fn::MaskedFill>("masked_fill", kWhereNotB, {}, kWhereB);
 
 void require_mask(const Tensor& mask) {
   if (mask.dtype() != kBool) fail("the mask is {}, but must be bool; compare it, as in mask != 0", mask.dtype());
@@ -153,7 +146,11 @@ Tensor& Tensor::sub_(const Operand& other, const Scalar& alpha, CallSite site) c
   return apply_in_place("sub_", kAddScaled, {*this, other, negated(alpha)}, site);
 }
 
-Tensor mul(const Operand& x, const Operand& other, CallSite site) { return apply(kMul, {x, other}, site); }
+Tensor mul(const Operand& x, const Operand& other, CallSite site) {
+  if (x.tensor() != nullptr && other.tensor() != nullptr) return mul_tensors(*x.tensor(), *other.tensor(), site);
+  return apply(kMul, {x, other}, site);
+}
+
 Tensor& Tensor::mul_(const Operand& other, CallSite site) const {
   return apply_in_place("mul_", kMul, {*this, other}, site);
 }
@@ -165,7 +162,7 @@ Tensor& Tensor::div_(const Operand& other, CallSite site) const {
 
 Tensor operator+(const Operand& a, const Operand& b) { return apply(kAdd, {a, b}, b.site()); }
 Tensor operator-(const Operand& a, const Operand& b) { return apply(kSub, {a, b}, b.site()); }
-Tensor operator*(const Operand& a, const Operand& b) { return apply(kMul, {a, b}, b.site()); }
+Tensor operator*(const Operand& a, const Operand& b) { return mul(a, b, b.site()); }
 
 Tensor operator/(const Operand& a, const Operand& b) {
   if (a.tensor() != nullptr || b.tensor() == nullptr || !is_recorded(*b.tensor())) return apply(kDiv, {a, b}, b.site());

@@ -3,19 +3,18 @@
 
 #include <tare/autograd/factories.hpp>
 
-#include "autograd/src/ops/fresh.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/generate.hpp"
 #include "tensor/internal/layout.hpp"
+#include "tensor/internal/pointwise.hpp"
 
 namespace tare {
 
 using namespace detail;
 
 namespace {
-
-Dtype default_dtype(const Scalar& value) { return std::min(value.type(), kFloat32); }
 
 Tensor filled(const char* name, const Shape& sizes, const Scalar& value, Dtype fallback, const TensorOptions& options,
               CallSite site) {
@@ -63,7 +62,7 @@ Tensor ones(const Shape& sizes, const TensorOptions& options, CallSite site) {
 }
 
 Tensor full(const Shape& sizes, const Scalar& value, const TensorOptions& options, CallSite site) {
-  return filled("full", sizes, value, default_dtype(value), options, site);
+  return filled("full", sizes, value, compute::default_dtype(value), options, site);
 }
 
 Tensor empty_like(const Tensor& like, const TensorOptions& options, CallSite site) {
@@ -102,7 +101,7 @@ Tensor arange(const Scalar& start, const Scalar& end, const TensorOptions& optio
 
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const TensorOptions& options, CallSite site) {
   const OpScope scope("arange", site);
-  const bool whole = std::max({start.type(), end.type(), step.type()}) <= kInt64;
+  const bool whole = !is_floating_point(promote(promote(start.type(), end.type()), step.type()));
   // A long double holds every int64 exactly.
   const long double steps = whole ? (end.to<long double>() - start.to<long double>()) / step.to<long double>()
                                   : (end.toDouble() - start.toDouble()) / step.toDouble();
@@ -160,7 +159,7 @@ Tensor tensor(const Literal& values, const TensorOptions& options, CallSite site
   std::vector<Scalar> numbers;
   flatten_literal(values, sizes, 0, numbers);
   Dtype widest = numbers.empty() ? kFloat32 : kBool;
-  for (const Scalar& number : numbers) widest = std::max(widest, default_dtype(number));
+  for (const Scalar& number : numbers) widest = promote(widest, compute::default_dtype(number));
 
   const Dtype type = options.dtype_or(widest);
   std::vector<std::int64_t> buffer(numbers.size());

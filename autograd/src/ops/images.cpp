@@ -1,11 +1,10 @@
 // Convolution and pooling. Each is linear in what it is differentiated by, so the derivatives of its derivatives are
 // again the ops in this file.
-#include "tensor/internal/images.hpp"
-
 #include <tare/autograd/functional.hpp>
 
-#include "autograd/src/ops/indexing.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 
 namespace tare {
 
@@ -53,7 +52,7 @@ Tensor weight_gradient(const Convolution& conv, const Tensor& grad, const Tensor
 }
 
 Tensor max_pool_gradient(const Pooling& pool, const Tensor& grad, const Tensor& indices) {
-  Tensor result = wrap(compute::max_pool_backward(pool, array_of(grad), array_of(indices)));
+  Tensor result = wrap(compute::pool_backward(pool, array_of(grad), array_of(indices)));
   if (!is_recorded(grad)) return result;
   record("max_pool2d_backward", result, {grad}, {indices}, [](const Backward& pass) -> Gradients {
     return take("gather", pass.grad().flatten(2), 2, pass.saved(0).flatten(2)).view(pass.input_sizes());
@@ -62,7 +61,7 @@ Tensor max_pool_gradient(const Pooling& pool, const Tensor& grad, const Tensor& 
 }
 
 ValuesAndIndices max_pool(const Pooling& pool, const Tensor& x) {
-  compute::Extremes found = compute::max_pool(pool, array_of(x));
+  compute::Extremes found = compute::pool(pool, array_of(x), /*takes_maximum=*/true);
   const Tensor values = wrap(std::move(found.values));
   const Tensor indices = wrap(std::move(found.indices));
   if (!is_recorded(x)) return {values, indices};
@@ -73,7 +72,8 @@ ValuesAndIndices max_pool(const Pooling& pool, const Tensor& x) {
 
 /// The pool, or its transpose, which is its derivative.
 Tensor average_pool(const Pooling& pool, const Tensor& x, bool transposed = false) {
-  Tensor result = wrap((transposed ? compute::average_pool_backward : compute::average_pool)(pool, array_of(x)));
+  Tensor result =
+      wrap(transposed ? compute::pool_backward(pool, array_of(x)) : compute::pool(pool, array_of(x), false).values);
   if (!is_recorded(x)) return result;
   record("avg_pool2d", result, {x}, {save_if(!transposed, x)},
          [=](const Backward& pass) -> Gradients { return average_pool(pool, pass.grad(), !transposed); });

@@ -1,9 +1,8 @@
-#include "autograd/src/ops/indexing.hpp"
-
 #include <tare/autograd/functional.hpp>
 
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
-#include "tensor/internal/index.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/views.hpp"
 
 namespace tare {

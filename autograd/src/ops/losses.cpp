@@ -2,8 +2,8 @@
 #include <tare/autograd/functional.hpp>
 #include <tare/autograd/grad_mode.hpp>
 
-#include "autograd/src/ops/indexing.hpp"
 #include "autograd/src/ops/pointwise.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 
@@ -13,25 +13,22 @@ using namespace detail;
 
 namespace {
 
-using T = const Terms&;
+Tensor error_by_input(const Terms& t) { return (t.a - t.b).mul_(2).mul_(t.grad); }
+Tensor error_by_target(const Terms& t) { return (t.b - t.a).mul_(2).mul_(t.grad); }
+constexpr Pointwise kSquaredError =
+    op<fn::SquaredDifference>("mse_loss", {kReadsAB, error_by_input}, {kReadsAB, error_by_target});
 
-constexpr Pointwise kSquaredError = {"mse_loss",
-                                     kFunctor<fn::SquaredDifference>,
-                                     {{{kA | kB, [](T t) { return (t.a - t.b).mul_(2).mul_(t.grad); }},
-                                       {kA | kB, [](T t) { return (t.b - t.a).mul_(2).mul_(t.grad); }}}}};
-
-Tensor logit_loss_by_logit(T t) {
+Tensor logit_loss_by_logit(const Terms& t) {
   const Tensor positive = t.b * t.c;
   return ((positive + 1 - t.b) * sigmoid(t.x) - positive) * t.grad;
 }
 
-Tensor logit_loss_by_target(T t);
+Tensor logit_loss_by_target(const Terms& t);
 
-constexpr Pointwise kLogitLoss = {"binary_cross_entropy_with_logits",
-                                  kFunctor<fn::LogitLoss>,
-                                  {{{kA | kB | kC, logit_loss_by_logit}, {kA | kB | kC, logit_loss_by_target}}}};
+constexpr Pointwise kLogitLoss = op<fn::LogitLoss>("binary_cross_entropy_with_logits", {kReadsABC, logit_loss_by_logit},
+                                                   {kReadsABC, logit_loss_by_target});
 
-Tensor logit_loss_by_target(T t) {
+Tensor logit_loss_by_target(const Terms& t) {
   if (t.c.tensor() == nullptr) return -t.x * t.grad;  // No pos_weight.
   const Tensor minus_log_sigmoid = apply(kLogitLoss, {t.x, 1, 1});
   return ((t.c - 1) * minus_log_sigmoid - t.x) * t.grad;

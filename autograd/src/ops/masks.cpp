@@ -4,10 +4,10 @@
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
-#include "autograd/src/ops/indexing.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
-#include "tensor/internal/index.hpp"
 #include "tensor/internal/layout.hpp"
 #include "tensor/internal/views.hpp"
 
@@ -31,11 +31,10 @@ Tensor triangle(const char* name, const Tensor& x, std::int64_t diagonal, bool l
 std::vector<std::int64_t> true_positions(const Tensor& mask) {
   require_values(array_of(mask));
   const std::vector<std::uint8_t> flags = (mask.dtype() == kBool ? mask : mask != 0).to_vector<std::uint8_t>();
-  // With no branch, since a mask is hard to predict.
-  std::vector<std::int64_t> positions(flags.size() - std::ranges::count(flags, 0) + 1);
-  for (std::size_t i = 0, found = 0; i < flags.size(); found += flags[i++] != 0 ? 1 : 0)
-    positions[found] = static_cast<std::int64_t>(i);
-  positions.pop_back();
+  std::vector<std::int64_t> positions;
+  for (std::int64_t i = 0; i < std::ssize(flags); ++i) {
+    if (flags[i] != 0) positions.push_back(i);
+  }
   return positions;
 }
 
@@ -49,10 +48,6 @@ void require_mask_at(const Tensor& mask, const Shape& sizes, std::int64_t first)
 
 /// Positions in a dim of size `span`, where a negative one counted from the end.
 Tensor from_start(const Tensor& index, std::int64_t span) {
-  // Only on the cpu is it cheap to look first.
-  if (index.device() == kCPU && index.numel() > 0 && index.min().item<std::int64_t>() >= 0 &&
-      index.max().item<std::int64_t>() < span)
-    return index;
   Tensor wrapped = where((index < 0) & (index >= -span), index + span, index);
   // Looking each up refuses those out of range.
   zeros({}, index.options()).expand(span).index_select(0, wrapped.flatten());
@@ -138,15 +133,9 @@ Tensor nonzero(const Tensor& x, CallSite site) {
   const std::vector<std::int64_t> positions = true_positions(x.detach().cpu());
   const Shape& sizes = x.sizes();
   std::vector<std::int64_t> places(positions.size() * sizes.size());
-  for (std::size_t i = 0; i < positions.size() && !sizes.empty(); ++i) {
-    // From the place before, so as to divide only where a dim runs over.
-    std::int64_t* const place = &places[i * sizes.size()];
-    std::int64_t carry = positions[i] - (i > 0 ? positions[i - 1] : 0);
-    for (std::size_t d = sizes.size(); d-- > 0;) {
-      const std::int64_t sum = carry + (i > 0 ? places[(i - 1) * sizes.size() + d] : 0);
-      carry = sum < sizes[d] ? 0 : sum / sizes[d];
-      place[d] = sum - carry * sizes[d];
-    }
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    std::int64_t rest = positions[i];
+    for (std::size_t d = sizes.size(); d-- > 0; rest /= sizes[d]) places[i * sizes.size() + d] = rest % sizes[d];
   }
   return tensor(places, x.device()).view({std::ssize(positions), x.dim()});
 }

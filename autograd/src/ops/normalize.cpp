@@ -1,10 +1,9 @@
-#include "tensor/internal/normalize.hpp"
-
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
 #include "autograd/internal/graph.hpp"
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/pointwise.hpp"
 #include "tensor/internal/views.hpp"
 
@@ -15,10 +14,10 @@ using namespace detail;
 namespace {
 
 /// All of them save their tensors in this order.
-enum Slot : std::uint8_t { kInput, kWeight, kMean, kInverseDeviation, kRunningVariance };
+enum Slot : std::uint8_t { kInput, kWeight, kMean, kRstd, kRunningVariance };
 
 compute::Normalized statistics_of(const Backward& pass) {
-  return {{}, array_of(pass.saved(kMean)), array_of(pass.saved(kInverseDeviation))};
+  return {{}, array_of(pass.saved(kMean)), array_of(pass.saved(kRstd))};
 }
 
 struct SlowGradients {
@@ -90,16 +89,16 @@ Gradients batch_norm_gradients(const Backward& pass, bool training, double eps) 
 SlowGradients weighted_group_gradients(const Backward& pass, const Tensor& grad, const Tensor& sums, const Tensor& x,
                                        const Tensor& weight) {
   const Tensor mean = pass.saved(kMean);
-  const Tensor inverse = pass.saved(kInverseDeviation);
+  const Tensor rstd = pass.saved(kRstd);
   const Array out(x.sizes(), x.dtype(), x.device());
   compute::map_into<fn::ScaledDifference>(out, {array_of(x), array_of(mean), array_of(grad)});
-  const Tensor weight_terms = wrap(out).sum(3, true).mul_(inverse);
+  const Tensor weight_terms = wrap(out).sum(3, true).mul_(rstd);
   if (!pass.needs(0)) return {{}, weight_terms};
-  const Tensor share = inverse / -static_cast<double>(x.size(2) * x.size(3));
-  const Tensor slope = (weight_terms * weight).sum(2, true) * inverse * share;
+  const Tensor share = rstd / -static_cast<double>(x.size(2) * x.size(3));
+  const Tensor slope = (weight_terms * weight).sum(2, true) * rstd * share;
   const Tensor shift = (sums * weight).sum(2, true) * share;
   compute::map_into<fn::Normalize>(out, {array_of(x), array_of(mean), array_of(slope), array_of(shift)});
-  compute::map_into<fn::AddProduct>(out, {out, array_of(grad), array_of(weight * inverse)});
+  compute::map_into<fn::AddProduct>(out, {out, array_of(grad), array_of(weight * rstd)});
   return {wrap(out), weight_terms};
 }
 

@@ -45,7 +45,7 @@ class PointwiseNode final : public Node {
     }
   }
 
-  bool saves_anything() const { return reads_ != kNothing; }
+  bool saves_anything() const { return reads_ != kReadsNothing; }
 
   /// The operand, if it is a tensor that a needed derivative reads.
   const Tensor* to_save(Operands operands, std::size_t i) const {
@@ -54,7 +54,7 @@ class PointwiseNode final : public Node {
 
   void finish(const Tensor& result) {
     attach(result);
-    if ((reads_ & kResult) != 0) save(result);
+    if ((reads_ & kReadsResult) != 0) save(result);
   }
 
   Gradients apply(const Backward& pass) override {
@@ -83,7 +83,7 @@ class PointwiseNode final : public Node {
 
   const Pointwise& op_;
   std::array<Scalar, kMostOperands> numbers_;
-  int reads_ = kNothing;
+  int reads_ = kReadsNothing;
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// An element-wise op is a constant that names its functor and, for each operand, a derivative and what that reads.
-// From it, apply() does the rest: the forward, the in-place form, and saving no more than the needed gradients read.
+// There are dozens of element-wise ops, so most are a line in a table: a functor, and for each operand a derivative and
+// what that reads. From it, apply() does what basic.cpp spells out for mul and tanh, and the in-place form too.
 #pragma once
 
 #include <array>
@@ -10,8 +10,15 @@
 
 namespace tare::detail {
 
-/// What a derivative may read.
-enum Reads : std::uint8_t { kNothing = 0, kA = 1, kB = 2, kC = 4, kResult = 8 };
+/// What a derivative reads, and so what the op must save for it.
+enum Reads : std::uint8_t {
+  kReadsNothing = 0,
+  kReadsA = 1,
+  kReadsB = 2,
+  kReadsAB = 3,
+  kReadsABC = 7,
+  kReadsResult = 8
+};
 
 /// The operands are a, b and c. `x` is a as a tensor, and `y` the result. Those not declared as read are undefined.
 struct Terms {
@@ -25,7 +32,7 @@ struct Terms {
 
 struct Pointwise {
   struct Partial {
-    int reads = kNothing;
+    int reads = kReadsNothing;
     Tensor (*formula)(const Terms&) = nullptr;
   };
 
@@ -35,6 +42,13 @@ struct Pointwise {
   /// None, if the op has no gradient.
   std::array<Partial, 3> partials{};
 };
+
+/// The op that computes `F`, with a derivative for each operand that has one.
+template <class F>
+constexpr Pointwise op(const char* name, Pointwise::Partial a = {}, Pointwise::Partial b = {},
+                       Pointwise::Partial c = {}) {
+  return {name, kFunctor<F>, {a, b, c}};
+}
 
 using Operands = std::initializer_list<Operand>;
 

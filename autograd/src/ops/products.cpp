@@ -2,42 +2,15 @@
 // made on the way are what the graph saves.
 #include <tare/autograd/functional.hpp>
 
-#include "autograd/internal/graph.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/layout.hpp"
-#include "tensor/internal/matmul.hpp"
-#include "tensor/internal/views.hpp"
 
 namespace tare {
 
 using namespace detail;
 
 namespace {
-
-Tensor flipped(const Tensor& matrices) { return transpose(matrices, -2, -1); }
-
-bool is_column_major(const Array& x) { return x.dim() == 2 && !x.is_contiguous() && x.stride(0) == 1; }
-
-/// a b + bias, given the shape `sizes` unless that is null.
-Tensor product(const Tensor& a, const Tensor& b, const Tensor& bias = {}, const Shape* sizes = nullptr) {
-  Array values = compute::matmul(array_of(a), array_of(b), optional_array(bias));
-  const Shape own_sizes = values.sizes();
-  Tensor result = wrap(sizes != nullptr ? *compute::try_view(values, *sizes) : std::move(values));
-  if (!is_recorded(a, b, bias)) return result;
-  // A gradient is computed in its operand's layout, so that a leaf can take it without a copy.
-  const bool a_by_columns = is_column_major(array_of(a));
-  const bool b_by_columns = is_column_major(array_of(b));
-  record("matmul", result, {a, b, bias}, {save_if(needs_grad(b), a), save_if(needs_grad(a), b)},
-         [=](const Backward& pass) -> Gradients {
-           const Tensor grad = pass.grad().sizes() == own_sizes ? pass.grad() : pass.grad().reshape(own_sizes);
-           const auto times = [](const Tensor& left, const Tensor& right, bool by_columns) {
-             return by_columns ? flipped(product(flipped(right), flipped(left))) : product(left, right);
-           };
-           return {pass.needs(0) ? times(grad, flipped(pass.saved(1)), a_by_columns) : Tensor(),
-                   pass.needs(1) ? times(flipped(pass.saved(0)), grad, b_by_columns) : Tensor(), grad};
-         });
-  return result;
-}
 
 Shape leading_sizes(const Tensor& x, std::int64_t dropped) {
   Shape sizes = x.sizes();
@@ -47,11 +20,11 @@ Shape leading_sizes(const Tensor& x, std::int64_t dropped) {
 
 /// x, of any dims, times one matrix or vector: all of x's rows go through one product.
 Tensor fold(const Tensor& x, const Tensor& right, const Tensor& bias = {}) {
-  if (x.dim() == 2 && right.dim() == 2) return product(x, right, bias);
+  if (x.dim() == 2 && right.dim() == 2) return matrix_product(x, right, bias);
   Shape sizes = leading_sizes(x, 1);
   const Tensor rows = x.reshape({checked_numel(sizes), x.size(-1)});
   if (right.dim() == 2) sizes.push_back(right.size(1));
-  return product(rows, right.dim() == 2 ? right : right.unsqueeze(1), bias, &sizes);
+  return matrix_product(rows, right.dim() == 2 ? right : right.unsqueeze(1), bias, &sizes);
 }
 
 /// Folding saves summing a batch of gradients for the small operand. Otherwise it is worth it only without a copy.
@@ -76,7 +49,7 @@ Tensor batched(const Tensor& a, const Tensor& b) {
   if (a.dim() > 1) sizes.push_back(a.size(-2));
   if (b.dim() > 1) sizes.push_back(b.size(-1));
   const Tensor left = as_batch(a.dim() > 1 ? a : a.unsqueeze(0));
-  return product(left, as_batch(b.dim() > 1 ? b : b.unsqueeze(1)), {}, &sizes);
+  return matrix_product(left, as_batch(b.dim() > 1 ? b : b.unsqueeze(1)), {}, &sizes);
 }
 
 void require_dims(const Tensor& a, const Tensor& b, std::int64_t dims) {
@@ -94,8 +67,8 @@ Tensor matmul(const Tensor& x, const Tensor& other, CallSite site) {
          x.sizes(), other.sizes());
   }
   if (other.dim() <= 2 && (x.dim() <= 2 || should_fold(x, other))) return fold(x, other);
-  if (x.dim() == 1 && should_fold(flipped(other), x)) return fold(flipped(other), x);
-  if (x.dim() == 2 && x.requires_grad()) return flipped(fold(flipped(other), flipped(x))).contiguous();
+  if (x.dim() == 1 && should_fold(transposed(other), x)) return fold(transposed(other), x);
+  if (x.dim() == 2 && x.requires_grad()) return transposed(fold(transposed(other), transposed(x))).contiguous();
   if (x.dim() == 3 && other.dim() == 3 && x.size(0) != other.size(0)) {
     if (x.size(0) == 1 && x.requires_grad()) return matmul(x.squeeze(0), other);
     if (other.size(0) == 1 && other.requires_grad()) return matmul(x, other.squeeze(0));
@@ -111,13 +84,13 @@ Tensor mm(const Tensor& x, const Tensor& other, CallSite site) {
 Tensor addmm(const Tensor& bias, const Tensor& a, const Tensor& b, CallSite site) {
   const OpScope scope("addmm", site);
   require_dims(a, b, 2);
-  return product(a, b, bias);
+  return matrix_product(a, b, bias);
 }
 
 Tensor bmm(const Tensor& x, const Tensor& other, CallSite site) {
   const OpScope scope("bmm", site);
   require_dims(x, other, 3);
-  return product(x, other);
+  return matrix_product(x, other);
 }
 
 Tensor dot(const Tensor& x, const Tensor& other, CallSite site) {

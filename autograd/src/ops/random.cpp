@@ -3,7 +3,7 @@
 #include <tare/autograd/factories.hpp>
 
 #include "autograd/internal/aliasing.hpp"
-#include "autograd/src/ops/fresh.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/generate.hpp"

@@ -2,10 +2,10 @@
 
 #include <tare/autograd/grad_mode.hpp>
 
-#include "autograd/src/ops/indexing.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/pointwise.hpp"
-#include "tensor/internal/reduce.hpp"
 
 namespace tare {
 
@@ -34,16 +34,6 @@ struct Reduced {
   Dims set;
   bool keepdim;
 };
-
-Tensor total(const char* name, const Tensor& x, const Reduced& dims, Dtype dtype, double divisor) {
-  Tensor result = wrap(compute::reduce(Reducer::Sum, array_of(x), dims.set,
-                                       {.keepdim = dims.keepdim, .dtype = dtype, .divisor = divisor}));
-  if (!is_recorded(x)) return result;
-  record(name, result, {x}, {}, [dims, divisor](const Backward& pass) -> Gradients {
-    return dims.aligned(divisor == 1 ? pass.grad() : pass.grad() / divisor, pass).expand(pass.input_sizes());
-  });
-  return result;
-}
 
 Tensor ties(const Tensor& x, const Tensor& extreme) { return (x == extreme) | (isnan(x) & isnan(extreme)); }
 
@@ -132,11 +122,6 @@ Tensor norm_gradient(double p, const Reduced& dims, const Backward& pass) {
 
 Tensor sum(const Tensor& x, std::optional<Dtype> dtype, CallSite site) { return sum(x, {}, false, dtype, site); }
 
-Tensor sum(const Tensor& x, const Shape& dims, bool keepdim, std::optional<Dtype> dtype, CallSite site) {
-  const OpScope scope("sum", site);
-  return total("sum", x, {x, dims, keepdim}, dtype.value_or(std::max(x.dtype(), kInt64)), 1);
-}
-
 Tensor mean(const Tensor& x, std::optional<Dtype> dtype, CallSite site) { return mean(x, {}, false, dtype, site); }
 
 Tensor mean(const Tensor& x, const Shape& dims, bool keepdim, std::optional<Dtype> dtype, CallSite site) {
@@ -144,7 +129,13 @@ Tensor mean(const Tensor& x, const Shape& dims, bool keepdim, std::optional<Dtyp
   if (!dtype) require_floating(array_of(x), "input");
   if (dtype && !is_floating_point(*dtype)) fail("the dtype is {}, but a mean must be floating point", *dtype);
   const Reduced reduced(x, dims, keepdim);
-  return total("mean", x, reduced, dtype.value_or(x.dtype()), reduced.length(x.sizes()));
+  const double count = reduced.length(x.sizes());
+  Tensor result = wrap(compute::reduce(Reducer::Sum, array_of(x), reduced.set, {keepdim, dtype, count}));
+  if (!is_recorded(x)) return result;
+  record("mean", result, {x}, {}, [reduced, count](const Backward& pass) -> Gradients {
+    return reduced.aligned(count == 1 ? pass.grad() : pass.grad() / count, pass).expand(pass.input_sizes());
+  });
+  return result;
 }
 
 Tensor max(const Tensor& x, CallSite site) { return extreme("max", Reducer::Max, x, {}, false, site); }

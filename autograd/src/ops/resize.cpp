@@ -7,8 +7,7 @@
 
 #include "autograd/internal/graph.hpp"
 #include "base/internal/fail.hpp"
-#include "tensor/internal/copy.hpp"
-#include "tensor/internal/resample.hpp"
+#include "tensor/internal/compute.hpp"
 
 namespace tare {
 
@@ -77,11 +76,7 @@ Shape padded_sizes(const Tensor& x, const Shape& amounts) {
 Tensor constant_pad_nd(const Tensor& x, const Shape& amounts, const Scalar& value, CallSite site) {
   const OpScope scope("pad", site);
   const Shape sizes = padded_sizes(x, amounts);
-  const bool adds = std::ranges::any_of(amounts, [](std::int64_t amount) { return amount > 0; });
-  compute::require_representable(value, x.dtype());
-  // Unless the rows are long, one fill of everything is quicker than one of each margin.
-  const bool fills_all = adds && (x.size(-1) < 64 || x.numel() < 1 << 16);
-  Tensor result = fills_all ? full(sizes, value, x.options()) : empty(sizes, x.options());
+  Tensor result = full(sizes, value, x.options());
   Tensor from = x.detach();
   Tensor to = result.detach();
   Shape opposite;
@@ -89,7 +84,6 @@ Tensor constant_pad_nd(const Tensor& x, const Shape& amounts, const Scalar& valu
     const auto dim = -1 - std::ssize(opposite) / 2;
     Tensor& longer = amount > 0 ? to : from;
     const bool is_before = opposite.size() % 2 == 0;
-    if (amount > 0 && !fills_all) to.narrow(dim, is_before ? 0 : to.size(dim) - amount, amount).fill_(value);
     longer = longer.narrow(dim, is_before ? std::abs(amount) : 0, longer.size(dim) - std::abs(amount));
     opposite.push_back(-amount);
   }

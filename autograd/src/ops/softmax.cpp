@@ -1,6 +1,5 @@
-#include "tensor/internal/softmax.hpp"
-
 #include "autograd/internal/graph.hpp"
+#include "tensor/internal/compute.hpp"
 
 namespace tare {
 

@@ -8,31 +8,26 @@ using namespace detail;
 
 namespace {
 
-using T = const Terms&;
-
-template <class F>
-constexpr Pointwise unary(const char* name, int reads, Tensor (*formula)(T)) {
-  return {name, kFunctor<F>, {{{reads, formula}}}};
-}
-
-constexpr auto kNeg = unary<fn::Neg>("neg", kNothing, [](T t) { return -t.grad; });
-constexpr auto kAbs = unary<fn::Abs>("abs", kA, [](T t) { return t.grad * sign(t.x); });
-constexpr auto kSign = unary<fn::Sign>("sign", kNothing, zero_gradient);
-constexpr auto kFloor = unary<fn::Floor>("floor", kNothing, zero_gradient);
-constexpr auto kCeil = unary<fn::Ceil>("ceil", kNothing, zero_gradient);
-constexpr auto kRound = unary<fn::Round>("round", kNothing, zero_gradient);
-constexpr auto kReciprocal = unary<fn::Reciprocal>("reciprocal", kResult, [](T t) { return -t.grad * (t.y * t.y); });
-constexpr auto kSqrt = unary<fn::Sqrt>("sqrt", kResult, [](T t) { return t.grad / (2 * t.y); });
-constexpr auto kRsqrt = unary<fn::Rsqrt>("rsqrt", kResult, [](T t) { return -0.5 * t.grad * pow(t.y, 3); });
-constexpr auto kExp = unary<fn::Exp>("exp", kResult, [](T t) { return t.grad * t.y; });
-constexpr auto kExpm1 = unary<fn::Expm1>("expm1", kResult, [](T t) { return t.grad * (t.y + 1); });
-constexpr auto kLog = unary<fn::Log>("log", kA, [](T t) { return t.grad / t.x; });
-constexpr auto kLog1p = unary<fn::Log1p>("log1p", kA, [](T t) { return t.grad / (t.x + 1); });
-constexpr auto kSin = unary<fn::Sin>("sin", kA, [](T t) { return t.grad * cos(t.x); });
-constexpr auto kCos = unary<fn::Cos>("cos", kA, [](T t) { return t.grad * -sin(t.x); });
-constexpr auto kTan = unary<fn::Tan>("tan", kResult, [](T t) { return t.grad * (1 + square(t.y)); });
-constexpr auto kErf =
-    unary<fn::Erf>("erf", kA, [](T t) { return 2 * std::numbers::inv_sqrtpi * exp(-square(t.x)) * t.grad; });
+constexpr auto kNeg = op<fn::Neg>("neg", {kReadsNothing, [](const Terms& t) { return -t.grad; }});
+constexpr auto kAbs = op<fn::Abs>("abs", {kReadsA, [](const Terms& t) { return t.grad * sign(t.x); }});
+constexpr auto kSign = op<fn::Sign>("sign", {kReadsNothing, zero_gradient});
+constexpr auto kFloor = op<fn::Floor>("floor", {kReadsNothing, zero_gradient});
+constexpr auto kCeil = op<fn::Ceil>("ceil", {kReadsNothing, zero_gradient});
+constexpr auto kRound = op<fn::Round>("round", {kReadsNothing, zero_gradient});
+Tensor by_reciprocal(const Terms& t) { return -t.grad * (t.y * t.y); }
+constexpr auto kReciprocal = op<fn::Reciprocal>("reciprocal", {kReadsResult, by_reciprocal});
+constexpr auto kSqrt = op<fn::Sqrt>("sqrt", {kReadsResult, [](const Terms& t) { return t.grad / (2 * t.y); }});
+Tensor by_rsqrt(const Terms& t) { return -0.5 * t.grad * pow(t.y, 3); }
+constexpr auto kRsqrt = op<fn::Rsqrt>("rsqrt", {kReadsResult, by_rsqrt});
+constexpr auto kExp = op<fn::Exp>("exp", {kReadsResult, [](const Terms& t) { return t.grad * t.y; }});
+constexpr auto kExpm1 = op<fn::Expm1>("expm1", {kReadsResult, [](const Terms& t) { return t.grad * (t.y + 1); }});
+constexpr auto kLog = op<fn::Log>("log", {kReadsA, [](const Terms& t) { return t.grad / t.x; }});
+constexpr auto kLog1p = op<fn::Log1p>("log1p", {kReadsA, [](const Terms& t) { return t.grad / (t.x + 1); }});
+constexpr auto kSin = op<fn::Sin>("sin", {kReadsA, [](const Terms& t) { return t.grad * cos(t.x); }});
+constexpr auto kCos = op<fn::Cos>("cos", {kReadsA, [](const Terms& t) { return t.grad * -sin(t.x); }});
+constexpr auto kTan = op<fn::Tan>("tan", {kReadsResult, [](const Terms& t) { return t.grad * (1 + square(t.y)); }});
+Tensor by_erf(const Terms& t) { return 2 * std::numbers::inv_sqrtpi * exp(-square(t.x)) * t.grad; }
+constexpr auto kErf = op<fn::Erf>("erf", {kReadsA, by_erf});
 
 }  // namespace
 

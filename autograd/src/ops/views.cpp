@@ -6,8 +6,8 @@
 
 #include "autograd/internal/aliasing.hpp"
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"
-#include "tensor/internal/reduce.hpp"
 
 namespace tare {
 

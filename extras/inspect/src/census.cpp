@@ -6,7 +6,7 @@
 
 #include "autograd/internal/derivative.hpp"
 #include "extras/inspect/src/copy_notes.hpp"
-#include "nn/internal/optimizer_roots.hpp"
+#include "nn/internal/optimizer_state.hpp"
 
 namespace tare::detail {
 namespace {
@@ -122,9 +122,9 @@ class Census final : private OwnedVisitor {
     const auto& tensor = static_cast<const TensorImpl&>(*live_[i]);
     const memory::Use use = tensor.array.storage().use();
     if ((use == memory::Use::Gradient || use == memory::Use::OptimizerState) && handles < tensor.owners()) return true;
-    for (std::size_t slot = 0; running_node != nullptr && slot < running_node->owners.size(); ++slot) {
-      if (TensorImpl::peek(running_node->node->saved[slot].tensor) != &tensor) continue;
-      std::int64_t taken = std::int64_t{tensor.owners()} - running_node->owners[slot];
+    for (std::size_t slot = 0; RunningNode::current != nullptr && slot < RunningNode::current->owners.size(); ++slot) {
+      if (TensorImpl::peek(RunningNode::current->node->saved[slot].tensor) != &tensor) continue;
+      std::int64_t taken = std::int64_t{tensor.owners()} - RunningNode::current->owners[slot];
       for (Index newer = i + 1; newer < graph_.size(); ++newer) {
         if (graph_.objects[newer].call != running_call) continue;
         for (const OwnershipGraph::Edge& edge : graph_.edges_of(newer)) taken -= edge.owned == i ? 1 : 0;

@@ -14,8 +14,7 @@
 #include <tare/memory/stats.hpp>
 #include <tare/memory/use.hpp>
 
-#include "base/internal/label.hpp"
-#include "base/internal/link.hpp"
+#include "base/internal/ownership.hpp"
 
 namespace tare::detail {
 

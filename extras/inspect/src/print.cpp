@@ -32,8 +32,9 @@ std::string describe(const Holder::Part& part) {
 /// Says in words how the holder's tensors keep the part alive. It is empty if they are the part.
 std::string why_alive(const Holder::Part& part) {
   const std::string& path = part.path;
-  if (path.ends_with("saved")) return "the graph behind the holder keeps these for backward()";
-  if (path.ends_with("leaf")) return "the graph behind the holder keeps the leaves that it gives gradients to";
+  // An activation's own line says that it was saved.
+  if (path.ends_with("saved")) return part.use == Use::Activation ? "" : "the holder's graph saved them for backward";
+  if (path.ends_with("leaf")) return "the holder's graph keeps the leaves that it gives gradients to";
   if (path.ends_with("base")) return "a view keeps the whole of the tensor that it was taken from";
   if (path.ends_with("grad")) return "a tensor keeps its gradient";
   if (path.ends_with("parameters")) return "an optimizer keeps the parameters that it updates";

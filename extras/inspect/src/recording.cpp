@@ -9,7 +9,7 @@
 
 #include "autograd/internal/tensor_impl.hpp"
 #include "base/internal/fail.hpp"
-#include "base/internal/file.hpp"
+#include "extras/files/internal/file.hpp"
 #include "extras/inspect/src/print.hpp"
 #include "memory/internal/caching_allocator.hpp"
 

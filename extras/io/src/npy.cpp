@@ -8,9 +8,9 @@
 #include <tare/nn/npy.hpp>
 
 #include "base/internal/fail.hpp"
-#include "base/internal/file.hpp"
 #include "base/internal/op_scope.hpp"
 #include "base/internal/text.hpp"
+#include "extras/files/internal/file.hpp"
 #include "extras/io/src/stored.hpp"
 
 namespace tare::data {

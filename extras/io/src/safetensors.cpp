@@ -10,8 +10,8 @@
 #include <tare/nn/safetensors.hpp>
 
 #include "base/internal/fail.hpp"
-#include "base/internal/file.hpp"
 #include "base/internal/op_scope.hpp"
+#include "extras/files/internal/file.hpp"
 #include "extras/io/src/stored.hpp"
 
 namespace tare::safetensors {

@@ -85,7 +85,13 @@ const StoredType* find_stored_type(std::string_view StoredType::*format, std::st
   return nullptr;
 }
 
-const StoredType& stored_type_of(Dtype dtype) { return kStoredTypes.at(static_cast<std::size_t>(dtype)); }
+const StoredType& stored_type_of(Dtype dtype) {
+  // The types that are stored as they are come first in the table.
+  for (const StoredType& type : kStoredTypes) {
+    if (type.dtype == dtype) return type;
+  }
+  fail_dtype(dtype);
+}
 
 StoredTensor::StoredTensor(std::string what, const StoredType& type, Shape sizes)
     : what(std::move(what)), type(&type), sizes(std::move(sizes)), bytes(type.size) {

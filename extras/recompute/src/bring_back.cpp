@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "base/internal/scoped.hpp"
+#include "extras/recompute/src/scoped.hpp"
 #include "extras/recompute/src/value.hpp"
 #include "tensor/internal/copy.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "base/internal/scoped.hpp"
+#include "extras/recompute/src/scoped.hpp"
 #include "extras/recompute/src/value.hpp"
 #include "memory/internal/caching_allocator.hpp"
 #include "tensor/internal/copy.hpp"

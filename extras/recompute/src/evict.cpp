@@ -148,7 +148,7 @@ std::string describe_room(const Allocator& allocator) {
     (can_evict(*value) ? scattered : value->maker ? in_use : sources) += value->storage->allocation().size;
   }
   if (!any) return "";
-  std::string text = "RecomputeGuard could not make room. It drops no parameters, gradients or optimizer state";
+  std::string text = "RecomputeGuard could not make room. It evicts no parameters, gradients or optimizer state";
   const auto add = [&](std::size_t bytes, const char* what) {
     if (bytes > 0) text += fmt::format(",\n  nor {} {}", memory::format_bytes(bytes), what);
   };
@@ -156,7 +156,7 @@ std::string describe_room(const Allocator& allocator) {
   add(sources,
       "that it cannot recompute: made before the guard, without gradients, by a Function or on another stream, or "
       "copied from another device");
-  add(scattered, "that it could drop, but that would leave no block large enough");
+  add(scattered, "that it could evict, but that would leave no block large enough");
   return text;
 }
 

@@ -10,7 +10,7 @@
 #include <memory>
 #include <string>
 
-#include "base/internal/scoped.hpp"
+#include "extras/recompute/src/scoped.hpp"
 #include "tensor/internal/array.hpp"
 
 namespace tare::detail::recompute {

@@ -3,6 +3,7 @@
 
 #include "autograd/internal/packing.hpp"
 #include "extras/recompute/src/log.hpp"
+#include "extras/recompute/src/parameters.hpp"
 #include "memory/internal/caching_allocator.hpp"
 
 namespace tare {
@@ -34,7 +35,7 @@ class Attachment final : public LaunchObserver, public Listener {
 
   bool rescue(Allocator& allocator, std::size_t bytes, int stream, Allocation& result) override {
     if (!User::any()) return false;
-    std::optional<Allocation> found;
+    Allocation found;
     for (int attempts = 0; !found; ++attempts) {
       // The failed request has emptied the cache already, but the replay of a trace would not know that.
       allocator.empty_cache();
@@ -44,8 +45,8 @@ class Attachment final : public LaunchObserver, public Listener {
     // The last resort for a small request is a gap between large blocks.
     if (!found && !allocator.device().is_cpu() && bytes <= 1_MiB)
       found = static_cast<CachingAllocator&>(allocator).allocate_from_large_pool(bytes, stream);
-    if (found) result = *found;
-    return found.has_value();
+    if (found) result = found;
+    return static_cast<bool>(found);
   }
 
   std::string remark(const Allocator& allocator) override { return describe_room(allocator); }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/internal/scoped.hpp"
+#include "extras/recompute/src/scoped.hpp"
 #include "tensor/internal/copy.hpp"
 
 namespace tare::detail::recompute {

@@ -19,10 +19,8 @@ class CpuBackend final : public Backend {
   void matmul(const Matmul& product) override;
   bool adds_bias() const override { return true; }
   void convolve(const Convolve& job) override;
-  void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) override;
-  void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) override;
-  void average_pool(const Pooling& pool, const void* in, void* out) override;
-  void average_pool_backward(const Pooling& pool, const void* grad, void* out) override;
+  void pool(const Pooling& job, const void* in, void* out, std::int64_t* indices) override;
+  void pool_backward(const Pooling& job, const void* grad, const std::int64_t* indices, void* out) override;
   void resample(const Resampling& job, const void* in, void* out) override;
   void softmax(const Rows& rows, bool log, const void* in, void* out) override;
   void softmax_backward(const Rows& rows, bool log, const void* grad, const void* result, void* out) override;

@@ -21,13 +21,7 @@ template <class T>
       return map_packets(count, normal, values, values, angles.data());
     }
   }
-  const auto fill = [&] {
-    for (std::int64_t i = 0; i < count; ++i) values[i] = sequence.at<T>(first + i);
-  };
-  // The same loop, which the compiler can then fit to the kind.
-  if (sequence.kind == Sequence::Kind::IntegerRamp) return fill();
-  if (sequence.kind == Sequence::Kind::Ramp) return fill();
-  fill();
+  for (std::int64_t i = 0; i < count; ++i) values[i] = sequence.at<T>(first + i);
 }
 
 }  // namespace

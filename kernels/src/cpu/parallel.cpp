@@ -61,13 +61,13 @@ class ThreadPool {
 
  private:
   void spawn(int wanted) noexcept try {
-    for (; hired_ < wanted; ++hired_) {
+    for (; spawned_ < wanted; ++spawned_) {
       std::thread([this] {
         for (;; work()) await(unclaimed_, /*gives_way=*/true, [](int count) { return count > 0; });
       }).detach();
     }
   } catch (const std::exception&) {
-    processors_ = hired_ + 1;  // The system gives no more threads.
+    processors_ = spawned_ + 1;  // The system gives no more threads.
   }
 
   void work() {
@@ -84,7 +84,7 @@ class ThreadPool {
   }
 
   int processors_ = detail::available_processors();
-  int hired_ = 0;
+  int spawned_ = 0;
   std::atomic<bool> busy_{false};
   std::mutex failure_mutex_;
   std::exception_ptr failure_;

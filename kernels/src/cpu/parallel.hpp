@@ -60,7 +60,10 @@ void parallel_accumulate(std::int64_t count, std::int64_t cost, T* out, std::int
     body(begin, end, partial);
   });
   for (int part = 1; part < parts; ++part) {
-    for (std::int64_t i = 0; i < length; ++i) out[i] += partials.data()[(part - 1) * length + i];
+    const T* const partial = partials.data() + (part - 1) * length;
+    parallel_for(length, 1, [=](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) out[i] += partial[i];
+    });
   }
 }
 

@@ -21,54 +21,32 @@ T sum_of(std::int64_t length, const Term& term, const T* x, const More*... more)
   return static_cast<T>(total);
 }
 
-template <class T>
-void exponentiate(std::int64_t count, T* out, const T* in) {
-  map_packets(
-      count, [](auto x) { return fn::Exp::call(x); }, out, in);
-}
-
-/// Calls `body(offset, rows)` on groups of rows, so that short rows share their packets of exp().
+/// Calls `body(zero, row)` for each row, with a zero of its type.
 template <class Body>
-void for_each_group(const Rows& rows, const Body& body) {
-  const std::int64_t group = std::max<std::int64_t>(1, 2048 / rows.length);
+void for_each_row(const Rows& rows, const Body& body) {
   parallel_for(rows.count, kCostPerElement * rows.length, [&](std::int64_t begin, std::int64_t end) {
-    for (; begin < end; begin += group) body(begin * rows.length, std::min(group, end - begin));
+    with_floating_type(rows.dtype, [&](auto zero) {
+      for (std::int64_t row = begin; row < end; ++row) body(zero, row);
+    });
   });
 }
 
 template <class T>
-void softmax_rows(std::int64_t count, std::int64_t length, bool log, const T* in, T* out) {
-  const auto subtract_largest = [&](std::int64_t start, T more) {
-    const T largest = Lanes<reducer::Extreme<T, true>, T>::along(in + start, length, 0);
-    map_row(
-        length, [=](auto x) { return x - largest - more; }, out + start, in + start);
-  };
-  for (std::int64_t row = 0; row < count; ++row) subtract_largest(row * length, 0);
-  exponentiate(count * length, out, out);
-  for (std::int64_t row = 0; row < count; ++row) {
-    T* y = out + row * length;
-    const T sum = sum_of(length, std::identity(), y);
-    if (log) {
-      subtract_largest(row * length, std::log(sum));
-    } else {
-      const T inverse = 1 / sum;
-      for (std::int64_t i = 0; i < length; ++i) y[i] *= inverse;
-    }
-  }
+void softmax_row(std::int64_t length, bool log, const T* in, T* out) {
+  const T largest = Lanes<reducer::Extreme<T, true>, T>::along(in, length, 0);
+  const auto shifted_exp = [=](auto x) { return fn::Exp::call(x - largest); };
+  map_packets(length, shifted_exp, out, in);
+  const T sum = sum_of(length, std::identity(), out);
+  const T factor = log ? std::log(sum) : 1 / sum;
+  for (std::int64_t i = 0; i < length; ++i) out[i] = log ? in[i] - largest - factor : out[i] * factor;
 }
 
 template <class T>
-void softmax_backward_rows(std::int64_t count, std::int64_t length, bool log, const T* grad, const T* y, T* out) {
-  if (log) exponentiate(count * length, out, y);
-  for (std::int64_t row = 0; row < count; ++row, grad += length, y += length, out += length) {
-    if (log) {
-      const T sum = sum_of(length, std::identity(), grad);
-      for (std::int64_t i = 0; i < length; ++i) out[i] = grad[i] - out[i] * sum;
-    } else {
-      const T dot = sum_of(length, std::multiplies(), grad, y);
-      for (std::int64_t i = 0; i < length; ++i) out[i] = (grad[i] - dot) * y[i];
-    }
-  }
+void softmax_row_backward(std::int64_t length, bool log, const T* grad, const T* y, T* out) {
+  const T sum = log ? sum_of(length, std::identity(), grad) : sum_of(length, std::multiplies(), grad, y);
+  const auto of_log = [=](auto g, auto one) { return g - fn::Exp::call(one) * sum; };
+  if (log) return map_packets(length, of_log, out, grad, y);
+  for (std::int64_t i = 0; i < length; ++i) out[i] = (grad[i] - sum) * y[i];
 }
 
 template <class T>
@@ -76,9 +54,8 @@ void normalize_row(const LayerNorm& norm, std::int64_t row, T eps, T* out) {
   const std::int64_t length = norm.rows.length;
   const T* x = as<T>(norm.in) + row * length;
   const T mean = sum_of(length, std::identity(), x) / length;
-  const T variance = sum_of(
-                         length, [=](auto one) { return (one - mean) * (one - mean); }, x) /
-                     length;
+  const auto squared_deviation = [=](auto one) { return (one - mean) * (one - mean); };
+  const T variance = sum_of(length, squared_deviation, x) / length;
   const T scale = 1 / std::sqrt(variance + eps);
   as<T>(norm.mean)[row] = mean;
   as<T>(norm.rstd)[row] = scale;
@@ -104,9 +81,8 @@ void normalize_row_backward(const LayerNorm& norm, std::int64_t row, const T* gr
     g = out;
   }
   const T mean_grad = sum_of(length, std::identity(), g) / length;
-  const T projection = sum_of(
-                           length, [=](auto a, auto b) { return a * (b - mean) * scale; }, g, x) /
-                       length;
+  const auto times_normalized = [=](auto a, auto b) { return a * (b - mean) * scale; };
+  const T projection = sum_of(length, times_normalized, g, x) / length;
 #pragma omp simd
   for (std::int64_t i = 0; i < length; ++i) out[i] = (g[i] - mean_grad - normalized(i) * projection) * scale;
 }
@@ -114,28 +90,21 @@ void normalize_row_backward(const LayerNorm& norm, std::int64_t row, const T* gr
 }  // namespace
 
 void CpuBackend::softmax(const Rows& rows, bool log, const void* in, void* out) {
-  with_floating_type(rows.dtype, [&]<class T>(T) {
-    for_each_group(rows, [&](std::int64_t at, std::int64_t count) {
-      softmax_rows(count, rows.length, log, as<T>(in) + at, as<T>(out) + at);
-    });
+  for_each_row(rows, [&]<class T>(T, std::int64_t row) {
+    softmax_row(rows.length, log, as<T>(in) + row * rows.length, as<T>(out) + row * rows.length);
   });
 }
 
 void CpuBackend::softmax_backward(const Rows& rows, bool log, const void* grad, const void* result, void* out) {
-  with_floating_type(rows.dtype, [&]<class T>(T) {
-    for_each_group(rows, [&](std::int64_t at, std::int64_t count) {
-      softmax_backward_rows(count, rows.length, log, as<T>(grad) + at, as<T>(result) + at, as<T>(out) + at);
-    });
+  for_each_row(rows, [&]<class T>(T, std::int64_t row) {
+    const std::int64_t at = row * rows.length;
+    softmax_row_backward(rows.length, log, as<T>(grad) + at, as<T>(result) + at, as<T>(out) + at);
   });
 }
 
 void CpuBackend::layer_norm(const LayerNorm& norm, double eps, void* out) {
-  with_floating_type(norm.rows.dtype, [&]<class T>(T) {
-    parallel_for(norm.rows.count, kCostPerElement * norm.rows.length, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t row = begin; row < end; ++row) {
-        normalize_row(norm, row, static_cast<T>(eps), as<T>(out) + row * norm.rows.length);
-      }
-    });
+  for_each_row(norm.rows, [&]<class T>(T, std::int64_t row) {
+    normalize_row(norm, row, static_cast<T>(eps), as<T>(out) + row * norm.rows.length);
   });
 }
 

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 
 #include "kernels/internal/backend.hpp"
-#include "kernels/src/cpu/simd/packet.hpp"
 
 namespace tare::detail {
 
@@ -15,8 +13,6 @@ namespace tare::detail {
 inline constexpr std::int64_t kBlock = 1024;
 /// From this length, a row pays for a call of its own.
 inline constexpr std::int64_t kLongRow = 128;
-/// Rows that are turned in a buffer go many at a time, which limits their length.
-inline constexpr std::int64_t kLongestTurnedRow = 16384;
 
 struct alignas(64) BlockBuffer {
   unsigned char bytes[kBlock * sizeof(double)];
@@ -26,40 +22,15 @@ inline void* advance(void* data, Dtype dtype, std::int64_t elements) {
   return static_cast<char*>(data) + elements * static_cast<std::int64_t>(element_size(dtype));
 }
 
-/// For rows too short to pay for a call of memcpy, but not empty. The last piece overlaps the one before.
-template <int Piece = std::min(kPacketBytes, 32)>
-[[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, std::int64_t bytes) {
-  if constexpr (Piece > 1) {
-    if (bytes < Piece) return copy_bytes<Piece / 2>(to, from, bytes);
-  }
-  // Through a register, or on AVX2 GCC moves a piece in halves.
-  const auto copy = [=](std::int64_t at) {
-    typename PacketOf<char, Piece>::Type piece;
-    std::memcpy(&piece, as<char>(from) + at, Piece);
-    std::memcpy(as<char>(to) + at, &piece, Piece);
-  };
-  for (std::int64_t i = 0; i + Piece < bytes; i += Piece) copy(i);
-  copy(bytes - Piece);
-}
-
 /// The offset of the element that `axes` visit at `position`.
 inline std::int64_t offset_at(const Axes& axes, std::int64_t position) {
   std::int64_t offset = 0;
   for (std::size_t d = axes.size() - 1; d > 0; --d) {
-    // Dividing 32 bits is much the quicker.
-    const std::int64_t size = axes[d].size;
-    const std::int64_t outer =
-        (position | size) >> 32 == 0 ? std::uint32_t(position) / std::uint32_t(size) : position / size;
-    offset += (position - outer * size) * axes[d].stride;
+    const std::int64_t outer = position / axes[d].size;
+    offset += (position - outer * axes[d].size) * axes[d].stride;
     position = outer;
   }
   return offset + position * axes[0].stride;
-}
-
-/// Whether they are a batch of matrices, each visited across the way that it lies.
-inline bool are_transposed(const Axes& axes, std::int64_t shortest_row = 8) {
-  return axes.size() > 1 && axes.back().stride > 1 && axes.back().size >= shortest_row &&
-         axes[axes.size() - 2].stride == 1 && axes[axes.size() - 2].size >= 8;
 }
 
 /// Calls `run(done, offset, length)` for each stretch of the innermost axis among `count` positions from `begin`.
@@ -112,10 +83,18 @@ inline const void* view_block(const Strided& in, std::int64_t begin, std::int64_
   return view_block(in.data, in.dtype, in.axes, begin, count, wanted, buffer);
 }
 
-/// Calls `block(begin, count)` over [begin, end).
+/// Calls `block(first, count)` over [begin, end). A block ends with a `row` that is long, so that it needs no copy.
 template <class Block>
-void for_each_block(std::int64_t begin, std::int64_t end, const Block& block) {
-  for (; begin < end; begin += kBlock) block(begin, std::min(kBlock, end - begin));
+void for_each_block(std::int64_t begin, std::int64_t end, const Block& block, std::int64_t row = 0) {
+  for (std::int64_t count = 0; begin < end; begin += count) {
+    count = std::min({kBlock, end - begin, row >= kLongRow ? row - begin % row : kBlock});
+    block(begin, count);
+  }
 }
+
+/// to[column][row] = from[row][column], where each side's rows lie its `leading` apart. For float and double.
+template <class T>
+void transpose(const T* from, std::int64_t from_leading, T* to, std::int64_t to_leading, std::int64_t rows,
+               std::int64_t columns);
 
 }  // namespace tare::detail

@@ -1,8 +1,8 @@
-#include "kernels/src/cpu/transpose.hpp"
-
 #include <algorithm>
 
 #include <Eigen/Core>
+
+#include "kernels/src/cpu/runs.hpp"
 
 namespace tare::detail {
 

@@ -47,10 +47,9 @@ void multiply(Device device, const Matmul& product) {
 
   const gpu::BlasProduct call = gpu::as_column_major(product);
   const auto op = [](const gpu::BlasProduct::Factor& factor) { return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-  const cudaDataType type = product.dtype == kFloat64 ? CUDA_R_64F : CUDA_R_32F;
-  const cublasComputeType_t compute = product.dtype == kFloat64 ? CUBLAS_COMPUTE_64F
-                                      : cuda::allow_tf32()      ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                                : CUBLAS_COMPUTE_32F;
+  const cudaDataType type = by_precision(product.dtype, CUDA_R_32F, CUDA_R_64F);
+  const cublasComputeType_t single = cuda::allow_tf32() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  const cublasComputeType_t compute = by_precision(product.dtype, single, CUBLAS_COMPUTE_64F);
   const Factor alpha(1);
   const Factor beta(call.beta);
   if (call.batch == 1) {

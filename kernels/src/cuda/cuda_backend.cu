@@ -2,7 +2,6 @@
 
 #include "kernels/src/cuda/launcher.cuh"
 #include "kernels/src/gpu/gpu_backend.hpp"
-#include "kernels/src/other_format.hpp"
 
 namespace tare::detail {
 namespace {
@@ -20,18 +19,11 @@ class CudaBackend final : public gpu::GpuBackend<CudaLauncher> {
     if (cudnn::convolve(device_, job)) {
       if (job.bias != nullptr) map(gpu::bias_addition(job));
     } else if (job.conv.channels_last) {
-      convolve_in_other_format(*this, allocator_of(device_), current_stream_id(device_), job);
+      convolve_in_other_format(*this, allocator_of(device_), current_stream_id(device_), job,
+                               [this](const Convolve& other) { convolve(other); });
     } else {
       throw_error("cuDNN has no algorithm for this convolution; try smaller images, padding or dilation");
     }
-  }
-
-  void average_pool(const Pooling& pool, const void* in, void* out) override {
-    if (!cudnn::average_pool(device_, pool, in, out)) GpuBackend::average_pool(pool, in, out);
-  }
-
-  void average_pool_backward(const Pooling& pool, const void* grad, void* out) override {
-    if (!cudnn::average_pool_backward(device_, pool, grad, out)) GpuBackend::average_pool_backward(pool, grad, out);
   }
 
   bool batch_norm(const BatchNormalize& norm, void* out) override { return cudnn::batch_norm(device_, norm, out); }

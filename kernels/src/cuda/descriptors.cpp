@@ -14,7 +14,7 @@ Descriptor<Struct> create(cudnnStatus_t (*make)(Struct**), cudnnStatus_t (*destr
   return {descriptor, destroy};
 }
 
-cudnnDataType_t type_of(Dtype dtype) { return dtype == kFloat64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT; }
+cudnnDataType_t type_of(Dtype dtype) { return by_precision(dtype, CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE); }
 cudnnTensorFormat_t format_of(bool channels_last) { return channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW; }
 
 Descriptor<cudnnTensorStruct> describe(Dtype dtype, bool channels_last, std::int64_t batch, std::int64_t channels,
@@ -26,16 +26,8 @@ Descriptor<cudnnTensorStruct> describe(Dtype dtype, bool channels_last, std::int
   return tensor;
 }
 
-template <class Plan>
-Descriptor<cudnnTensorStruct> describe(const Plan& plan, std::int64_t channels, std::int64_t Window::*side) {
+Descriptor<cudnnTensorStruct> describe(const Convolution& plan, std::int64_t channels, std::int64_t Window::*side) {
   return describe(plan.dtype, plan.channels_last, plan.batch, channels, plan.rows.*side, plan.columns.*side);
-}
-
-/// Whether the window is a plain one of a usual size, and its count of outputs was not rounded up.
-bool is_plain(const Window& window) {
-  return window.kernel > 0 && window.kernel <= 16 &&
-         window.output == (window.input + 2 * window.padding - window.kernel) / window.stride + 1 &&
-         window.kernel <= window.input + 2 * window.padding;
 }
 
 }  // namespace
@@ -73,24 +65,10 @@ ConvolutionDescriptors::ConvolutionDescriptors(const Convolution& conv, bool all
 }
 
 std::int64_t images_per_call(const Convolution& conv) {
-  const std::int64_t weights =
-      conv.out_channels * (conv.in_channels / conv.groups) * conv.rows.kernel * conv.columns.kernel;
+  const std::int64_t weights = conv.out_channels * conv.taps();
   const std::int64_t larger = std::max(conv.in_channels * conv.rows.input * conv.columns.input,
                                        conv.out_channels * conv.rows.output * conv.columns.output);
   return weights > kMostElements ? 0 : std::min(conv.batch, kMostElements / larger);
-}
-
-std::optional<AveragePoolDescriptors> AveragePoolDescriptors::of(const Pooling& pool) {
-  const std::int64_t elements = pool.batch * pool.channels * std::max(pool.in_pixels(), pool.out_pixels());
-  if (!is_plain(pool.rows) || !is_plain(pool.columns) || pool.divisor != 0 || elements > kMostElements) return {};
-  auto window = create(cudnnCreatePoolingDescriptor, cudnnDestroyPoolingDescriptor);
-  const cudnnPoolingMode_t mode =
-      pool.count_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
-  check(cudnnSetPooling2dDescriptor(window.get(), mode, CUDNN_PROPAGATE_NAN, pool.rows.kernel, pool.columns.kernel,
-                                    pool.rows.padding, pool.columns.padding, pool.rows.stride, pool.columns.stride),
-        "cudnnSetPooling2dDescriptor");
-  return AveragePoolDescriptors{describe(pool, pool.channels, &Window::input),
-                                describe(pool, pool.channels, &Window::output), std::move(window)};
 }
 
 std::optional<BatchNormDescriptors> BatchNormDescriptors::of(const BatchNormalize& norm) {

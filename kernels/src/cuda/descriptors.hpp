@@ -41,15 +41,6 @@ struct ConvolutionDescriptors {
 /// How many images cuDNN can take at once. It is 0 if one alone is too large.
 std::int64_t images_per_call(const Convolution& conv);
 
-struct AveragePoolDescriptors {
-  /// Nothing, if cuDNN cannot express the pool.
-  static std::optional<AveragePoolDescriptors> of(const Pooling& pool);
-
-  Descriptor<cudnnTensorStruct> in;
-  Descriptor<cudnnTensorStruct> out;
-  Descriptor<cudnnPoolingStruct> window;
-};
-
 struct BatchNormDescriptors {
   /// Nothing, if the job is beyond cuDNN's limits.
   static std::optional<BatchNormDescriptors> of(const BatchNormalize& norm);

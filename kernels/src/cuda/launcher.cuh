@@ -7,7 +7,6 @@
 
 #include "kernels/src/cuda/libraries.hpp"
 #include "memory/internal/cuda_runtime.hpp"
-#include "memory/internal/current_streams.hpp"
 #include "memory/internal/devices.hpp"
 
 namespace tare::detail {

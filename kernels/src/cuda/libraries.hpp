@@ -19,8 +19,6 @@ namespace cudnn {
 
 /// Without the bias.
 bool convolve(Device device, const Convolve& job);
-bool average_pool(Device device, const Pooling& pool, const void* in, void* out);
-bool average_pool_backward(Device device, const Pooling& pool, const void* grad, void* out);
 bool batch_norm(Device device, const BatchNormalize& norm, void* out);
 bool batch_norm_backward(Device device, const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
                          void* grad_bias);

@@ -6,8 +6,9 @@
 #include <tare/kernels/dtype.hpp>
 #include <tare/memory/memory.hpp>
 
+#include "kernels/internal/dispatch.hpp"
 #include "memory/internal/cuda_runtime.hpp"
-#include "memory/internal/current_streams.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare::detail {
 
@@ -51,7 +52,7 @@ class Session {
 class Factor {
  public:
   explicit Factor(double value) : wide_(value), narrow_(static_cast<float>(value)) {}
-  const void* as(Dtype dtype) const { return dtype == kFloat64 ? static_cast<const void*>(&wide_) : &narrow_; }
+  const void* as(Dtype dtype) const { return by_precision<const void*>(dtype, &narrow_, &wide_); }
 
  private:
   double wide_;

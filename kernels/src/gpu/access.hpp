@@ -58,8 +58,10 @@ struct Access {
       case Dtype::Float32: return convert<T>(as<float>(data)[offset]);
       case Dtype::Float64: return convert<T>(as<double>(data)[offset]);
       case Dtype::Int64: return convert<T>(as<std::int64_t>(data)[offset]);
-      default: return convert<T>(as<std::uint8_t>(data)[offset]);
+      case Dtype::UInt8:
+      case Dtype::Bool: return convert<T>(as<std::uint8_t>(data)[offset]);
     }
+    return T{};
   }
 
   TARE_HD T read(std::int64_t i) const { return data == nullptr ? number : at_offset(loops.offset(i)); }

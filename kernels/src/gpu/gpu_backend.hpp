@@ -26,17 +26,11 @@ class GpuBackend : public Backend {
   void sort(const Sort& job) override { gpu::sort(launcher(), job); }
   void gather(const Indexing& indexing) override { gpu::gather(launcher(), indexing); }
   void scatter_add(const Indexing& indexing) override { gpu::scatter_add(launcher(), indexing); }
-  void max_pool(const Pooling& pool, const void* in, void* out, std::int64_t* indices) override {
-    gpu::pool(launcher(), pool, in, out, indices);
+  void pool(const Pooling& job, const void* in, void* out, std::int64_t* indices) override {
+    gpu::pool(launcher(), job, in, out, indices);
   }
-  void max_pool_backward(const Pooling& pool, const void* grad, const std::int64_t* indices, void* out) override {
-    gpu::pool_backward(launcher(), pool, grad, out, indices);
-  }
-  void average_pool(const Pooling& pool, const void* in, void* out) override {
-    gpu::pool(launcher(), pool, in, out, nullptr);
-  }
-  void average_pool_backward(const Pooling& pool, const void* grad, void* out) override {
-    gpu::pool_backward(launcher(), pool, grad, out, nullptr);
+  void pool_backward(const Pooling& job, const void* grad, const std::int64_t* indices, void* out) override {
+    gpu::pool_backward(launcher(), job, grad, out, indices);
   }
   void resample(const Resampling& job, const void* in, void* out) override { gpu::resample(launcher(), job, in, out); }
   void softmax(const Rows& rows, bool log, const void* in, void* out) override {

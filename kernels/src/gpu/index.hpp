@@ -3,7 +3,7 @@
 #include "base/internal/op_scope.hpp"
 #include "kernels/src/gpu/access.hpp"
 #include "memory/internal/allocator.hpp"
-#include "memory/internal/index_fault.hpp"
+#include "memory/internal/gpu.hpp"
 
 namespace tare::detail::gpu {
 
@@ -56,13 +56,12 @@ struct GatherBody {
   Pairing pairs;
   T* dense;
   const T* indexed;
-  std::int64_t step;
 
   TARE_HD void operator()(std::int64_t element) const {
     const std::int64_t i = element / pairs.width;
     const std::int64_t column = element - i * pairs.width;
     const std::int64_t from = pairs.indexed_offset(i);
-    dense[pairs.dense.offset(i) + column] = from == Pairing::kNowhere ? T{} : indexed[from + column * step];
+    dense[pairs.dense.offset(i) + column] = from == Pairing::kNowhere ? T{} : indexed[from + column];
   }
 };
 
@@ -71,7 +70,7 @@ void gather(Launcher launcher, const Indexing& job) {
   with_type(job.dense.dtype, [&](auto zero) {
     using T = decltype(zero);
     launcher.each(job.count * job.width,
-                  GatherBody<T>{{launcher, job}, as<T>(job.dense.data), as<T>(job.indexed.data), job.step});
+                  GatherBody<T>{{launcher, job}, as<T>(job.dense.data), as<T>(job.indexed.data)});
   });
 }
 

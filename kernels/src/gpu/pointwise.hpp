@@ -23,12 +23,7 @@ void map_with(Launcher& launcher, const Map& job, std::index_sequence<I...> /*op
 template <class F, class Launcher>
 void map_functor(Launcher& launcher, const Map& job) {
   constexpr auto kOperands = std::make_index_sequence<kFunctor<F>.arity>();
-  switch (job.dtype) {
-    case kFloat32: return map_with<F, float>(launcher, job, kOperands);
-    case kFloat64: return map_with<F, double>(launcher, job, kOperands);
-    case kInt64: return map_with<F, std::int64_t>(launcher, job, kOperands);
-    default: return map_with<F, std::uint8_t>(launcher, job, kOperands);
-  }
+  with_type(job.dtype, [&](auto zero) { map_with<F, Arithmetic<decltype(zero)>>(launcher, job, kOperands); });
 }
 
 template <class Launcher, class... F>

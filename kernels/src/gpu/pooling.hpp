@@ -1,4 +1,4 @@
-// The pools that cuDNN cannot do: it gives no indices, and has no dilation, adaptive windows, ceil mode or divisor.
+// Pooling is not left to cuDNN, which gives no indices, and has no dilation, adaptive windows, ceil mode or divisor.
 // A backward takes a thread for each input, which looks through the windows over it, and so needs no atomics.
 #pragma once
 

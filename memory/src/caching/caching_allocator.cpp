@@ -15,15 +15,15 @@ constexpr std::size_t kLargestSmallRequest = 1_MiB;
 
 // Allocating
 
-std::optional<Allocation> CachingAllocator::try_allocate(std::size_t bytes, int stream) {
+Allocation CachingAllocator::try_allocate(std::size_t bytes, int stream) {
   const std::lock_guard lock(mutex_);
   if (pending_count_ > 0) collect_pending();
-  if (refuses_ && refuses_()) return std::nullopt;
+  if (refuses_ && refuses_()) return {};
 
   const Request request = request_for(bytes, stream);
   Block* block = best_fit(request);
   if (block == nullptr) block = grow(request);
-  if (block == nullptr) return std::nullopt;
+  if (block == nullptr) return {};
   return take(block, request.size, bytes);
 }
 

@@ -68,11 +68,11 @@ bool CachingAllocator::is_too_large(const Block& block, const Request& request) 
   return block.size >= request.size + settings_.max_non_split_rounding;
 }
 
-std::optional<Allocation> CachingAllocator::allocate_from_large_pool(std::size_t bytes, int stream) {
+Allocation CachingAllocator::allocate_from_large_pool(std::size_t bytes, int stream) {
   const std::lock_guard lock(mutex_);
   const std::size_t size = request_for(bytes, stream).size;
   Block* const block = best_fit({.stream = stream, .size = size, .small = false});
-  return block != nullptr ? std::optional(take(block, size, bytes)) : std::nullopt;
+  return block != nullptr ? take(block, size, bytes) : Allocation();
 }
 
 std::optional<Allocation> CachingAllocator::allocate_if_easy(std::size_t bytes, int stream) {

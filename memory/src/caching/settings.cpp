@@ -115,8 +115,7 @@ AllocatorSettings AllocatorSettings::parse(const std::string& text) {
     } else if (!changes_no_figure(pair)) {
       fail(
           "the allocator setting '{}:{}' is not supported; use expandable_segments, max_split_size_mb, "
-          "max_non_split_rounding_mb, "
-          "roundup_power2_divisions or garbage_collection_threshold",
+          "max_non_split_rounding_mb, roundup_power2_divisions or garbage_collection_threshold",
           pair.key, pair.value);
     }
   }

@@ -2,7 +2,7 @@
 
 #include "memory/internal/allocator.hpp"
 #include "memory/internal/cuda_runtime.hpp"
-#include "memory/internal/pinned.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare::detail {
 namespace {

@@ -62,7 +62,7 @@ TEST_CASE("recomputation works on each device, with batch norm's statistics upda
   memory::set_capacity(device, capacity);
 }
 
-TEST_CASE("what was dropped comes back as it was, whatever has become of its sources") {
+TEST_CASE("what was evicted comes back as it was, whatever has become of its sources") {
   const auto run = [](std::size_t capacity) {
     const FreshSim sim(capacity);
     const Tensor bias = tare::linspace(0, 1, 512, sim.device).requires_grad_();
@@ -98,7 +98,7 @@ TEST_CASE(
   CHECK_THROWS_WITH(deep(sim.matrix(), bias).add_(1).sum().backward(), says("overwritten by add_"));
 }
 
-TEST_CASE("tensors that the user keeps between dropped ones are moved aside for a large block") {
+TEST_CASE("tensors that the user keeps between evicted ones are moved aside for a large block") {
   const auto run = [](std::size_t capacity) {
     const FreshSim sim(capacity);
     const Tensor bias = tare::zeros({}, sim.device).requires_grad_();
@@ -151,7 +151,7 @@ TEST_CASE("a residual stream that nothing saves is recomputed about once") {
   CHECK(bytes_made(64 * 16_MiB / 3) - bytes_made(8_GiB) < 64 * 48_MiB * 5 / 4);
 }
 
-TEST_CASE("a job that is too large is pointed to the cures, and under the guard is told what could not be dropped") {
+TEST_CASE("a job that is too large is pointed to the cures, and under the guard is told what could not be evicted") {
   const FreshSim sim(10_MiB);
   const Tensor bias = tare::zeros({}, sim.device).requires_grad_();
   nn::Sequential model;

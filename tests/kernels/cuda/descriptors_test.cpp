@@ -1,8 +1,8 @@
 // cuDNN's descriptors and shape calls need no device, so these ask the real library.
 #include "kernels/src/cuda/descriptors.hpp"
 
-#include "../support.hpp"
-#include "tensor/internal/images.hpp"
+#include "tensor/internal/compute.hpp"
+#include "tests/support/support.hpp"
 
 namespace {
 
@@ -55,24 +55,6 @@ TEST_CASE("a batch too large for cuDNN is cut into the largest parts that it tak
   CHECK(geometry_of(cudnn::ConvolutionDescriptors(conv, true).features).sizes == Shape{31, 64, 1024, 1024});
   conv.out_channels = 2048;
   CHECK(cudnn::images_per_call(conv) == 0);
-}
-
-TEST_CASE("cuDNN gets the average pools whose result it sizes as tare does, and no others") {
-  const auto kernel = GENERATE(1, 2, 3, 5);
-  const auto stride = GENERATE(1, 2, 3);
-  const bool ceil_mode = GENERATE(false, true);
-  const Tensor x = tare::zeros({2, 3, 9, 8}).to(tare::MemoryFormat::ChannelsLast);
-  const Tensor y = tare::avg_pool2d(x, kernel, stride, kernel / 2, ceil_mode);
-  const auto described = cudnn::AveragePoolDescriptors::of(
-      compute::plan_pooling(array_like(x), kernel, {stride, kernel / 2, 1}, ceil_mode));
-  REQUIRE(described.has_value() == (y.sizes() == tare::avg_pool2d(x, kernel, stride, kernel / 2).sizes()));
-  if (!described) return;
-  int n[4] = {};
-  REQUIRE(cudnnGetPooling2dForwardOutputDim(described->window.get(), described->in.get(), n, n + 1, n + 2, n + 3) ==
-          CUDNN_STATUS_SUCCESS);
-  CHECK(Shape{n[0], n[1], n[2], n[3]} == y.sizes());
-  CHECK(geometry_of(described->out).strides == y.strides());
-  CHECK_FALSE(cudnn::AveragePoolDescriptors::of(compute::plan_adaptive_pooling(array_like(x), 2)));
 }
 
 TEST_CASE("cuDNN sees batch norm's input as channels of pixels, with one parameter for each channel") {

@@ -4,7 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "base/internal/file.hpp"
+#include "extras/files/internal/file.hpp"
 #include "tools/cli/src/replay.hpp"
 #include "tools/cli/src/replayer.hpp"
 #include "tools/cli/src/report.hpp"

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "memory/internal/summary.hpp"
+#include "memory/internal/ledger.hpp"
 #include "tools/cli/src/advise.hpp"
 #include "tools/cli/src/lines.hpp"
 #include "tools/cli/src/replayer.hpp"

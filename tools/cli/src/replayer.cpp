@@ -5,6 +5,7 @@
 #include "base/internal/fail.hpp"
 #include "memory/internal/simulated_driver.hpp"
 #include "tools/cli/src/lines.hpp"
+#include "tools/cli/src/restorer.hpp"
 
 namespace tare::detail {
 
@@ -70,10 +71,10 @@ void Replayer::restore_start() {
   if (!is_restored_) return;
   is_restoring_ = true;
   for (const MemoryEvent& event : start) {
-    if (event.op == Op::Reserve) allocator_.restore_segment(event);
+    if (event.op == Op::Reserve) Restorer(allocator_).restore_segment(event);
   }
   want_events_from(kNoEvents);
-  const std::vector<Allocation> restored = allocator_.restore_blocks(blocks);
+  const std::vector<Allocation> restored = Restorer(allocator_).restore_blocks(blocks);
   want_events_from(kAllEvents);
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     allocations_[blocks[i].id] = restored[i];
@@ -119,7 +120,8 @@ void Replayer::release_as_recorded(std::size_t number) {
   if (!timeline_.is_snapshot) return;
   const std::vector<MemoryEvent>& events = timeline_.events;
   const bool is_last = number + 1 == events.size() || events[number + 1].op != Op::Release;
-  if (has_own_settings_ && events[number].page_mib == 0) return allocator_.release_if_free(events[number].segment);
+  if (has_own_settings_ && events[number].page_mib == 0)
+    return Restorer(allocator_).release_if_free(events[number].segment);
   // So it was if pages had been mapped for a request that was not yet served.
   if (has_own_settings_ && !driver_->expected.empty() && allocator_.capacity() < kLargestRecorded) return;
   if (is_last && (number + 1 == events.size() || !events[number + 1].failed)) allocator_.empty_cache();

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/internal/file.hpp"
+#include "extras/files/internal/file.hpp"
 #include "tools/cli/src/embedded.hpp"
 
 namespace tare::detail {

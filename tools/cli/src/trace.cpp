@@ -8,8 +8,8 @@
 #include <fmt/format.h>
 
 #include "base/internal/fail.hpp"
-#include "base/internal/file.hpp"
 #include "base/internal/text.hpp"
+#include "extras/files/internal/file.hpp"
 #include "memory/internal/driver.hpp"
 #include "memory/internal/settings.hpp"
 #include "tools/cli/src/json_line.hpp"

@@ -1,5 +1,3 @@
-// Guards that change what ops keep for backward. Each is for its own thread, until the end of its scope, and the
-// innermost one wins. What was saved under a guard may be used after it.
 #pragma once
 
 #include <functional>
@@ -24,6 +22,7 @@ namespace autograd {
 
 /// Under it, ops keep `pack(tensor)`, which may be of any type, and backward() uses `unpack` of that. The result must
 /// have the tensor's shape, dtype and device. As in PyTorch, a later write to the tensor goes unnoticed.
+/// It covers its own thread, and the innermost one wins. What was saved under it may be used after it has ended.
 class SavedTensorHooks {
  public:
   template <class Pack, class Unpack>
@@ -46,22 +45,4 @@ class SavedTensorHooks {
 };
 
 }  // namespace autograd
-
-namespace memory {
-
-struct OffloadOptions {
-  /// Page-locked memory, so that the copies to and from a GPU need not be waited for.
-  bool pin_memory = false;
-};
-
-/// Under it, what ops save waits in host memory. Parameters stay where they are.
-class OffloadGuard {
- public:
-  [[nodiscard]] explicit OffloadGuard(const OffloadOptions& options = {});
-
- private:
-  detail::StateGuard guard_;
-};
-
-}  // namespace memory
 }  // namespace tare

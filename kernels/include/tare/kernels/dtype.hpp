@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
@@ -8,7 +9,6 @@
 
 namespace tare {
 
-/// In the order of promotion: of two dtypes, the later one wins.
 enum class Dtype : std::uint8_t { Bool, UInt8, Int64, Float32, Float64 };
 using ScalarType = Dtype;
 
@@ -22,14 +22,41 @@ inline constexpr Dtype kLong = kInt64;
 inline constexpr Dtype kFloat = kFloat32;
 inline constexpr Dtype kDouble = kFloat64;
 
-constexpr bool is_floating_point(Dtype dtype) { return dtype >= kFloat32; }
-constexpr std::size_t element_size(Dtype dtype) { return dtype <= kUInt8 ? 1 : dtype == kFloat32 ? 4 : 8; }
-
 /// "float32".
 std::string to_string(Dtype dtype);
 std::ostream& operator<<(std::ostream& out, Dtype dtype);
 
 namespace detail {
+
+/// From the lowest to the highest. A higher kind can stand for the values of a lower one.
+enum class DtypeKind : std::uint8_t { Bool, Integer, FloatingPoint };
+
+struct DtypeInfo {
+  const char* name;
+  std::size_t size;
+  DtypeKind kind;
+};
+
+/// Throws the Error for a dtype that some code has no case for.
+[[noreturn]] void fail_dtype(Dtype dtype);
+
+/// The one table of dtypes, by their numbers. No switch over dtypes has a default, so after a row is added here, the
+/// compiler lists each place that needs a case for it.
+inline constexpr std::array<DtypeInfo, 5> kDtypes = {{
+    {"bool", 1, DtypeKind::Bool},
+    {"uint8", 1, DtypeKind::Integer},
+    {"int64", 8, DtypeKind::Integer},
+    {"float32", 4, DtypeKind::FloatingPoint},
+    {"float64", 8, DtypeKind::FloatingPoint},
+}};
+
+constexpr const DtypeInfo& info_of(Dtype dtype) { return kDtypes.at(static_cast<std::size_t>(dtype)); }
+
+/// Of two dtypes, the one of the higher kind wins, and within a kind the wider.
+constexpr Dtype promote(Dtype a, Dtype b) {
+  if (info_of(a).kind != info_of(b).kind) return info_of(a).kind > info_of(b).kind ? a : b;
+  return info_of(a).size > info_of(b).size ? a : b;
+}
 
 template <class T>
 constexpr Dtype dtype_of() {
@@ -49,4 +76,10 @@ constexpr Dtype dtype_of() {
 }
 
 }  // namespace detail
+
+constexpr bool is_floating_point(Dtype dtype) {
+  return detail::info_of(dtype).kind == detail::DtypeKind::FloatingPoint;
+}
+constexpr std::size_t element_size(Dtype dtype) { return detail::info_of(dtype).size; }
+
 }  // namespace tare

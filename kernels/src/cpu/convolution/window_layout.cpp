@@ -35,20 +35,18 @@ std::vector<std::int64_t> phases_of(const Window& window) {
 template <class T>
 [[gnu::always_inline]] inline void copy_row(T* __restrict to, const T* __restrict from, std::int64_t count,
                                             std::int64_t stride) {
-  fetch_ahead(from);
+  // The processor's own prefetching stops at the end of each page.
+  __builtin_prefetch(from + 2048 / sizeof(T));
   if (stride == 1) return map_row(count, std::identity(), to, from);
-  if (const std::int64_t last = count - kLanes<T>; stride == 2 && last > 0) {
-    for (std::int64_t i = 0; i < last; i += kLanes<T>)
-      store_packet(to + i, alternate_lanes<0>(load_packet(from + 2 * i), load_packet(from + 2 * i + kLanes<T>)));
-    // The last packet overlaps the one before, and is read from one number earlier, so as to end with the row.
-    from += 2 * last - 1;
-    store_packet(to + last, alternate_lanes<1>(load_packet(from), load_packet(from + kLanes<T>)));
-  } else if (stride == 2) {
-    const auto load = [=](std::int64_t i) { return load_up_to(from + i, 2 * count - 1 - i); };
-    store_up_to(to, count, alternate_lanes<0>(load(0), load(kLanes<T>)));
-  } else {
-    for (std::int64_t i = 0; i < count; ++i) to[i] = from[stride * i];
+  if (stride == 2) {
+    // Winograd's patches have this stride, so it is worth whole packets.
+    for (std::int64_t i = 0; i < count; i += kLanes<T>) {
+      const auto load = [=](std::int64_t at) { return load_up_to(from + at, 2 * count - 1 - at); };
+      store_up_to(to + i, count - i, alternate_lanes<0>(load(2 * i), load(2 * i + kLanes<T>)));
+    }
+    return;
   }
+  for (std::int64_t i = 0; i < count; ++i) to[i] = from[stride * i];
 }
 
 }  // namespace
@@ -110,7 +108,7 @@ std::vector<std::int64_t> WindowLayout::output_offsets() const {
 }
 
 template <class T>
-void WindowLayout::copy(const Band& band, const T* images, T* to, std::int64_t begin, std::int64_t end) const {
+void WindowLayout::copy(const Band& band, const T* images, T* to) const {
   const Window down = conv_.rows;
   const Window across = conv_.columns;
   const std::int64_t rows = std::min(band.rows + reach(down), image_rows_);
@@ -123,7 +121,7 @@ void WindowLayout::copy(const Band& band, const T* images, T* to, std::int64_t b
       const auto [first, beyond] = across.inside(left, width);
       const std::int64_t count = beyond - first;
       const bool rows_join = count == width && down.stride * across.input == width * across.stride;
-      for (std::int64_t channel = begin; count > 0 && channel < end; ++channel) {
+      for (std::int64_t channel = 0; count > 0 && channel < channels_; ++channel) {
         for (std::int64_t image = 0; image < band.images; ++image) {
           const std::int64_t plane = (band.image + image) * conv_.in_channels + band.group * channels_ + channel;
           const T* const from = images + (plane * down.input + top) * across.input + left + first * across.stride;
@@ -141,7 +139,7 @@ void WindowLayout::copy(const Band& band, const T* images, T* to, std::int64_t b
   }
 }
 
-template void WindowLayout::copy(const Band&, const float*, float*, std::int64_t, std::int64_t) const;
-template void WindowLayout::copy(const Band&, const double*, double*, std::int64_t, std::int64_t) const;
+template void WindowLayout::copy(const Band&, const float*, float*) const;
+template void WindowLayout::copy(const Band&, const double*, double*) const;
 
 }  // namespace tare::detail

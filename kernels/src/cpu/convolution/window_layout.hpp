@@ -1,4 +1,4 @@
-// Images laid out so that a convolution's windows need no unfolding.
+// Images laid out so that a convolution's windows need not be copied out one by one, as im2col does.
 //
 // A band of an image is copied with its padding, and with a stride s, split into planes of every s-th row and column.
 // In those planes, what one tap of the kernel sees of all outputs is one contiguous stretch, at an offset of its own.
@@ -41,9 +41,9 @@ class WindowLayout {
   /// Of each output of a whole band, within a stretch.
   std::vector<std::int64_t> output_offsets() const;
 
-  /// Fills in the channels from `begin` to below `end`. The copy must have started as zeros.
+  /// The copy must have started as zeros.
   template <class T>
-  void copy(const Band& band, const T* images, T* to, std::int64_t begin, std::int64_t end) const;
+  void copy(const Band& band, const T* images, T* to) const;
 
  private:
   Convolution conv_;

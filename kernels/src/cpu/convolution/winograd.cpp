@@ -1,18 +1,18 @@
 // 3 x 3 convolution by Winograd's F(2 x 2, 3 x 3), as in Lavin and Gray, "Fast Algorithms for Convolutional Neural
 // Networks" (2016): a square of four outputs takes 16 products for each channel, not 36. Patches of 4 x 4 inputs and
 // the filters are each turned into 16 terms, which are multiplied term by term as matrices over the channels.
-#include "kernels/src/cpu/convolution/winograd.hpp"
-
+// FastPath::Winograd makes resnet 1.15 and unet 1.2 times as fast.
 #include <atomic>
 #include <functional>
 
 #include <tare/kernels/small_vector.hpp>
 
+#include "kernels/src/cpu/convolution/algorithms.hpp"
 #include "kernels/src/cpu/convolution/window_layout.hpp"
 #include "kernels/src/cpu/matmul/gemm.hpp"
 #include "kernels/src/cpu/matmul/tile.hpp"
 #include "kernels/src/cpu/parallel.hpp"
-#include "kernels/src/cpu/transpose.hpp"
+#include "kernels/src/cpu/runs.hpp"
 
 namespace tare::detail {
 namespace {
@@ -83,9 +83,11 @@ class Winograd {
         filters_(conv.out_channels * filter_stride_) {
     for (std::int64_t c = 0; c < channels_; ++c) channel_offsets_.push_back(c * kChunk);
     // On small images, the ends of rows waste more products than it costs to pick the patches one by one.
+    // FastPath::WinogradOnSmallImages makes resnet 1.1 times as fast.
     const WindowLayout::Band band = layout_.band(0);
     if ((layout_.stretch(band) - layout_.most_outputs()) * conv.out_channels >
-        kCostOfPicking * layout_.most_outputs()) {
+            kCostOfPicking * layout_.most_outputs() &&
+        is_enabled(FastPath::WinogradOnSmallImages)) {
       picks_ = layout_.output_offsets();
       picks_.resize(picks_.size() + kLanes<float>);
     }
@@ -109,7 +111,7 @@ class Winograd {
       const Scratch<float> terms(kTerms * term_stride_);
       for (std::int64_t item = begin; item < end; ++item) {
         const WindowLayout::Band band = layout_.band(item / shares);
-        layout_.copy(band, in, patches.data(), 0, channels_);
+        layout_.copy(band, in, patches.data());
         const std::int64_t count = picks_.empty() ? layout_.stretch(band) : start_of(band, band.images, 0);
         for (std::int64_t first = 0; first < count; first += kChunk) {
           const std::int64_t packets = divide_up(std::min(kChunk, count - first), kLanes<float>);
@@ -182,7 +184,7 @@ class Winograd {
     for_each_tile_of_rows(first_filter, end_filter, [&](std::int64_t filter, int count) {
       for (int term = 0; term < kTerms; ++term) {
         Tiles<float> tiles{
-            channels_, channel_offsets_.data(), {}, terms + term * term_stride_, 0, 0, &sums[term * kChunk], kSumStride,
+            channels_, channel_offsets_.data(), {}, terms + term * term_stride_, &sums[term * kChunk], kSumStride,
             false};
         for (int i = 0; i < count; ++i) tiles.a[i] = filters_.data() + (filter + i) * filter_stride_ + term * channels_;
         multiply_tiles<Lookup::B>(count, packets * kLanes<float>, tiles);
@@ -212,18 +214,8 @@ class Winograd {
 
 }  // namespace
 
-bool suits_winograd(const Convolution& conv) {
-  const auto suits = [](const Window& side) {
-    return side.kernel == 3 && side.stride == 1 && side.dilation == 1 && side.padding >= 0 && side.output >= 4;
-  };
-  // With fewer channels or outputs, making the terms costs more than it saves.
-  return conv.dtype == kFloat32 && suits(conv.rows) && suits(conv.columns) && conv.groups == 1 &&
-         std::min(conv.in_channels, conv.out_channels) >= 32 && conv.pixels() >= 192;
-}
-
-bool convolve_by_winograd(const Convolution& conv, const float* in, const float* weight, const float* bias,
-                          float* out) {
-  return suits_winograd(conv) && Winograd(conv, weight, bias, out).run(in);
+bool convolve_winograd(const Convolution& conv, const float* in, const float* weight, const float* bias, float* out) {
+  return Winograd(conv, weight, bias, out).run(in);
 }
 
 }  // namespace tare::detail

@@ -3,44 +3,38 @@
 
 #include <functional>
 
-#include <Eigen/Core>
-
 #include "kernels/internal/dispatch.hpp"
+#include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/matmul/tile.hpp"
 #include "kernels/src/cpu/parallel.hpp"
-#include "kernels/src/cpu/transpose.hpp"
+#include "kernels/src/cpu/runs.hpp"
+#include "kernels/src/cpu/simd/packet_reducer.hpp"
 
 namespace tare::detail {
 namespace {
 
-constexpr std::int64_t kSmallSide = 8;
 constexpr std::int64_t kBlockDepth = 384;
-/// As many as the processor can fetch ahead.
-constexpr std::int64_t kStreamedRows = 16;
-constexpr std::int64_t kLongRowBytes = 1000;
 constexpr std::int64_t kBlockBytes = 256 << 10;
-/// Of a transposed a, this many rows are turned together, so that each of its cache lines is fetched once.
+/// Of a transposed a, this many rows are transposed together, so that each of its cache lines is fetched once.
+/// FastPath::PackedLeft makes gpt 1.1 times as fast on an Intel Xeon, but about a tenth slower on an AMD EPYC.
 constexpr std::int64_t kBandRows = 48;
 constexpr std::int64_t kBandLeading = kBlockDepth + 16;
 
 template <class T>
 class BlockProduct {
  public:
-  static constexpr std::int64_t kPanel = kTileWidth * kLanes<T>;
-
   explicit BlockProduct(const Gemm<T>& gemm)
       : gemm_(gemm),
-        streams_b_(gemm.m <= kTileRows && !gemm.b.transposed && gemm.b.leading * sizeof(T) > kLongRowBytes),
-        depth_(divide_up(gemm.k, divide_up(gemm.k, streams_b_ ? kStreamedRows : kBlockDepth))),
-        width_(std::min(divide_up(gemm.n, kPanel), kBlockBytes / (depth_ * kPanel * std::int64_t{sizeof(T)})) * kPanel),
-        copies_a_(gemm.a.transposed && gemm.a.leading > 64 && gemm.k >= kSmallSide),
-        packed_(depth_ * width_ + (copies_a_ ? kBandRows * kBandLeading : 0)) {
-    const std::int64_t step = gemm.a.transposed && !copies_a_ ? gemm.a.leading : 1;
+        depth_(divide_up(gemm.k, divide_up(gemm.k, kBlockDepth))),
+        width_(std::min(divide_up(gemm.n, kPanel<T>), kBlockBytes / (depth_ * kPanel<T> * std::int64_t{sizeof(T)})) *
+               kPanel<T>),
+        packs_a_(gemm.a.transposed && gemm.a.leading > 64 && is_enabled(FastPath::PackedLeft)),
+        packed_(depth_ * width_ + (packs_a_ ? kBandRows * kBandLeading : 0)) {
+    const std::int64_t step = gemm.a.transposed && !packs_a_ ? gemm.a.leading : 1;
     for (std::int64_t k = 0; k < depth_; ++k) offsets_[k] = k * step;
   }
 
   void run() const {
-    const FlushDenormals flush;
     for (std::int64_t column = 0; column < gemm_.n; column += width_) {
       for (std::int64_t k = 0; k < gemm_.k; k += depth_) {
         multiply_block(column, std::min(width_, gemm_.n - column), k, std::min(depth_, gemm_.k - k));
@@ -54,39 +48,19 @@ class BlockProduct {
                    offsets_.data(),
                    {},
                    packed_.data(),
-                   kPanel,
-                   depth * kPanel,
                    nullptr,
                    gemm_.out_leading,
                    gemm_.accumulate || k > 0,
                    k == 0 && gemm_.bias != nullptr ? gemm_.bias + column : nullptr};
     const GemmOperand<T> b{gemm_.b.at(k, column), gemm_.b.leading, gemm_.b.transposed};
-    // Short rows lie close enough together as they are.
-    const bool has_few_rows = gemm_.m <= 2 * kTileRows;
-    const bool is_close = streams_b_ || b.leading * sizeof(T) <= (has_few_rows ? kLongRowBytes : 256);
-    // A packet that sticks out of a row must still lie within b.
-    const bool may_overhang = has_few_rows && (gemm_.k - k - depth) * b.leading >= kLanes<T>;
-    if (!b.transposed && (columns % kLanes<T> == 0 || may_overhang) && is_close) {
-      tiles.b = b.data;
-      tiles.b_leading = b.leading;
-      tiles.b_next = kPanel;
-    } else {
-      pack_panels(b, depth, columns, packed_.data(), depth);
-    }
-    // The last rows are left to be shared out evenly.
-    const std::int64_t stacked = columns <= kPanel && !copies_a_ ? gemm_.m / kTileRows - 2 : 0;
-    if (stacked > 0) {
-      for (int i = 0; i < kTileRows; ++i) tiles.a[i] = gemm_.a.at(i, k);
-      tiles.out = gemm_.out + column;
-      multiply_stacked_tiles(stacked, columns, tiles);
-    }
+    pack_panels(b, depth, columns, packed_.data(), depth);
     T* const band = packed_.data() + depth_ * width_;
-    for (std::int64_t top = std::max<std::int64_t>(stacked, 0) * kTileRows; top < gemm_.m; top += kBandRows) {
+    for (std::int64_t top = 0; top < gemm_.m; top += kBandRows) {
       const std::int64_t height = std::min(kBandRows, gemm_.m - top);
-      if (copies_a_) transpose(gemm_.a.at(top, k), gemm_.a.leading, band, kBandLeading, depth, height);
+      if (packs_a_) transpose(gemm_.a.at(top, k), gemm_.a.leading, band, kBandLeading, depth, height);
       for_each_tile_of_rows(0, height, [&](std::int64_t first, int rows) {
         for (int i = 0; i < rows; ++i)
-          tiles.a[i] = copies_a_ ? band + (first + i) * kBandLeading : gemm_.a.at(top + first + i, k);
+          tiles.a[i] = packs_a_ ? band + (first + i) * kBandLeading : gemm_.a.at(top + first + i, k);
         tiles.out = gemm_.out + (top + first) * gemm_.out_leading + column;
         multiply_tiles<Lookup::A>(rows, columns, tiles);
       });
@@ -94,130 +68,33 @@ class BlockProduct {
   }
 
   const Gemm<T>& gemm_;
-  bool streams_b_;  ///< With one tile of rows, b is read once, and packing it would not pay.
   std::int64_t depth_;
   std::int64_t width_;
-  bool copies_a_;
+  bool packs_a_;
   Scratch<T> packed_;
   std::array<std::int64_t, kBlockDepth> offsets_;
 };
 
-template <class T, class Body>
-void with_matrix(const GemmOperand<T>& operand, std::int64_t rows, std::int64_t columns, const Body& body) {
-  using Eigen::Dynamic;
-  if (operand.transposed) {
-    return body(Eigen::Map<const Eigen::Matrix<T, Dynamic, Dynamic, Eigen::ColMajor>, 0, Eigen::OuterStride<>>(
-        operand.data, rows, columns, operand.leading));
-  }
-  body(Eigen::Map<const Eigen::Matrix<T, Dynamic, Dynamic, Eigen::RowMajor>, 0, Eigen::OuterStride<>>(
-      operand.data, rows, columns, operand.leading));
-}
-
-/// A matrix times one column, which is bound by memory.
+/// For a few rows times the transpose of a matrix, which is what a linear layer does to a single token. Packing would
+/// take longer than the sums. FastPath::MatrixVector makes linear_one_token 3.2 times as fast.
 template <class T>
-void multiply_vector(const Gemm<T>& gemm) {
-  using Vector = Eigen::Matrix<T, Eigen::Dynamic, 1>;
-  const std::int64_t step = gemm.b.transposed ? 1 : gemm.b.leading;
-  const Scratch<T> copy(step == 1 ? 0 : gemm.k);
-  for (std::int64_t k = 0; step != 1 && k < gemm.k; ++k) copy.data()[k] = gemm.b.data[k * step];
-  const Eigen::Map<const Vector> vector(step == 1 ? gemm.b.data : copy.data(), gemm.k);
-  Eigen::Map<Vector> out(gemm.out, gemm.m);
-  if (!gemm.accumulate) out.setZero();
-  if (gemm.m == 1 && (!gemm.a.transposed || gemm.a.leading == 1)) {
-    out[0] += Eigen::Map<const Vector>(gemm.a.data, gemm.k).dot(vector);
-    return;
-  }
-  const bool is_one_column = gemm.k == 1 && gemm.a.leading == 1;
-  with_matrix(is_one_column ? GemmOperand<T>{gemm.a.data, gemm.m, true} : gemm.a, gemm.m, gemm.k,
-              [&](const auto& a) { out.noalias() += a * vector; });
-}
-
-template <class T>
-GemmOperand<T> flipped(const GemmOperand<T>& operand) {
-  return {operand.data, operand.leading, !operand.transposed};
-}
-
-/// For a product so small that packing it would take longer.
-template <class T>
-void multiply_small(const Gemm<T>& gemm) {
-  for (std::int64_t column = 0; column < gemm.n; column += kLanes<T>) {
-    const std::int64_t lanes = std::min<std::int64_t>(gemm.n - column, kLanes<T>);
-    std::array<Packet<T>, kSmallSide> rows;
-    for (std::int64_t k = 0; k < gemm.k; ++k) {
-      rows[k] = gemm.b.transposed ? Packet<T>{} : load_up_to(gemm.b.at(k, column), lanes);
-      for (std::int64_t j = 0; gemm.b.transposed && j < lanes; ++j) rows[k][j] = *gemm.b.at(k, column + j);
-    }
+void multiply_by_dots(const Gemm<T>& gemm) {
+  for (std::int64_t j = 0; j < gemm.n; ++j) {
     for (std::int64_t i = 0; i < gemm.m; ++i) {
-      T* const out = gemm.out + i * gemm.out_leading;
-      Packet<T> sum{};
-      for (std::int64_t k = 0; k < gemm.k; ++k) sum += *gemm.a.at(i, k) * rows[k];
-      if (const T* start = gemm.accumulate ? out : gemm.bias) sum += load_up_to(start + column, lanes);
-      store_up_to(out + column, lanes, sum);
+      T& out = gemm.out[i * gemm.out_leading + j];
+      const T start = gemm.accumulate ? out : gemm.bias != nullptr ? gemm.bias[j] : T{};
+      out = start + Lanes<reducer::Sum<T>, T>::over(gemm.k, std::multiplies(), gemm.a.at(i, 0), gemm.b.at(0, j));
     }
   }
 }
 
-/// Where b's columns are contiguous, so few rows would not pay for packing it. A block of b serves them all.
 template <class T>
-void multiply_by_rows(const Gemm<T>& gemm) {
+void multiply(const Gemm<T>& gemm) {
   const FlushDenormals flush;
-  const std::int64_t block = divide_up(kBlockBytes / 8 / sizeof(T), gemm.k) * 8;
-  for (std::int64_t column = 0; column < gemm.n; column += block) {
-    for (std::int64_t i = 0; i < gemm.m; ++i) {
-      multiply(Gemm<T>{1,
-                       std::min(block, gemm.n - column),
-                       gemm.k,
-                       {gemm.a.at(i, 0), gemm.a.leading, gemm.a.transposed},
-                       {gemm.b.at(0, column), gemm.b.leading, true},
-                       gemm.out + i * gemm.out_leading + column,
-                       gemm.out_leading,
-                       gemm.accumulate,
-                       gemm.bias != nullptr ? gemm.bias + column : nullptr});
-    }
-  }
+  const bool has_long_dots = !gemm.a.transposed && gemm.b.transposed && gemm.k >= 256;
+  if (gemm.m <= 4 && has_long_dots && is_enabled(FastPath::MatrixVector)) return multiply_by_dots(gemm);
+  BlockProduct<T>(gemm).run();
 }
-
-template <class T>
-void multiply_floats(Gemm<T> gemm) {
-  if (gemm.n <= 2 * kLanes<T> && std::max(gemm.m, gemm.k) <= kSmallSide) return multiply_small(gemm);
-  if (gemm.m > 1 && gemm.m <= 4 && gemm.b.transposed && gemm.k >= 256) return multiply_by_rows(gemm);
-  if (gemm.m > 1 && (gemm.n > 1 || gemm.out_leading > 1)) return BlockProduct<T>(gemm).run();
-  for (std::int64_t i = 0; gemm.bias != nullptr && i < gemm.m; ++i) std::copy_n(gemm.bias, gemm.n, gemm.out + i);
-  gemm.accumulate = gemm.accumulate || gemm.bias != nullptr;
-  if (gemm.n == 1) return multiply_vector(gemm);
-  multiply_vector<T>({gemm.n, 1, gemm.k, flipped(gemm.b), flipped(gemm.a), gemm.out, 1, gemm.accumulate});
-}
-
-}  // namespace
-
-template <class T>
-void pack_panels(const GemmOperand<T>& b, std::int64_t depth, std::int64_t columns, T* panels,
-                 std::int64_t panel_depth) {
-  constexpr std::int64_t kPanel = kTileWidth * kLanes<T>;
-  const std::int64_t whole = columns / kPanel * kPanel;
-  for (std::int64_t k = 0; columns % kLanes<T> != 0 && k < depth; ++k)
-    store_packet(panels + whole * panel_depth + k * kPanel + (columns - whole) / kLanes<T> * kLanes<T>, Packet<T>{});
-  for (std::int64_t column = 0; b.transposed && column < columns; column += kPanel) {
-    transpose(b.at(0, column), b.leading, panels + column * panel_depth, kPanel, std::min(kPanel, columns - column),
-              depth);
-  }
-  // A few rows at a time, so that both sides move in long stretches.
-  for (std::int64_t top = 0; !b.transposed && top < depth; top += 8) {
-    for (std::int64_t column = 0; column < columns; column += kPanel) {
-      for (std::int64_t k = top; k < std::min(depth, top + 8); ++k) {
-        T* const to = panels + column * panel_depth + k * kPanel;
-        column < whole ? map_row(kPanel, std::identity(), to, b.at(k, column))
-                       : map_row(columns - whole, std::identity(), to, b.at(k, column));
-      }
-    }
-  }
-}
-
-template void pack_panels(const GemmOperand<float>&, std::int64_t, std::int64_t, float*, std::int64_t);
-template void pack_panels(const GemmOperand<double>&, std::int64_t, std::int64_t, double*, std::int64_t);
-
-void multiply(const Gemm<float>& gemm) { multiply_floats(gemm); }
-void multiply(const Gemm<double>& gemm) { multiply_floats(gemm); }
 
 void multiply(const Gemm<std::int64_t>& gemm) {
   for (std::int64_t i = 0; i < gemm.m; ++i) {
@@ -227,6 +104,79 @@ void multiply(const Gemm<std::int64_t>& gemm) {
       for (std::int64_t j = 0; j < gemm.n; ++j) out[j] += *gemm.a.at(i, k) * *gemm.b.at(k, j);
     }
   }
+}
+
+template <class T>
+Gemm<T> gemm_at(const Matmul& job, std::int64_t i) {
+  const auto operand = [i](const Matrix& matrix) {
+    return GemmOperand<T>{static_cast<const T*>(matrix.data) + i * matrix.batch_stride, matrix.leading,
+                          matrix.transposed};
+  };
+  return {job.m,          job.n,          job.k,
+          operand(job.a), operand(job.b), static_cast<T*>(job.out) + i * job.m * job.n,
+          job.n,          job.accumulate, as<T>(job.bias)};
+}
+
+/// Each thread takes a band of the result, across its longer side.
+template <class T>
+void multiply_in_bands(const Gemm<T>& whole) {
+  constexpr std::int64_t kUnit = 16;
+  const bool by_rows = whole.m > whole.n;
+  const std::int64_t side = by_rows ? whole.m : whole.n;
+  const std::int64_t cost = kUnit * divide_up(by_rows ? whole.n : whole.m, kProductsPerOperation) * whole.k / 2;
+  parallel_for(divide_up(side, kUnit), cost, [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t first = begin * kUnit;
+    Gemm<T> band = whole;
+    (by_rows ? band.m : band.n) = std::min(end * kUnit, side) - first;
+    if (by_rows) band.a.data = whole.a.at(first, 0);
+    if (!by_rows) band.b.data = whole.b.at(0, first);
+    if (!by_rows && band.bias != nullptr) band.bias += first;
+    band.out += by_rows ? first * whole.out_leading : first;
+    multiply(band);
+  });
+}
+
+template <class T>
+void multiply_batch(const Matmul& job) {
+  if (job.batch < get_num_threads()) {
+    for (std::int64_t i = 0; i < job.batch; ++i) multiply_in_bands(gemm_at<T>(job, i));
+    return;
+  }
+  parallel_for(job.batch, job.m * job.n * job.k / kProductsPerOperation, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) multiply(gemm_at<T>(job, i));
+  });
+}
+
+}  // namespace
+
+template <class T>
+void pack_panels(const GemmOperand<T>& b, std::int64_t depth, std::int64_t columns, T* panels,
+                 std::int64_t panel_depth) {
+  const std::int64_t whole = columns / kPanel<T> * kPanel<T>;
+  for (std::int64_t k = 0; columns % kLanes<T> != 0 && k < depth; ++k)
+    store_packet(panels + whole * panel_depth + k * kPanel<T> + (columns - whole) / kLanes<T> * kLanes<T>, Packet<T>{});
+  for (std::int64_t column = 0; b.transposed && column < columns; column += kPanel<T>) {
+    transpose(b.at(0, column), b.leading, panels + column * panel_depth, kPanel<T>,
+              std::min(kPanel<T>, columns - column), depth);
+  }
+  // A few rows at a time, so that both sides move in long stretches.
+  for (std::int64_t top = 0; !b.transposed && top < depth; top += 8) {
+    for (std::int64_t column = 0; column < columns; column += kPanel<T>) {
+      for (std::int64_t k = top; k < std::min(depth, top + 8); ++k) {
+        T* const to = panels + column * panel_depth + k * kPanel<T>;
+        column < whole ? map_row(kPanel<T>, std::identity(), to, b.at(k, column))
+                       : map_row(columns - whole, std::identity(), to, b.at(k, column));
+      }
+    }
+  }
+}
+
+template void pack_panels(const GemmOperand<float>&, std::int64_t, std::int64_t, float*, std::int64_t);
+template void pack_panels(const GemmOperand<double>&, std::int64_t, std::int64_t, double*, std::int64_t);
+
+void CpuBackend::matmul(const Matmul& product) {
+  if (product.dtype == kInt64) return multiply_batch<std::int64_t>(product);
+  with_floating_type(product.dtype, [&]<class T>(T) { multiply_batch<T>(product); });
 }
 
 }  // namespace tare::detail

@@ -38,9 +38,4 @@ template <class T>
 void pack_panels(const GemmOperand<T>& b, std::int64_t depth, std::int64_t columns, T* panels,
                  std::int64_t panel_depth);
 
-/// On the calling thread.
-void multiply(const Gemm<float>& gemm);
-void multiply(const Gemm<double>& gemm);
-void multiply(const Gemm<std::int64_t>& gemm);
-
 }  // namespace tare::detail

@@ -10,25 +10,17 @@ template <Lookup Which, class T, int Rows, int Width>
 void multiply(const Tiles<T>& tiles, std::int64_t count, std::int64_t lanes) {
   const std::int64_t* const offsets = tiles.offsets;
   const std::int64_t depth = tiles.depth;
-  const std::int64_t b_leading = tiles.b_leading;
   const T* a[Rows];
   for (int i = 0; i < Rows; ++i) a[i] = tiles.a[i];
-  const bool stacked = Which == Lookup::A && Rows == kTileRows && tiles.stacked;
-  const std::int64_t a_next = stacked ? Rows * (tiles.a[1] - tiles.a[0]) : 0;
   for (std::int64_t tile = 0; tile < count; ++tile) {
-    const std::int64_t across = stacked ? 0 : tile;
-    const T* b = tiles.b + across * (Which == Lookup::B ? Width * kLanes<T> : tiles.b_next);
-    T* out = tiles.out + across * Width * kLanes<T> + (tile - across) * Rows * tiles.out_leading;
-    if (stacked) {
-#pragma GCC unroll 8
-      for (int i = 0; i < Rows; ++i) fetch_ahead(a[i] = tiles.a[i] + tile * a_next);
-    }
+    const T* b = tiles.b + tile * (Which == Lookup::B ? Width * kLanes<T> : depth * kPanel<T>);
+    T* out = tiles.out + tile * Width * kLanes<T>;
     Packet<T> sums[Rows][Width] = {};
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) __builtin_prefetch(out + i * tiles.out_leading + Width * kLanes<T> - 1, 1);
 #pragma GCC unroll 2
     for (std::int64_t k = 0; k < depth; ++k) {
-      const T* row = Which == Lookup::B ? b + offsets[k] : b + k * b_leading;
+      const T* row = Which == Lookup::B ? b + offsets[k] : b + k * kPanel<T>;
       const std::int64_t term = Which == Lookup::A ? offsets[k] : k;
       Packet<T> right[Width];
 #pragma GCC unroll 8
@@ -41,7 +33,7 @@ void multiply(const Tiles<T>& tiles, std::int64_t count, std::int64_t lanes) {
       }
     }
     const std::int64_t out_leading = tiles.out_leading;
-    const T* start = tiles.accumulate ? out : tiles.bias != nullptr ? tiles.bias + across * Width * kLanes<T> : nullptr;
+    const T* start = tiles.accumulate ? out : tiles.bias != nullptr ? tiles.bias + tile * Width * kLanes<T> : nullptr;
     const std::int64_t start_leading = tiles.accumulate ? out_leading : 0;
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
@@ -74,12 +66,6 @@ void run(int rows, std::int64_t columns, std::int64_t count, const Tiles<T>& til
 
 }  // namespace
 
-template <class T>
-void multiply_stacked_tiles(std::int64_t count, std::int64_t columns, Tiles<T> tiles) {
-  tiles.stacked = true;
-  run<Lookup::A>(kTileRows, columns, count, tiles);
-}
-
 template <Lookup Which, class T>
 void multiply_tiles(int rows, std::int64_t columns, const Tiles<T>& tiles) {
   const std::int64_t width = widest<Which>(rows) * kLanes<T>;
@@ -89,14 +75,12 @@ void multiply_tiles(int rows, std::int64_t columns, const Tiles<T>& tiles) {
   run<Which>(rows, width, whole, tiles);
   if (done == columns) return;
   Tiles<T> last = tiles;
-  last.b += Which == Lookup::B ? done : whole * tiles.b_next;
+  last.b += Which == Lookup::B ? done : done * tiles.depth;
   if (last.bias != nullptr) last.bias += done;
   last.out += done;
   run<Which>(rows, columns - done, 1, last);
 }
 
-template void multiply_stacked_tiles(std::int64_t, std::int64_t, Tiles<float>);
-template void multiply_stacked_tiles(std::int64_t, std::int64_t, Tiles<double>);
 template void multiply_tiles<Lookup::A>(int, std::int64_t, const Tiles<float>&);
 template void multiply_tiles<Lookup::A>(int, std::int64_t, const Tiles<double>&);
 template void multiply_tiles<Lookup::B>(int, std::int64_t, const Tiles<float>&);

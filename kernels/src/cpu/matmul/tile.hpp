@@ -15,6 +15,8 @@ namespace tare::detail {
 inline constexpr int kTileRows = 6;
 /// In packets. The sums take three quarters of the registers.
 inline constexpr int kTileWidth = kRegisters / 8;
+template <class T>
+inline constexpr std::int64_t kPanel = kTileWidth* kLanes<T>;
 
 /// A tile of few rows is made wider, or its additions would wait for each other.
 constexpr int widest_tile(int rows) { return rows > 3 ? kTileWidth : std::max(kTileWidth, rows == 1 ? 8 : 6 - rows); }
@@ -27,26 +29,17 @@ struct Tiles {
   std::int64_t depth;
   const std::int64_t* offsets;  ///< Of term k in each row of a, or of row k in b.
   std::array<const T*, kTileRows> a;
-  /// With Lookup::B the rows of a are contiguous, and so are the tiles in b. With Lookup::A the rows of b lie
-  /// `b_leading` apart, and its tiles `b_next`.
+  /// With Lookup::B the rows of a are contiguous, and so are the tiles in b. With Lookup::A, b is packed into panels.
   const T* b;
-  std::int64_t b_leading;
-  std::int64_t b_next;
   T* out;
   std::int64_t out_leading;
   bool accumulate;
   const T* bias = nullptr;  ///< In place of accumulating: a row to add to each.
-  bool stacked = false;     ///< Set by multiply_stacked_tiles().
 };
 
 /// For float and double. It reads b in whole packets, and with Lookup::B writes whole packets too.
 template <Lookup Which, class T>
 void multiply_tiles(int rows, std::int64_t columns, const Tiles<T>& tiles);
-
-/// With Lookup::A, `count` tiles one below another, from evenly spaced rows of a. Short sums would not pay for a call
-/// each.
-template <class T>
-void multiply_stacked_tiles(std::int64_t count, std::int64_t columns, Tiles<T> tiles);
 
 /// Calls `body(first, rows)` for even shares of at most kTileRows, since a thin tile is a slow one.
 template <class Body>

@@ -26,9 +26,9 @@ inline constexpr int kRegisters = 32;
 inline constexpr int kRegisters = 16;
 #endif
 
-template <class T, int Bytes = kPacketBytes>
+template <class T>
 struct PacketOf {
-  using Type [[gnu::vector_size(Bytes)]] = T;
+  using Type [[gnu::vector_size(kPacketBytes)]] = T;
 };
 template <class T>
 using Packet = typename PacketOf<T>::Type;
@@ -47,16 +47,6 @@ void store_packet(T* to, Packet<T> packet) {
   std::memcpy(to, &packet, sizeof packet);
 }
 
-template <class T>
-inline constexpr std::int64_t kAhead = 2048 / sizeof(T);
-
-/// For a loop that streams through memory, since the processor's own fetching stops at the end of each page. It is
-/// slow on a page that was never touched.
-template <class T>
-void fetch_ahead(const T* at) {
-  __builtin_prefetch(at + kAhead<T>);
-}
-
 /// While it lives, denormals count as 0 on this thread. Intel's processors take a hundred times as long over one, and a
 /// gradient that vanishes along a sequence is made of them.
 struct [[maybe_unused]] FlushDenormals {
@@ -67,31 +57,6 @@ struct [[maybe_unused]] FlushDenormals {
   unsigned before = _mm_getcsr();
 #endif
 };
-
-/// Each gives b where either is NaN, as one instruction does, which GCC 12 does not find.
-template <class P>
-P larger_lanes(P a, P b) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof a == 64 && sizeof a[0] == 4) return _mm512_max_ps(a, b);
-  if constexpr (sizeof a == 64 && sizeof a[0] == 8) return _mm512_max_pd(a, b);
-#elif defined(__AVX2__)
-  if constexpr (sizeof a == 32 && sizeof a[0] == 4) return _mm256_max_ps(a, b);
-  if constexpr (sizeof a == 32 && sizeof a[0] == 8) return _mm256_max_pd(a, b);
-#endif
-  return a > b ? a : b;
-}
-
-template <class P>
-P smaller_lanes(P a, P b) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof a == 64 && sizeof a[0] == 4) return _mm512_min_ps(a, b);
-  if constexpr (sizeof a == 64 && sizeof a[0] == 8) return _mm512_min_pd(a, b);
-#elif defined(__AVX2__)
-  if constexpr (sizeof a == 32 && sizeof a[0] == 4) return _mm256_min_ps(a, b);
-  if constexpr (sizeof a == 32 && sizeof a[0] == 8) return _mm256_min_pd(a, b);
-#endif
-  return a < b ? a : b;
-}
 
 /// 0, 1, 2 and so on.
 template <class T>
@@ -106,28 +71,6 @@ template <int First, class P>
 P alternate_lanes(P a, P b) {
   return [&]<int... I>(std::integer_sequence<int, I...>) { return __builtin_shufflevector(a, b, (2 * I + First)...); }
   (std::make_integer_sequence<int, sizeof a / sizeof a[0]>());
-}
-
-/// The first half of the lanes, each twice.
-template <class P>
-P doubled_lanes(P a) {
-  return [&]<int... I>(std::integer_sequence<int, I...>) { return __builtin_shufflevector(a, a, (I / 2)...); }
-  (std::make_integer_sequence<int, sizeof a / sizeof a[0]>());
-}
-
-/// Those 32-bit words of a and then b.
-template <class P>
-P shuffled_words(P a, P b, Packet<std::int32_t> words) {
-#if defined(__AVX512F__)
-  return P(_mm512_permutex2var_ps(__m512(a), __m512i(words), __m512(b)));
-#elif defined(__AVX2__)
-  const auto of = [=](P one) { return _mm256_permutevar8x32_ps(__m256(one), __m256i(words)); };
-  return P(_mm256_blendv_ps(of(a), of(b), __m256(words << 28)));
-#else
-  const decltype(words) both[] = {decltype(words)(a), decltype(words)(b)};
-  for (int i = 0; i < kLanes<float>; ++i) words[i] = both[words[i] / kLanes<float>][words[i] % kLanes<float>];
-  return P(words);
-#endif
 }
 
 /// The first `count` lanes, and 1 in the rest.

@@ -1,16 +1,65 @@
 // The maths of a SIMD register, mostly from Eigen and the C library.
 #pragma once
 
+#include <limits>
 #include <numbers>
 
 #include <Eigen/Core>
 #include <unsupported/Eigen/SpecialFunctions>
 
 #include "kernels/internal/math.hpp"
-#include "kernels/src/cpu/simd/elementary.hpp"
 #include "kernels/src/cpu/simd/packet.hpp"
 
 namespace tare::detail {
+
+/// With the terms from the highest power down. It runs in two chains, whose steps need not wait for each other.
+template <class P, class T, std::size_t Count>
+P polynomial(const T (&terms)[Count], P x) {
+  P chains[] = {terms[0] - P{}, terms[1] - P{}};
+  for (std::size_t i = 2; i < Count; ++i) chains[i % 2] = chains[i % 2] * (x * x) + terms[i];
+  return chains[Count % 2] * x + chains[1 - Count % 2];
+}
+
+template <class T>
+struct ExpConstants {
+  using Bits = std::uint32_t;
+  /// Beyond them the result is 0 or infinite.
+  static constexpr T kLeast = -104, kMost = 89;
+  /// ln 2 in two parts, the first so short that its multiples are exact.
+  static constexpr T kLn2 = 0.693359375F, kLn2Rest = -2.12194442e-4F;
+  /// Of (exp(r) - 1 - r) / r^2.
+  static constexpr T kTerms[] = {0.0013814467F, 0.008368781F, 0.041668393F, 0.1666652F, 0.49999994F};
+};
+
+template <>
+struct ExpConstants<double> {
+  using Bits = std::uint64_t;
+  static constexpr double kLeast = -746, kMost = 710;
+  static constexpr double kLn2 = 0x1.62e42feep-1, kLn2Rest = 0x1.a39ef35793c76p-33;
+  static constexpr double kTerms[] = {1. / 6227020800, 1. / 479001600, 1. / 39916800, 1. / 3628800,
+                                      1. / 362880,     1. / 40320,     1. / 5040,     1. / 720,
+                                      1. / 120,        1. / 24,        1. / 6,        1. / 2};
+};
+
+/// For x = n ln 2 + r, it is 2^n exp(r). It takes half as long as glibc's, or as Eigen's once that has the whole range.
+template <class T>
+Packet<T> exp_of_lanes(Packet<T> x) {
+  using P = Packet<T>;
+  using C = ExpConstants<T>;
+  using Bits = Packet<typename C::Bits>;
+  constexpr int kFraction = std::numeric_limits<T>::digits - 1;
+  // Adding this rounds to a whole number, and leaves that in the lowest bits with twice the exponent's bias.
+  constexpr T kRounder = (3LL << (kFraction - 1)) + 2 * (std::numeric_limits<T>::max_exponent - 1);
+  const P within = x > C::kMost ? C::kMost - P{} : (x < C::kLeast ? C::kLeast - P{} : x);
+  const P rounded = within * std::numbers::log2e_v<T> + kRounder;
+  const P n = rounded - kRounder;
+  const P r = within - n * C::kLn2 - n * C::kLn2Rest;
+  // Masked softmax needs exp(-inf) to be 0, and without slow denormals on the way.
+  const P near_one = x < C::kLeast ? P{} : polynomial(C::kTerms, r) * (r * r) + r + 1;
+  // In two factors, since 2^n itself may be out of range.
+  const Bits half = Bits(rounded) >> 1;
+  return near_one * P(half << kFraction) * P((Bits(rounded) - half) << kFraction);
+}
 
 /// Lane by lane with the standard library, which the compiler vectorises where there is an instruction.
 template <class T>
@@ -24,8 +73,8 @@ struct LaneMath {
   }
 
   static P constant(double value) { return static_cast<T>(value) - P{}; }
-  static P larger(P a, P b) { return larger_lanes(a, b); }
-  static P smaller(P a, P b) { return smaller_lanes(a, b); }
+  static P larger(P a, P b) { return a > b ? a : b; }
+  static P smaller(P a, P b) { return a < b ? a : b; }
   static P abs(P x) { return each<Math<T>::abs>(x); }
   static P floor(P x) { return each<Math<T>::floor>(x); }
   static P ceil(P x) { return each<Math<T>::ceil>(x); }
@@ -37,6 +86,7 @@ struct LaneMath {
   static P sin(P x) { return each<Math<T>::sin>(x); }
   static P cos(P x) { return each<Math<T>::cos>(x); }
   static P tan(P x) { return each<Math<T>::tan>(x); }
+  static P tanh(P x) { return each<Math<T>::tanh>(x); }
   static P erf(P x) { return each<Math<T>::erf>(x); }
   static P pow(P x, P y) {
     for (int lane = 0; lane < kLanes<T>; ++lane) x[lane] = std::pow(x[lane], y[lane]);
@@ -72,6 +122,7 @@ struct LibraryMath : LaneMath<T> {};
     static P sin(P x) asm(TARE_FOR_##T "v_sin" suffix);               \
     static P cos(P x) asm(TARE_FOR_##T "v_cos" suffix);               \
     static P tan(P x) asm(TARE_FOR_##T "v_tan" suffix);               \
+    static P tanh(P x) asm(TARE_FOR_##T "v_tanh" suffix);             \
     static P erf(P x) asm(TARE_FOR_##T "v_erf" suffix);               \
     static P pow(P x, P y) asm(TARE_FOR_##T "vv_pow" suffix);         \
   };
@@ -83,11 +134,6 @@ TARE_LIBRARY_MATH(double, "")
 template <>
 struct Math<Packet<double>> : LibraryMath<double> {
   static P exp(P x) { return exp_of_lanes<double>(x); }
-  static P log(P x) { return log_of_lanes(x); }
-  static P tanh(P x) { return tanh_of_lanes(x); }
-#ifdef __AVX512F__
-  static P sqrt(P x) { return sqrt_of_lanes(x); }
-#endif
   static Normal<P> normal(P x) { return normal_by_erf(x); }
 };
 

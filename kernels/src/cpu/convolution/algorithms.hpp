@@ -1,0 +1,24 @@
+// The CPU's convolution algorithms. choose.cpp picks one, and copies the images into its memory format if need be.
+#pragma once
+
+#include "kernels/internal/backend.hpp"
+
+namespace tare::detail {
+
+// These take NCHW.
+void convolve_direct(const Convolve& job, bool tries_winograd);
+void direct_weight_gradient(const Convolve& job);
+/// For float32, 3 x 3, and a stride of 1. It returns false, and `out` may hold anything, if a result is not finite.
+bool convolve_winograd(const Convolution& conv, const float* in, const float* weight, const float* bias, float* out);
+
+// These take NHWC.
+/// For one group, as matrix products by `backend`.
+void convolve_im2col(Backend& backend, const Convolve& job);
+/// For as many groups as there are channels, in and out.
+void depthwise_weight_gradient(const Convolve& job);
+/// Whether tare was built with oneDNN, and that has a good kernel for the job.
+bool onednn_suits(const Convolve& job);
+/// It returns false if oneDNN turns out to have none for a thread's share of the batch.
+bool convolve_onednn(const Convolve& job);
+
+}  // namespace tare::detail
