@@ -31,19 +31,19 @@ namespace tare::detail {
 inline constinit const Tensor kNoTensor;
 
 /// A borrowed tensor, for lists that need not count their owners. It may be undefined.
-struct TensorRef {
-  TensorRef(const Tensor& borrowed) : tensor(&borrowed) {}
+struct BorrowedTensor {
+  BorrowedTensor(const Tensor& borrowed) : tensor(&borrowed) {}
   const Tensor* tensor;
 };
-using TensorRefs = SmallVector<TensorRef, 6>;
+using BorrowedTensors = SmallVector<BorrowedTensor, 6>;
 
 /// Where the gradient of one input of a node goes: to an earlier node, to a leaf, or nowhere if it needs none.
 /// An edge to a node does not own the input itself, so the input's data is freed unless the node saved it.
 struct Edge {
   Ref<Node> node;
   Tensor leaf;
-  std::uint32_t output = 0;         ///< Which of that node's outputs the input was.
-  std::uint32_t leaf_reshapes = 0;  ///< To notice a leaf that set_data has given another shape since.
+  std::uint32_t output = 0;              ///< Which of that node's outputs the input was.
+  std::uint32_t leaf_shape_changes = 0;  ///< To notice a leaf that set_data has given another shape since.
 
   bool defined() const { return node || leaf.defined(); }
   const Shape& sizes() const;
@@ -69,7 +69,7 @@ class Node : public Tracked {
   struct Saved {
     Tensor tensor;
     std::uint32_t version = 0;  ///< The tensor's version when it was saved.
-    /// If it is one of this node's outputs, which. Only its data is kept then, or it would own its own node.
+    /// Its index among this node's outputs, or -1. Of an output only the data is kept, or it would own its own node.
     std::int32_t output = -1;
   };
 
@@ -82,7 +82,7 @@ class Node : public Tracked {
   };
 
   /// `size` is that of the derived class, for host_bytes().
-  Node(const char* op, const TensorRefs& operands, std::size_t size);
+  Node(const char* op, const BorrowedTensors& operands, std::size_t size);
   ~Node() override;
 
   /// The op's derivative.
@@ -104,7 +104,7 @@ class Node : public Tracked {
   // What it owns.
   SmallVector<Edge, 3> inputs;
   SmallVector<Saved, 4> saved;
-  std::vector<std::shared_ptr<Packed>> packed;  ///< Empty unless it saved under a hook: see packing.hpp.
+  std::vector<std::shared_ptr<Packed>> packed;  ///< What saved-tensor hooks kept instead. Usually empty.
   std::vector<Watcher> watchers;                ///< The user's hooks on its outputs.
   void visit_owned(OwnedVisitor& visitor) const override;
 
@@ -145,7 +145,7 @@ class Backward {
   /// Whether this backward() has any use for the gradient of that input.
   bool needs(std::size_t input) const { return destinations_[input] != nullptr; }
   Tensor saved(std::size_t slot) const { return node_.unpack(slot); }
-  /// Known only for an input that is needed.
+  /// The shape of an input. Call it only if needs(input).
   const Shape& input_sizes(std::size_t input = 0) const { return node_.inputs[input].sizes(); }
 
  private:
@@ -163,13 +163,13 @@ bool is_recorded(const Inputs&... inputs) {
 }
 
 /// For record()'s list of tensors to save: the tensor if it is `needed`, and otherwise an empty slot.
-inline TensorRef save_if(bool needed, const Tensor& tensor) { return needed ? tensor : kNoTensor; }
+inline BorrowedTensor save_if(bool needed, const Tensor& tensor) { return needed ? tensor : kNoTensor; }
 
 /// A node whose apply() calls `derivative`. That must capture no tensor, or backward() could not release it.
 template <class Derivative>
-Ref<Node> make_node(const char* name, const TensorRefs& inputs, Derivative derivative) {
+Ref<Node> make_node(const char* name, const BorrowedTensors& inputs, Derivative derivative) {
   struct Recorded final : Node {
-    Recorded(const char* op, const TensorRefs& operands, Derivative&& formula)
+    Recorded(const char* op, const BorrowedTensors& operands, Derivative&& formula)
         : Node(op, operands, sizeof(Recorded)), differentiate(std::move(formula)) {}
     Gradients apply(const Backward& pass) override { return differentiate(pass); }
     Derivative differentiate;
@@ -177,13 +177,13 @@ Ref<Node> make_node(const char* name, const TensorRefs& inputs, Derivative deriv
   return Ref<Node>::adopt(new Recorded(name, inputs, std::move(derivative)));
 }
 
-/// Gives `result` its grad_fn. An op saves what PyTorch's saves, needed or not, so that their tensors live as long.
+/// Gives `result` its grad_fn. Each op saves the same tensors as in PyTorch, so that their lifetimes match.
 template <class Derivative>
-void record(const char* name, const Tensor& result, const TensorRefs& inputs, const TensorRefs& saved,
+void record(const char* name, const Tensor& result, const BorrowedTensors& inputs, const BorrowedTensors& saved,
             Derivative derivative) {
   const Ref<Node> node = make_node(name, inputs, std::move(derivative));
   node->attach(result);
-  for (const TensorRef& one : saved) node->save(*one.tensor);
+  for (const BorrowedTensor& one : saved) node->save(*one.tensor);
 }
 
 }  // namespace tare::detail

@@ -21,7 +21,7 @@
 
 namespace tare::detail {
 
-/// PyTorch refuses to record a write in place through the last two kinds of view.
+/// As in PyTorch, an in-place write cannot be recorded on a view made under NoGradGuard, or on a piece from split.
 enum class ViewKind : std::uint8_t { Plain, MadeWithoutGrad, OneOfSeveral };
 
 struct TensorImpl final : Tracked {
@@ -52,9 +52,9 @@ struct TensorImpl final : Tracked {
   // The rest is for views and for writes in place, which aliasing.hpp explains.
   ViewKind view_kind = ViewKind::Plain;
   std::atomic<std::uint32_t> view_version{0};  ///< A view's version when its grad_fn was set.
-  std::uint32_t version_offset = 0;            ///< Lets the version go on unbroken when set_data swaps the storage.
-  std::uint32_t reshapes = 0;                  ///< How often set_data has given it another shape.
-  std::shared_ptr<std::atomic<std::uint32_t>> own_version;  ///< Tensor::data() counts writes here, not in the storage.
+  std::uint32_t version_offset = 0;            ///< Added to the storage's, so that set_data keeps version().
+  std::uint32_t shape_changes = 0;             ///< How often set_data has given it another shape.
+  std::shared_ptr<std::atomic<std::uint32_t>> own_version;  ///< Hides the writes through Tensor::data().
 
   /// It is false again once set_data has given it another storage than its base's.
   bool is_view() const { return base.defined() && array.shares_storage(of(base).array); }
@@ -88,7 +88,7 @@ inline const Array& array_of(const Tensor& tensor) { return impl_of(tensor).arra
 /// For an optional argument: an undefined tensor gives an undefined array.
 inline const Array& optional_array(const Tensor& tensor) { return tensor.defined() ? array_of(tensor) : kNoArray; }
 
-/// A new tensor with no history. Its values are old or not yet set, so a NanGuard does not check them.
+/// Like wrap(), below, but with no check for NaNs. It is for an alias, or an array that is not filled yet.
 template <std::invocable Make>
 Tensor wrap_unchecked(const Make& make) {
   return TensorImpl::handle(Ref<TensorImpl>::adopt(new TensorImpl(make)));

@@ -1,3 +1,4 @@
+// Adding up gradients. One that nothing else owns is reused in place, and not copied.
 #include "autograd/src/accumulate.hpp"
 
 #include <array>
@@ -14,6 +15,7 @@ namespace {
 bool is_exclusive(const Tensor& tensor) {
   const TensorImpl& impl = impl_of(tensor);
   const Storage& storage = impl.array.storage();
+  // A view qualifies too, if nothing else owns its base and only those two own the storage.
   const bool only_with_base = impl.is_view() && impl_of(impl.base).owners() == 1 && storage.owners() == 2;
   return impl.owners() == 1 && (storage.owners() == 1 || only_with_base) && !storage.is_borrowed() &&
          impl.array.is_dense() && impl.array.nbytes() == storage.allocation().bytes;

@@ -32,14 +32,14 @@ struct Task {
 
   // A caller may ask for the gradients of certain inputs only, the targets.
   bool is_target = false;
-  bool runs = true;  ///< False if no target lies beyond it.
+  bool runs = true;  ///< False if none of its inputs leads to a target.
 
   bool has_work() const {
     return std::any_of(grads.begin(), grads.end(), [](const Tensor& grad) { return grad.defined(); }) &&
            std::any_of(destinations.begin(), destinations.end(), [](const Task* task) { return task != nullptr; });
   }
 
-  /// The highest goes first: leaves, so that their gradients' memory is freed soonest, and then the newest node.
+  /// Higher runs first. Leaves come first, so that their gradients are freed early. Then come nodes, newest first.
   std::uint64_t priority() const { return node != nullptr ? node->birth() : UINT64_MAX; }
 };
 
@@ -213,7 +213,7 @@ class Engine {
     if (!retain_graph) node.release_saved();
 
     gradients.resize(node.inputs.size());
-    // Unwanted gradients go first: one may be a second handle on a wanted one, which could then not be reused.
+    // Drop unneeded gradients first. One may be the same tensor as a needed one, and prevent adding to it in place.
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (task.destinations[i] == nullptr) gradients[i].reset();
     }

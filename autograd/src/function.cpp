@@ -18,7 +18,7 @@ bool contains(const Tensors& list, const Tensor& tensor) {
 
 class CustomNode final : public Node {
  public:
-  CustomNode(const CustomCall& call, const TensorRefs& operands)
+  CustomNode(const CustomCall& call, const BorrowedTensors& operands)
       : Node("Function", operands, sizeof(CustomNode)),
         backward_(call.backward),
         positions_(call.positions),
@@ -83,7 +83,7 @@ class CustomNode final : public Node {
 Tensors CustomCall::run(const std::function<Tensors(autograd::AutogradContext*)>& forward, CallSite site) const {
   const OpScope scope("Function", site);
   const bool recorded = grad_enabled() && std::any_of(inputs.begin(), inputs.end(), needs_grad);
-  TensorRefs operands;
+  BorrowedTensors operands;
   for (const Tensor& input : inputs) operands.push_back(save_if(recorded, input));
   const auto node = Ref<CustomNode>::adopt(new CustomNode(*this, operands));
   Tensors results = [&] {

@@ -1,3 +1,4 @@
+// To see how a graph holds memory and frees it, read save(), release_saved() and destroy().
 #include "autograd/internal/graph.hpp"
 
 #include "autograd/internal/aliasing.hpp"
@@ -6,7 +7,7 @@
 
 namespace tare::detail {
 
-// Who owns what. These two functions are the whole of it.
+// These two list all that a tensor and a node own, for explain().
 
 void TensorImpl::visit_owned(OwnedVisitor& visitor) const {
   visitor.visit(&array.storage(), Link::Storage);
@@ -43,12 +44,13 @@ Edge edge_of(const Tensor& tensor) {
   const TensorImpl& impl = impl_of(tensor);
   if (impl.base.defined()) refresh_view(tensor);
   if (impl.grad_fn) return {.node = impl.grad_fn, .leaf = {}, .output = impl.output};
-  if (impl.wants_grad) return {.node = {}, .leaf = tensor, .leaf_reshapes = impl.reshapes};
+  if (impl.wants_grad) return {.node = {}, .leaf = tensor, .leaf_shape_changes = impl.shape_changes};
   return {};
 }
 
-Node::Node(const char* op, const TensorRefs& operands, std::size_t size) : Tracked(Type::Node), name(op), size_(size) {
-  for (const TensorRef& operand : operands) inputs.push_back(edge_of(*operand.tensor));
+Node::Node(const char* op, const BorrowedTensors& operands, std::size_t size)
+    : Tracked(Type::Node), name(op), size_(size) {
+  for (const BorrowedTensor& operand : operands) inputs.push_back(edge_of(*operand.tensor));
   enlist();
 }
 
@@ -118,7 +120,7 @@ void Node::check_saved() const {
         origin);
   }
   for (const Edge& edge : inputs) {
-    if (!edge.leaf.defined() || impl_of(edge.leaf).reshapes == edge.leaf_reshapes) continue;
+    if (!edge.leaf.defined() || impl_of(edge.leaf).shape_changes == edge.leaf_shape_changes) continue;
     fail("set_data gave an input of {} the new shape {}; run the forward again", origin, edge.sizes());
   }
   for (std::size_t slot = 0; slot < saved.size(); ++slot) {

@@ -126,7 +126,7 @@ void Tensor::set_data(const Tensor& other, CallSite site) const {
   const bool reshaped = data.sizes() != impl.array.sizes();
   const std::uint32_t version = impl.version() + (reshaped ? 1 : 0);
   if (reshaped) {
-    ++impl.reshapes;
+    ++impl.shape_changes;
     data.storage().note_write(/*counted=*/false);
   }
   impl.own_version.reset();

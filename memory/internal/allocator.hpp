@@ -1,3 +1,5 @@
+// The interface of every allocator. Listeners are how extras watch it, to record a trace or to make room, and can be
+// skipped on a first reading.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +21,7 @@ struct Allocation {
   void* data = nullptr;                      ///< Null if no bytes were asked for, and on meta.
   std::size_t bytes = 0;                     ///< As requested.
   Block* block = nullptr;                    ///< The caching allocator's record of it.
-  std::size_t size = 0;                      ///< After rounding. This is what counts as allocated.
+  std::size_t size = 0;                      ///< The block's size, which is what counts as allocated.
   memory::Use use = memory::Use::Workspace;  ///< A storage fills it in when it frees the block.
 
   explicit operator bool() const { return size > 0; }
@@ -56,6 +58,7 @@ class Allocator {
   virtual MemoryEvent describe(const Allocation& allocation) const = 0;
   virtual std::vector<MemoryEvent> segments() const { return {}; }
 
+  /// Tells the listeners that a new block now belongs to a storage.
   void announce_storage() const noexcept {
     for (Listener* listener : listeners_.all()) {
       if (listener->wants_event(0)) listener->on_storage(device_);

@@ -45,6 +45,7 @@ struct BlockOrder {
 };
 using FreeBlocks = std::set<Block*, BlockOrder>;
 
+/// A part of a segment, free or in use. It has a Request's fields, but here `size` is the block's own.
 struct Block : Request {
   std::uint64_t segment = 0;  ///< The number of its segment.
   void* segment_start = nullptr;
@@ -58,8 +59,8 @@ struct Block : Request {
 
   /// Where a free block is in its pool's set.
   FreeBlocks::iterator position{};
-  /// A block that is not free keeps the set's node for it here, so that putting it back never allocates.
-  FreeBlocks::node_type node{};
+  /// Its entry of that set, kept here while the block is in use, so that freeing never allocates. Empty if it is free.
+  FreeBlocks::node_type set_entry{};
 
   // These matter only under certain settings.
   bool oversize = false;       ///< Whether it was at least max_split_size when it was handed out.
@@ -67,7 +68,7 @@ struct Block : Request {
   bool expandable = false;     ///< Whether its segment is.
   bool is_gap = false;         ///< Whether it is an unmapped part of an expandable segment.
 
-  bool is_free() const { return node.empty(); }
+  bool is_free() const { return set_entry.empty(); }
   static bool is_free(const Block* neighbour) { return neighbour != nullptr && neighbour->is_free(); }
   bool is_whole_segment() const { return !expandable && previous == nullptr && next == nullptr; }
   bool is_split() const { return !expandable && !is_whole_segment(); }

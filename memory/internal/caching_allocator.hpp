@@ -36,7 +36,7 @@ class CachingAllocator final : public Allocator {
   // streams.cpp
   /// Once freed, the block is not reused until `stream` has finished the work that is queued by then.
   void record_stream(const Allocation& allocation, int stream);
-  // A simulated device's streams exist only in its driver, which these reach.
+  // These three forward to the driver, which simulates the streams of sim and meta.
   void synchronize(int stream);
   Driver::Event mark(int stream);
   bool reached(int stream, Driver::Event event);
@@ -49,7 +49,7 @@ class CachingAllocator final : public Allocator {
   AllocatorSettings settings() const;
   void set_settings(const AllocatorSettings& settings);
   Shortage shortage(std::size_t bytes) const override;
-  /// For a workspace that has a leaner alternative. It gives up where try_allocate() would empty the cache.
+  /// For cuDNN and cuBLAS, which can do with less. It gives up where try_allocate() would empty the cache.
   std::optional<Allocation> allocate_if_easy(std::size_t bytes, int stream);
   /// Serves a request of any size from a free block of the large pool, which PyTorch never does for a small one.
   Allocation allocate_from_large_pool(std::size_t bytes, int stream);
@@ -87,7 +87,7 @@ class CachingAllocator final : public Allocator {
   Block* grow(const Request& request);
   Block* reserve_segment(const Request& request);
   Block* add_segment(const Request& request, std::size_t size, std::optional<std::uint64_t> number = {});
-  Allocation take(Block* block, std::size_t size, std::size_t bytes);
+  Allocation take(Block* block, std::size_t rounded, std::size_t requested);
   Allocation hand_out(Block* block, std::size_t bytes);
   void make_free(Block* block) noexcept;
   Block* merge_free(Block* block) noexcept;
@@ -114,7 +114,7 @@ class CachingAllocator final : public Allocator {
   void collect_garbage();
 
   // expandable.cpp
-  Block* least_reaching(FreeBlocks::iterator fit);
+  Block* prefer_block_that_cannot_grow(FreeBlocks::iterator fit);
   Block* expand(const Request& request);
   Block* open_range(const Request& request, std::uint64_t number, std::size_t least);
   Block* map(Block* gap, std::size_t bytes);

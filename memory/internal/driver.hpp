@@ -1,6 +1,6 @@
 // The caching allocator gets its memory from a driver, in large pieces called segments. On a real GPU the driver calls
-// cudaMalloc. The simulated GPU's driver takes host memory, and meta's only counts. Running out of memory always means
-// that a driver has refused.
+// cudaMalloc. The simulated GPU's driver takes host memory, and that of the meta device only counts bytes. Memory runs
+// out when the driver refuses a segment, or when one would pass the limit of set_memory_fraction().
 #pragma once
 
 #include <cstddef>
@@ -10,10 +10,10 @@
 
 namespace tare::detail {
 
-/// A stream is a queue of work on a device. Streams are numbered from 0, the default one, to below this.
+/// A stream is a queue of work on a device. Their numbers run from 0, the default one, to kMaxStreams - 1.
 inline constexpr int kMaxStreams = 64;
 
-/// It is called only under the allocator's lock.
+/// Supplies one device's segments, up to a capacity. Only the allocator calls it, under its lock.
 class Driver {
  public:
   explicit Driver(std::size_t capacity) : capacity_(capacity) {}
@@ -41,7 +41,7 @@ class Driver {
   /// Numbers a new segment. The allocator orders segments by their numbers, where PyTorch orders them by address.
   virtual std::uint64_t next_segment(std::size_t /*size*/) { return ++segments_; }
 
-  /// An event marks a point in a stream's queue.
+  /// An event marks a point in a stream's queue. Events matter only when several streams use one block.
   using Event = std::uintptr_t;
   /// Marks the work that has been queued on the stream so far.
   virtual Event record(int stream) noexcept = 0;

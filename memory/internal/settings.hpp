@@ -10,6 +10,8 @@
 
 namespace tare::detail {
 
+inline constexpr std::size_t kSmallestBlock = 512;
+
 /// The caching allocator's settings, as in PYTORCH_CUDA_ALLOC_CONF.
 struct AllocatorSettings {
   /// Throws an Error for a setting that is unknown or out of range.

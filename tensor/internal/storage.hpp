@@ -12,7 +12,7 @@
 namespace tare::detail {
 
 /// One block of a device's memory, shared by a tensor and all its views. Its base class Tracked counts its owners, and
-/// lists it among the live objects from enlist() until delist().
+/// lists it among the live objects from enlist() until delist(). explain() walks that list, which is called a census.
 class Storage final : public Tracked {
  public:
   Storage(std::size_t bytes, Device device) : Storage(bytes, allocator_of(device), current_stream_id(device)) {}
@@ -39,7 +39,7 @@ class Storage final : public Tracked {
   bool is_borrowed() const { return allocator_ == nullptr; }
   bool comes_from(const Allocator& allocator) const { return allocator_ == &allocator && allocation_.size > 0; }
 
-  /// What it is for. Of all the uses that it has had, this is the one that memory::Use lists last.
+  /// What reports call it: an activation, a gradient and so on. If several apply, the later in memory::Use wins.
   memory::Use use() const { return use_.load(std::memory_order_relaxed); }
   void note_use(memory::Use use) {
     if (use > this->use()) use_.store(use, std::memory_order_relaxed);
@@ -48,7 +48,7 @@ class Storage final : public Tracked {
   /// Counts the writes in place, so that the graph can tell when something that it saved has changed.
   std::uint32_t version() const { return version_.load(std::memory_order_relaxed); }
 
-  /// Notes the running op as the last writer, for the message of that error.
+  /// Remembers the running op, so that the error for an overwritten saved tensor can name it.
   void note_write(bool counted = true) {
     if (counted) version_.fetch_add(1, std::memory_order_relaxed);
     writer_op_.store(current_origin.op, std::memory_order_relaxed);
@@ -57,7 +57,7 @@ class Storage final : public Tracked {
   }
   Origin last_writer() const { return {writer_op_, {CallSite::Here(), writer_file_, writer_line_}}; }
 
-  /// Moves to another block of the same allocator, into which the caller has copied the data.
+  /// For RecomputeGuard. Moves to another block of the same allocator, into which the caller has copied the data.
   void swap_blocks(Allocation& other) {
     const CensusLock lock;
     std::swap(allocation_, other);

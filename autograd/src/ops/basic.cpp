@@ -12,12 +12,13 @@ namespace tare {
 
 using namespace detail;
 
+/// mul() and operator*, when both operands are tensors.
 Tensor detail::mul_tensors(const Tensor& a, const Tensor& b, CallSite site) {
   const OpScope scope("mul", site);
   Tensor product = wrap(compute::map<fn::Mul>({array_of(a), array_of(b)}));
   if (!is_recorded(a, b)) return product;
   // Each factor is needed only for the other's gradient.
-  const TensorRefs factors{save_if(needs_grad(b), a), save_if(needs_grad(a), b)};
+  const BorrowedTensors factors{save_if(needs_grad(b), a), save_if(needs_grad(a), b)};
   // The derivative captures no tensor: explain() and backward() must see all that a node holds.
   record("mul", product, {a, b}, factors, [](const Backward& pass) -> Gradients {
     return {pass.needs(0) ? pass.grad() * pass.saved(1) : Tensor(),
@@ -49,7 +50,7 @@ Tensor relu(const Tensor& x, CallSite site) {
 Tensor sum(const Tensor& x, const Shape& dims, bool keepdim, std::optional<Dtype> dtype, CallSite site) {
   const OpScope scope("sum", site);
   const compute::Dims summed(dims, x.dim());
-  const Dtype result_dtype = dtype.value_or(promote(x.dtype(), kInt64));
+  const Dtype result_dtype = dtype.value_or(promote(x.dtype(), kInt64));  // Bools and bytes add up as int64.
   Tensor total = wrap(compute::reduce(Reducer::Sum, array_of(x), summed, {.keepdim = keepdim, .dtype = result_dtype}));
   if (!is_recorded(x)) return total;
   // Every term gets the sum's gradient, so nothing is saved. The expanded gradient is a view, and takes no memory.
@@ -72,13 +73,14 @@ Tensor product_in_layout(const Tensor& a, const Tensor& b, bool column_major) {
 
 }  // namespace
 
+/// matmul() and linear() come down to this: a b + bias.
 Tensor detail::matrix_product(const Tensor& a, const Tensor& b, const Tensor& bias, const Shape* result_sizes) {
   Array values = compute::matmul(array_of(a), array_of(b), optional_array(bias));
   const Shape matrix_sizes = values.sizes();
   Tensor result = wrap(result_sizes != nullptr ? *compute::try_view(values, *result_sizes) : std::move(values));
   if (!is_recorded(a, b, bias)) return result;
   // As in mul, each factor is needed only for the other's gradient. So a frozen layer does not save its input.
-  const TensorRefs factors{save_if(needs_grad(b), a), save_if(needs_grad(a), b)};
+  const BorrowedTensors factors{save_if(needs_grad(b), a), save_if(needs_grad(a), b)};
   const bool a_by_columns = is_column_major(a);
   const bool b_by_columns = is_column_major(b);
   record("matmul", result, {a, b, bias}, factors, [=](const Backward& pass) -> Gradients {

@@ -82,7 +82,7 @@ Tensor cat(const Tensors& tensors, std::int64_t dim, CallSite site) {
   Tensor result = wrap(compute::concatenate(parts, dim));
   if (!grad_enabled() || std::none_of(tensors.begin(), tensors.end(), needs_grad)) return result;
 
-  TensorRefs inputs;
+  BorrowedTensors inputs;
   Shape lengths;
   for (const Tensor& tensor : tensors) {
     inputs.push_back(tensor);

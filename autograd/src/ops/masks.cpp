@@ -91,7 +91,7 @@ Tensor pick(const Tensor& x, const Tensors& indices, const Tensor& also_saved) {
   const Tensor rows = x.detach().reshape(picked.flat).index_select(0, picked.positions.flatten());
   Tensor result = wrap(*compute::try_view(array_of(rows), sizes));
   if (!is_recorded(x)) return result;
-  TensorRefs saved{also_saved};
+  BorrowedTensors saved{also_saved};
   for (const Tensor& index : indices) saved.push_back(index);
   record("index", result, {x}, saved, [count = indices.size()](const Backward& pass) -> Gradients {
     Tensors same;

@@ -72,8 +72,8 @@ class PointwiseNode final : public Node {
   }
 
  private:
-  static TensorRefs tensors_among(const Pointwise& op, Operands operands) {
-    TensorRefs tensors;
+  static BorrowedTensors tensors_among(const Pointwise& op, Operands operands) {
+    BorrowedTensors tensors;
     for (const Operand& operand : operands) {
       const bool differentiable = operand.tensor() != nullptr && op.partials[tensors.size()].formula != nullptr;
       tensors.push_back(differentiable ? *operand.tensor() : kNoTensor);

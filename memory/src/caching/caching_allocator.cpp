@@ -1,5 +1,5 @@
-// Finding a block for a request, freeing it, and giving segments back. The calls to ledger_ keep the statistics, and
-// those to report() feed traces; neither changes what the allocator does.
+// Finding a block for a request, freeing it, and giving segments back. On a first reading, skip the calls to ledger_,
+// report() and set_poisoned(), which serve the statistics, traces and AddressSanitizer. A "record" is a Block object.
 #include "memory/internal/caching_allocator.hpp"
 
 #include <algorithm>
@@ -17,8 +17,8 @@ constexpr std::size_t kLargestSmallRequest = 1_MiB;
 
 Allocation CachingAllocator::try_allocate(std::size_t bytes, int stream) {
   const std::lock_guard lock(mutex_);
-  if (pending_count_ > 0) collect_pending();
-  if (refuses_ && refuses_()) return {};
+  if (pending_count_ > 0) collect_pending();  // Freed blocks that were waiting for another stream.
+  if (refuses_ && refuses_()) return {};      // Only in tests.
 
   const Request request = request_for(bytes, stream);
   Block* block = best_fit(request);
@@ -33,19 +33,19 @@ Request CachingAllocator::request_for(std::size_t bytes, int stream) const {
   return {.stream = stream, .size = size, .small = size <= kLargestSmallRequest};
 }
 
-/// The smallest free block that can serve the request, or null.
+/// The smallest free block that can serve the request, or null. The last two lines matter only under certain settings.
 Block* CachingAllocator::best_fit(const Request& request) {
   Pool& pool = pool_of(request);
   ++pool.searches;
   const auto found = pool.blocks.lower_bound(request);
   if (found == pool.blocks.end() || (*found)->stream != request.stream) return nullptr;
-  Block* const block = (*found)->expandable ? least_reaching(found) : *found;
+  Block* const block = (*found)->expandable ? prefer_block_that_cannot_grow(found) : *found;
   return is_too_large(*block, request) ? nullptr : block;
 }
 
 /// Reserves a new segment for the request, and returns it as one free block. Null means that memory has run out.
 Block* CachingAllocator::grow(const Request& request) {
-  collect_garbage();
+  collect_garbage();  // With the default settings, this and release_oversize_blocks() do nothing.
   Block* block = reserve_segment(request);
   if (block == nullptr && release_oversize_blocks(request)) block = reserve_segment(request);
   if (block != nullptr) return block;
@@ -80,25 +80,25 @@ Block* CachingAllocator::add_segment(const Request& request, std::size_t size, s
   return block;
 }
 
-/// Hands out the first `size` bytes of a free block. The rest stays free if it could serve another request of this
+/// Hands out the first `rounded` bytes of a free block. The rest stays free if it could serve another request of this
 /// pool. Otherwise it is handed out too, which is why a tensor can count for more than its rounded size.
-Allocation CachingAllocator::take(Block* block, std::size_t size, std::size_t bytes) {
+Allocation CachingAllocator::take(Block* block, std::size_t rounded, std::size_t requested) {
   stock_spare_records();
   const bool was_split = block->is_split();
   const std::size_t whole = block->size;
-  const std::size_t rest = whole - size;
-  const bool keeps_rest =
-      block->small || block->expandable ? rest >= 512 : rest > kLargestSmallRequest && size < settings_.max_split_size;
+  const std::size_t rest = whole - rounded;
+  const bool is_large_rest = rest > kLargestSmallRequest && rounded < settings_.max_split_size;
+  const bool should_split = (block->small || block->expandable) ? rest >= kSmallestBlock : is_large_rest;
 
   remove_from_pool(block);
-  if (keeps_rest) add_to_pool(split(block, size));
+  if (should_split) add_to_pool(split(block, rounded));
 
   // "Inactive split" counts the free blocks that share a segment with a block in use.
   if (!block->expandable) {
-    ledger_.replace(&PoolStats::inactive_split, block->small, was_split ? whole : 0, keeps_rest ? rest : 0);
-    ledger_.replace(&PoolStats::inactive_split_blocks, block->small, was_split ? 1 : 0, keeps_rest ? 1 : 0);
+    ledger_.replace(&PoolStats::inactive_split, block->small, was_split ? whole : 0, should_split ? rest : 0);
+    ledger_.replace(&PoolStats::inactive_split_blocks, block->small, was_split ? 1 : 0, should_split ? 1 : 0);
   }
-  return hand_out(block, bytes);
+  return hand_out(block, requested);
 }
 
 Allocation CachingAllocator::hand_out(Block* block, std::size_t bytes) {
@@ -224,11 +224,11 @@ void CachingAllocator::absorb_next(Block* block) noexcept {
 void CachingAllocator::add_to_pool(Block* block) noexcept {
   Pool& pool = pool_of(*block);
   block->freed_at = pool.searches;
-  block->position = pool.blocks.insert(pool.blocks.begin(), std::move(block->node));
+  block->position = pool.blocks.insert(pool.blocks.begin(), std::move(block->set_entry));
 }
 
 void CachingAllocator::remove_from_pool(Block* block) noexcept {
-  block->node = pool_of(*block).blocks.extract(block->position);
+  block->set_entry = pool_of(*block).blocks.extract(block->position);
 }
 
 // The Block records themselves are host memory, and are reused.
@@ -239,8 +239,8 @@ void CachingAllocator::stock_spare_records() {
     // The only way to get a node of a std::set is to take it out of one.
     FreeBlocks donor{nullptr};
     Block* const block = &records_.emplace_back();
-    block->node = donor.extract(donor.begin());
-    block->node.value() = block;
+    block->set_entry = donor.extract(donor.begin());
+    block->set_entry.value() = block;
     retire_record(block);
   }
 }

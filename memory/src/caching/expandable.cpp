@@ -28,7 +28,7 @@ MemoryEvent pages_event(Op op, const Block& range, std::size_t offset, std::size
 }  // namespace
 
 /// A block before a gap can grow, so a larger one that cannot is used first.
-Block* CachingAllocator::least_reaching(FreeBlocks::iterator fit) {
+Block* CachingAllocator::prefer_block_that_cannot_grow(FreeBlocks::iterator fit) {
   const auto end = pool_of(**fit).blocks.end();
   for (auto next = std::next(fit); next != end && (*next)->stream == (*fit)->stream && reach_of(*next) < reach_of(*fit);
        ++next)

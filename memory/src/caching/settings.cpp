@@ -123,7 +123,6 @@ AllocatorSettings AllocatorSettings::parse(const std::string& text) {
 }
 
 std::size_t AllocatorSettings::round(std::size_t bytes) const {
-  constexpr std::size_t kSmallestBlock = 512;
   if (text.empty()) return round_up(bytes, kSmallestBlock);
   const std::size_t divisions = roundup_power2_divisions[interval_of(bytes / 1_MiB)];
   if (divisions <= 1 || (bytes - 1) / kSmallestBlock < divisions) return round_up(bytes, kSmallestBlock);

@@ -1,5 +1,6 @@
-// Reference counting. It is the only way in which anything in tare is freed: an object dies, at once, when the last
-// Ref to it does. Ref is like std::shared_ptr, but the count is inside the object, so a Ref is a single pointer.
+// Reference counting. Tensors, storages and nodes are freed this way, with no garbage collector: an object dies, at
+// once, when the last Ref to it does. Ref is like std::shared_ptr, but the count is inside the object, so a Ref is a
+// single pointer.
 #pragma once
 
 #include <atomic>
