@@ -21,6 +21,6 @@ struct RunningNode {
 };
 
 /// Checks what the node saved, and calls its apply() on the stream that its op ran on.
-Gradients run_derivative(Node& node, std::span<const Tensor> grads, std::span<Task* const> destinations);
+Gradients run_derivative(Node& node, std::span<Tensor> grads, std::span<Task* const> destinations);
 
 }  // namespace tare::detail

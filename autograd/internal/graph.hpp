@@ -135,13 +135,15 @@ struct Task;
 /// What a derivative is given.
 class Backward {
  public:
-  Backward(Node& node, std::span<const Tensor> grads, std::span<Task* const> destinations)
+  Backward(Node& node, std::span<Tensor> grads, std::span<Task* const> destinations)
       : node_(node), grads_(grads), destinations_(destinations) {}
 
   /// The gradient of an output. If the node has several, some may be undefined.
   const Tensor& grad(std::size_t output = 0) const { return grads_[output]; }
-  /// All of them, with zeros in place of the undefined.
-  Tensors all_grads() const;
+  /// Takes it over, so that it can be freed before the derivative returns.
+  Tensor take_grad() const { return std::move(grads_[0]); }
+  /// All of them, with zeros in place of the undefined. Zeros that are only read can be one `expanded` number.
+  Tensors all_grads(bool expanded = false) const;
   /// Whether this backward() has any use for the gradient of that input.
   bool needs(std::size_t input) const { return destinations_[input] != nullptr; }
   Tensor saved(std::size_t slot) const { return node_.unpack(slot); }
@@ -150,7 +152,7 @@ class Backward {
 
  private:
   Node& node_;
-  std::span<const Tensor> grads_;
+  std::span<Tensor> grads_;
   std::span<Task* const> destinations_;
 };
 

@@ -13,7 +13,7 @@ void hand_over(std::span<const Tensor> grads, const Stream& from, const Stream& 
 
 }  // namespace
 
-Gradients run_derivative(Node& node, std::span<const Tensor> grads, std::span<Task* const> destinations) {
+Gradients run_derivative(Node& node, std::span<Tensor> grads, std::span<Task* const> destinations) {
   node.check_saved();
   RunningNode running(node);
   for (const Node::Saved& one : node.saved)

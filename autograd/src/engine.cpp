@@ -89,7 +89,7 @@ class Engine {
     }
     // Derivatives are made of ordinary ops, which record a graph of their own only with create_graph.
     const AutoGradMode mode(create_graph);
-    for (LaunchObserver* observer : launch_observers.all()) observer->on_backward();
+    for (LaunchObserver* observer : launch_observers.all()) observer->on_backward([this] { return list_ops(); });
     for (std::size_t i = 0; i < roots_.size(); ++i) ++root_tasks_[i]->waiting;
     for (std::size_t i = 0; i < roots_.size(); ++i) {
       deliver(*root_tasks_[i], roots_[i],
@@ -116,6 +116,14 @@ class Engine {
            role);
     }
     return edge;
+  }
+
+  std::vector<Origin> list_ops() const {
+    std::vector<Origin> ops;
+    for (const Task& task : tasks_) {
+      if (task.node != nullptr && task.runs) ops.push_back(task.node->origin);
+    }
+    return ops;
   }
 
   static const Counted* key_of(const Edge& edge) {

@@ -151,11 +151,13 @@ void Node::release_saved() {
   }
 }
 
-Tensors Backward::all_grads() const {
+Tensors Backward::all_grads(bool expanded) const {
   Tensors grads(grads_.begin(), grads_.end());
   for (std::size_t i = 0; i < grads.size(); ++i) {
     const Node::Output& output = node_.outputs[i];
-    if (!grads[i].defined()) grads[i] = zeros(output.sizes, dtype(output.dtype).device(output.device));
+    if (grads[i].defined()) continue;
+    const TensorOptions options = dtype(output.dtype).device(output.device);
+    grads[i] = expanded ? zeros({}, options).expand(output.sizes) : zeros(output.sizes, options);
   }
   return grads;
 }

@@ -28,8 +28,9 @@ struct Label {
   enum class Role : std::uint8_t { None, Parameter, Buffer };
 
   std::string name;
-  Role role = Role::None;  ///< What it is to its module, if it has one.
-  Origin model{};          ///< What made the first tensor of the outermost module.
+  Role role = Role::None;   ///< What it is to its module, if it has one.
+  Origin model{};           ///< What made the first tensor of the outermost module.
+  bool is_in_eval = false;  ///< Whether its module is.
 };
 
 }  // namespace tare::detail

@@ -5,6 +5,7 @@
 #include <tare/core.hpp>
 #include <tare/inspect/explain.hpp>
 #include <tare/inspect/graphviz.hpp>
+#include <tare/inspect/imitate.hpp>
 #include <tare/inspect/largest_batch.hpp>
 #include <tare/inspect/leak_watch.hpp>
 #include <tare/inspect/names.hpp>

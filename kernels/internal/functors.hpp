@@ -155,6 +155,12 @@ struct LogitLoss : Floating {
   }
 };
 
+struct LogitLossSlope : Floating {
+  TARE_CALL T call(T x, T target, T weight) {
+    return (weight * target + 1 - target) * Sigmoid::call(x) - weight * target;
+  }
+};
+
 #undef TARE_CALL
 
 using All =
@@ -163,7 +169,7 @@ using All =
              LogicalAnd, LogicalOr, BitwiseAnd, BitwiseOr, BitwiseXor, Floor, Ceil, Round, Reciprocal, Sqrt, Rsqrt, Exp,
              Expm1, Log, Log1p, Sin, Cos, Tan, Erf, ExpOfDifference, Square, Cube, Relu, ReluBackward, LeakyRelu,
              LeakyReluBackward, Tanh, TanhBackward, Sigmoid, SigmoidBackward, Silu, LogSoftmaxBackward, Sign, Abs, Pow,
-             SiluBackward, Gelu, GeluBackward, GeluTanh, GeluTanhBackward, LogitLoss>;
+             SiluBackward, Gelu, GeluBackward, GeluTanh, GeluTanhBackward, LogitLoss, LogitLossSlope>;
 
 }  // namespace fn
 

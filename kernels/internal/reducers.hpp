@@ -10,7 +10,7 @@
 
 namespace tare::detail {
 
-enum class Reducer : std::uint8_t { Sum, SquaredDeviation, Max, Min, ArgMax, ArgMin };
+enum class Reducer : std::uint8_t { Sum, AbsoluteSum, SquaredDeviation, Max, Min, ArgMax, ArgMin };
 
 namespace reducer {
 
@@ -24,6 +24,11 @@ struct Sum {
   TARE_HD static Total identity() { return 0; }
   TARE_HD static Total lift(T x, T /*center*/, std::int64_t /*index*/) { return x; }
   TARE_HD static Total merge(Total a, Total b) { return a + b; }
+};
+
+template <class T>
+struct AbsoluteSum : Sum<T> {
+  TARE_HD static Wide<T> lift(T x, T /*center*/, std::int64_t /*index*/) { return x < 0 ? -x : x; }
 };
 
 template <class T>
@@ -72,6 +77,7 @@ void with_reducer(Reducer kind, Dtype dtype, Body&& body) {
   const auto choose = [&]<class T>(T zero) {
     switch (kind) {
       case Reducer::Sum: return body(reducer::Sum<T>{}, zero);
+      case Reducer::AbsoluteSum: return body(reducer::AbsoluteSum<T>{}, zero);
       case Reducer::SquaredDeviation: return body(reducer::SquaredDeviation<T>{}, zero);
       case Reducer::Max: return body(reducer::Extreme<T, true>{}, zero);
       case Reducer::Min: return body(reducer::Extreme<T, false>{}, zero);

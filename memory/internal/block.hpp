@@ -23,9 +23,9 @@ struct Request {
   bool small = false;    ///< Which pool it belongs to.
 
   /// The size of the segment to reserve if no free block fits. A larger one than needed serves later requests too.
-  std::size_t segment_size() const {
+  std::size_t segment_size(const AllocatorSettings& settings) const {
     if (small) return 2_MiB;
-    return size < 10_MiB ? 20_MiB : round_up(size, 2_MiB);
+    return size < 10_MiB ? settings.large_segment_size : round_up(size, 2_MiB);  // The setting is 20 MiB by default.
   }
 
   // An expandable segment grows by whole pages.

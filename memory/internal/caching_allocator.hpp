@@ -44,6 +44,8 @@ class CachingAllocator final : public Allocator {
   // limits.cpp
   std::size_t capacity() const override;
   void set_capacity(std::size_t bytes) override;
+  std::size_t set_aside() const;
+  void set_aside(std::size_t bytes);
   double memory_fraction() const;
   void set_memory_fraction(double fraction);
   AllocatorSettings settings() const;

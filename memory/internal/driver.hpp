@@ -21,6 +21,9 @@ class Driver {
 
   std::size_t capacity() const { return capacity_; }
   void set_capacity(std::size_t bytes) { capacity_ = bytes; }
+  /// A simulated GPU can leave some of its capacity to a CUDA context, as a real one must.
+  void set_aside(std::size_t bytes) { set_aside_ = bytes; }
+  std::size_t usable() const { return capacity_ > set_aside_ ? capacity_ - set_aside_ : 0; }
 
   /// The address of a new segment, or nothing if the capacity or the device itself has no room for it.
   std::optional<void*> reserve(std::size_t bytes) {
@@ -70,7 +73,7 @@ class Driver {
   std::size_t held() const { return held_; }
 
  private:
-  bool has_room(std::size_t bytes) const { return bytes <= capacity_ && held_ <= capacity_ - bytes; }
+  bool has_room(std::size_t bytes) const { return bytes <= usable() && held_ <= usable() - bytes; }
 
   // What each kind of device must or may provide.
   virtual std::optional<void*> obtain(std::size_t bytes) = 0;
@@ -80,6 +83,7 @@ class Driver {
   virtual void discard(void* /*range*/, std::size_t /*offset*/, std::size_t /*bytes*/) {}
 
   std::size_t capacity_;
+  std::size_t set_aside_ = 0;
   std::size_t held_ = 0;  ///< The bytes of all segments that have been reserved and not released.
   std::uint64_t segments_ = 0;
   bool device_refused_ = false;

@@ -9,7 +9,6 @@
 
 #include "base/internal/fail.hpp"
 #include "memory/internal/caching_allocator.hpp"
-#include "memory/internal/devices.hpp"
 #include "memory/internal/gpu.hpp"
 #include "memory/internal/simulated_driver.hpp"
 #include "memory/src/host_allocator.hpp"
@@ -36,7 +35,7 @@ CachingAllocator& start(Device device) {
     auto allocator = std::make_unique<CachingAllocator>(device, make_driver(device), device_listeners);
     if (const char* settings = std::getenv("TARE_ALLOC_CONF")) {
       try {
-        allocator->set_settings(AllocatorSettings::parse(settings));
+        allocator->set_settings(AllocatorSettings::parse_and_warn(settings));
       } catch (const Error& error) {
         throw Error(fmt::format("{} (from the environment variable TARE_ALLOC_CONF)", error.what()));
       }

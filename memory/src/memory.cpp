@@ -22,7 +22,7 @@ Stats pinned_stats() { return detail::pinned_allocator().stats(); }
 MemoryInfo mem_get_info(Device device) {
   if (device.is_cuda()) return detail::gpu_of(device).memory_info();
   const std::size_t total = caching_allocator_of(device).capacity();
-  return {total - std::min(total, reserved(device)), total};
+  return {total - std::min(total, reserved(device) + caching_allocator_of(device).set_aside()), total};
 }
 
 void reset_peak(Device device) { allocator_of(device).reset_peak(); }
@@ -35,7 +35,7 @@ void set_capacity(Device device, std::size_t bytes) { allocator_of(device).set_c
 void set_memory_fraction(Device device, double fraction) { caching_allocator_of(device).set_memory_fraction(fraction); }
 
 void set_allocator_settings(Device device, const std::string& settings) {
-  caching_allocator_of(device).set_settings(detail::AllocatorSettings::parse(settings));
+  caching_allocator_of(device).set_settings(detail::AllocatorSettings::parse_and_warn(settings));
 }
 
 }  // namespace tare::memory

@@ -19,7 +19,8 @@ struct CloneScope::Copies {
       tensors[&impl_of(copy)] = copy;
       if (const auto& label = impl_of(tensor).label) {
         array_of(copy).storage().note_use(memory::Use::Parameter);
-        replace_tracked(impl_of(copy).label, std::make_shared<Label>(Label{label->name, label->role, current_origin}));
+        replace_tracked(impl_of(copy).label,
+                        std::make_shared<Label>(Label{label->name, label->role, current_origin, label->is_in_eval}));
       }
     }
     return copy;

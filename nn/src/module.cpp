@@ -78,7 +78,8 @@ void adopt(ModuleState& state, const std::string& name, const Tensor& tensor, La
   TensorImpl& impl = impl_of(tensor);
   if (state.origin.op == nullptr) state.origin = impl.origin;
   impl.array.storage().note_use(memory::Use::Parameter);
-  replace_tracked(impl.label, std::make_shared<Label>(Label{name, role, state.origin}));
+  replace_tracked(impl.label,
+                  std::make_shared<Label>(Label{name, role, state.origin, impl.label && impl.label->is_in_eval}));
 }
 
 bool contains(const ModuleState& outer, const ModuleState& inner) {
@@ -154,6 +155,11 @@ NamedTensors Module::state_dict() const {
 
 void Module::train(bool on) {
   state_->training = on;
+  for (const auto& [name, tensor] : state_->parameters) {
+    std::shared_ptr<const Label>& label = impl_of(tensor).label;
+    if (label->is_in_eval == on)
+      replace_tracked(label, std::make_shared<Label>(Label{label->name, label->role, label->model, !on}));
+  }
   for (const ModuleState::Member& member : state_->children) ModuleState::checked(member).train(on);
 }
 

@@ -109,6 +109,11 @@ class Job {
 
   const Array& values() const { return array_of(*parameter_); }
 
+  Update describe(const OptimizerParamGroup& group) const {
+    const bool decays = std::visit([](const auto& update) { return update.weight_decay != 0; }, rule_.update);
+    return {&values(), &group, std::holds_alternative<AdamUpdate>(rule_.update), decays};
+  }
+
   void run() {
     const Array& values = array_of(dense_);
     UpdateBuffers buffers{values.dtype(), values.numel(), values.data(), array_of(grad_).data(), {}};
@@ -178,14 +183,18 @@ void Optimizer::step(CallSite site) {
   const OpScope scope("step", site);
   state_->roots.note_use();
   std::vector<Job> jobs;
+  std::vector<Update> updates;
   jobs.reserve(state_->slots.size());
+  updates.reserve(state_->slots.size());
   for (const OptimizerParamGroup& group : state_->groups) {
     for (const Tensor& parameter : group.params()) {
       if (!parameter.grad().defined()) continue;
       require_floating(array_of(parameter), "parameter");
       jobs.emplace_back(parameter, group.options(), state_->slots.at(&impl_of(parameter)));
+      updates.push_back(jobs.back().describe(group));
     }
   }
+  for (LaunchObserver* observer : launch_observers.all()) observer->on_step(updates);
   for (Job& job : jobs) job.run();
   for (std::size_t i = 0; thread_state().checks_for_nan && i < jobs.size(); ++i)
     refuse_nan(jobs[i].values(), "a parameter that it updated");

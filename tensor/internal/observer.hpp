@@ -1,5 +1,5 @@
 // The seam through which others watch the kernels. RecomputeGuard logs them, so that it can run them again, a
-// checkpoint notes what its function reads, and explanations note which tensors are copies of which.
+// checkpoint notes what its function reads, and explanations note which tensors are still being used.
 #pragma once
 
 #include <atomic>
@@ -7,6 +7,9 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <vector>
+
+#include <tare/base/call_site.hpp>
 
 #include "base/internal/registry.hpp"
 
@@ -18,6 +21,15 @@ class Storage;
 struct Work {
   std::size_t outputs = 1;    ///< How many of the operands, from the first, the kernel writes.
   std::int64_t products = 0;  ///< Multiply-adds, or their like, besides moving the operands.
+  bool is_matmul = false;
+};
+
+/// What an optimizer is about to do to one parameter.
+struct Update {
+  const Array* parameter;
+  const void* group;
+  bool is_adam;
+  bool adds_weight_decay;  ///< To the gradient, which AdamW does not.
 };
 
 /// One run of a kernel.
@@ -44,7 +56,12 @@ class LaunchObserver {
 
   // These are always called.
   virtual void on_copy(const Array& /*out*/, const Array& /*in*/) {}
-  virtual void on_backward() {}
+  /// Comes before a kernel that computes products or has a large operand.
+  virtual void on_use(const Work& /*work*/, std::span<const Array* const> /*operands*/) {}
+  /// The function lists the ops that are about to be differentiated, which takes time.
+  virtual void on_backward(const std::function<std::vector<Origin>()>& /*list_ops*/) {}
+  /// Comes when an optimizer has all its memory, and has changed nothing yet.
+  virtual void on_step(std::span<const Update> /*updates*/) {}
   virtual void on_free(const Storage& /*storage*/) noexcept {}
 
  protected:

@@ -8,7 +8,7 @@ namespace tare::detail::compute {
 
 Array sorted_positions(const Array& in, std::int64_t dim, std::int64_t kept, bool descending) {
   if (in.dim() == 0) return full({}, 0, kInt64, in.device());
-  const Array rows = contiguous(transpose(in, dim, -1));
+  const Array rows = transpose(in, dim, -1);
   Shape sizes = rows.sizes();
   sizes.back() = kept;
   const Array positions(sizes, kInt64, in.device());
@@ -20,7 +20,7 @@ Array sorted_positions(const Array& in, std::int64_t dim, std::int64_t kept, boo
                x.data(),
                as<std::int64_t>(out.data())});
   };
-  if (positions.numel() > 0) launch({.products = 256 * in.numel()}, kernel, positions, rows);
+  if (positions.numel() > 0) launch({.products = 256 * in.numel()}, kernel, positions, contiguous(rows));
   return contiguous(transpose(positions, dim, -1));
 }
 

@@ -68,15 +68,22 @@ void map_kernel(const Functor& functor, Dtype dtype, const Array& out, Terms ter
   backend_of(out.device()).map(job);
 }
 
+bool is_observed(const Array& out, Terms terms) {
+  return WatchesLaunches::any() || is_large(out.storage()) ||
+         std::any_of(terms.begin(), terms.end(), [](const Term& term) { return is_large(term.array); });
+}
+
 void launch_map(const Functor& functor, Dtype dtype, const Array& out, Terms terms) {
   if (out.numel() == 0) return;
-  if (!WatchesLaunches::any()) return map_kernel(functor, dtype, out, terms);
+  if (!is_observed(out, terms)) return map_kernel(functor, dtype, out, terms);
   SmallVector<const Array*, kMaxArity + 1> operands{&out};
   std::array<Scalar, kMaxArity> numbers;
   for (const Term& term : terms) {
     numbers.at(operands.size() - 1) = term.number;
     operands.push_back(term.array != nullptr ? term.array : &kNoArray);
   }
+  announce_use({}, {operands.data(), operands.size()});
+  if (!WatchesLaunches::any()) return map_kernel(functor, dtype, out, terms);
   const auto again = [=](std::span<const Array> arrays) {
     SmallVector<Term, kMaxArity> same;
     for (const Array& array : arrays.subspan(1)) same.push_back(array.defined() ? Term(array) : numbers[same.size()]);
@@ -103,7 +110,7 @@ bool are_uniform(const Functor& functor, Terms terms, const Array* model) {
 }
 
 void launch_uniform(const Functor& functor, const Array& out, Terms terms) {
-  if (WatchesLaunches::any()) return launch_map(functor, terms[0].array->dtype(), out, terms);
+  if (is_observed(out, terms)) return launch_map(functor, terms[0].array->dtype(), out, terms);
   const auto describe_whole = [&](Strided& operand, const Array& array) {
     operand.data = array.data();
     operand.dtype = array.dtype();

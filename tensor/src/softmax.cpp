@@ -36,7 +36,9 @@ Array softmax(const Array& in, std::int64_t dim, bool log) {
   map_into<fn::ExpOfDifference>(out, {in, largest});
   const Array sum = along(Reducer::Sum, out, dim);
   if (log) {
-    map_into<fn::Normalize>(out, {in, largest, 1, map<fn::Neg>({map<fn::Log>({sum})})});
+    map_into<fn::Log>(sum, {sum});
+    map_into<fn::Sub>(out, {in, largest});
+    map_into<fn::Sub>(out, {out, sum});
   } else {
     map_into<fn::Div>(out, {out, sum});
   }

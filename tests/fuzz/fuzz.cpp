@@ -36,7 +36,6 @@ void use_settings(const std::string& text) {
   using detail::AllocatorSettings;
   const AllocatorSettings settings = AllocatorSettings::parse(text);
   if (AllocatorSettings::parse(settings.text) != settings) std::abort();
-  AllocatorSettings::parse(AllocatorSettings::known_part_of(text));
   for (std::size_t bytes = 1; bytes < detail::kLargestRecorded; bytes = 3 * bytes + 1) {
     if (settings.round(bytes) < bytes || settings.round(bytes) % 256 != 0) std::abort();
   }

@@ -40,5 +40,7 @@ Tensor indices(const Tensor& like, const Sizes& values);
 std::string values_of(const Case& one, lib::Device device);
 /// The bytes that the result's graph holds: with all inputs requiring a gradient, then with each alone.
 std::string lifetimes_of(const Case& one, lib::Device device);
+/// The most bytes that are alive inside the forward, and inside the backward, besides those alive before each.
+std::string peaks_of(const Case& one, lib::Device device);
 
 }  // namespace peer

@@ -205,6 +205,10 @@ std::vector<Case> layer_cases() {
          const Tensor mask = noise_like(x[0], {5, 3}, 4).masked_fill(pattern(x[0], {5, 3}), -INFINITY);
          return lib::scaled_dot_product_attention(x[0], x[1], x[2], mask);
        }},
+      {"attention_of_a_long_sequence",
+       {{1, 1, 2100, 4}, {1, 1, 2000, 4}, {1, 1, 2000, 4}},
+       [](In x) { return lib::scaled_dot_product_attention(x[0], x[1], x[2], {}, 0, true); },
+       false},
       {"attention_in_parts",
        {{2, 3, 520, 4}, {2, 3, 510, 4}, {2, 3, 510, 4}},
        [](In x) { return lib::scaled_dot_product_attention(x[0], x[1], x[2], {}, 0, true); },

@@ -1,6 +1,8 @@
 // All that the two libraries spell differently.
 #pragma once
 
+#include <algorithm>
+
 #include "cases.hpp"
 
 #ifdef USE_LIBTORCH
@@ -16,10 +18,12 @@ using Refusal = std::exception;
 class CountingAllocator final : public c10::Allocator {
  public:
   static inline std::int64_t live = 0;
+  static inline std::int64_t peak = 0;
 
   c10::DataPtr allocate(std::size_t bytes) override {
     auto* block = new Block{c10::GetDefaultCPUAllocator()->allocate(bytes), static_cast<std::int64_t>(bytes)};
     live += block->bytes;
+    peak = std::max(peak, live);
     return {block->data.get(), block, &release, c10::kCPU};
   }
   void copy_data(void* to, const void* from, std::size_t bytes) const override { default_copy_data(to, from, bytes); }
@@ -42,6 +46,8 @@ inline void start_counting() {
 }
 
 inline std::int64_t live_bytes(lib::Device /*device*/) { return CountingAllocator::live; }
+inline std::int64_t peak_bytes(lib::Device /*device*/) { return CountingAllocator::peak; }
+inline void reset_peak(lib::Device /*device*/) { CountingAllocator::peak = CountingAllocator::live; }
 
 #else
 
@@ -52,6 +58,12 @@ inline void start_counting() {}
 inline std::int64_t live_bytes(lib::Device device) {
   return static_cast<std::int64_t>(tare::memory::stats(device).requested.current);
 }
+
+inline std::int64_t peak_bytes(lib::Device device) {
+  return static_cast<std::int64_t>(tare::memory::stats(device).requested.peak);
+}
+
+inline void reset_peak(lib::Device device) { tare::memory::reset_peak(device); }
 
 #endif
 

@@ -60,6 +60,13 @@ std::int64_t bytes_held(const Case& one, lib::Device device, std::size_t only) {
   return live_bytes(device) - before;
 }
 
+std::string peak_during(lib::Device device, const std::function<void()>& work) {
+  const std::int64_t before = live_bytes(device);
+  reset_peak(device);
+  work();
+  return std::to_string(peak_bytes(device) - before);
+}
+
 }  // namespace
 
 Tensor noise(const Sizes& sizes, std::uint64_t seed) {
@@ -106,6 +113,19 @@ std::string lifetimes_of(const Case& one, lib::Device device) try {
   return text;
 } catch (const Refusal&) {
   return "throws";
+}
+
+std::string peaks_of(const Case& one, lib::Device device) try {
+  Inputs inputs;
+  for (std::size_t i = 0; i < one.shapes.size(); ++i) inputs.push_back(input_of(one, i, device).requires_grad_());
+  Tensor result;
+  const std::string forward = peak_during(device, [&] { result = one.op(inputs); });
+  if (!result.requires_grad()) return forward + " 0";
+  const Tensor weights = noise_like(result, sizes_of(result), 50);
+  const Tensor loss = (result * weights).sum();
+  return forward + ' ' + peak_during(device, [&] { loss.backward(); });
+} catch (const Refusal&) {
+  return "0 0";
 }
 
 }  // namespace peer

@@ -7,6 +7,6 @@ int main() {
   peer::start_counting();
   for (const peer::Case& one : peer::all_cases()) {
     std::cout << one.name << '\t' << peer::values_of(one, lib::kCPU) << '\t' << peer::lifetimes_of(one, lib::kCPU)
-              << '\n';
+              << '\t' << peer::peaks_of(one, lib::kCPU) << '\n';
   }
 }

@@ -25,11 +25,17 @@ constexpr Pointwise kAddScaled = op<fn::AddProduct>("add", kPassOn, kTimesAlpha)
 constexpr Pointwise kMul = op<fn::Mul>("mul", kTimesB, kTimesA);
 constexpr Pointwise kDiv = op<fn::Div>("div", kByDividend, kByDivisor);
 
-Tensor power_by_base(const Terms& t) { return t.grad * where(t.b == 0, 0, t.b * pow(t.a, t.b - 1)); }
+// A temporary lives until the end of its statement, so a long formula is split, or works in place.
+Tensor power_by_base(const Terms& t) {
+  const Tensor slope = where(t.b == 0, 0, t.b * pow(t.a, t.b - 1));
+  return t.grad * slope;
+}
 
 Tensor power_by_exponent(const Terms& t) {
   const Tensor base = t.x.defined() ? t.x : full({}, t.a.number(), dtype(t.y.dtype()).device(kCPU));
-  return t.grad * where((base == 0) & (t.b >= 0), 0, t.y * log(base.to(t.y.dtype())));
+  const Tensor slope = t.y * log(base.to(t.y.dtype()));
+  slope.masked_fill_((base == 0) & (t.b >= 0), 0);
+  return t.grad * slope;
 }
 
 constexpr int kReadsAll = kReadsAB | kReadsResult;
@@ -62,7 +68,7 @@ const Pointwise& power_for(const Operand& base, const Operand& exponent) {
 
 /// A tie shares the gradient.
 Tensor unless_beaten(const Terms& t, const Tensor& beaten) {
-  return where(t.a == t.b, t.grad / 2, t.grad).masked_fill(beaten, 0);
+  return where(t.a == t.b, t.grad / 2, t.grad).masked_fill_(beaten, 0);
 }
 constexpr Pointwise::Partial kUnlessLess = {kReadsAB, [](const Terms& t) { return unless_beaten(t, t.a < t.b); }};
 constexpr Pointwise::Partial kUnlessGreater = {kReadsAB, [](const Terms& t) { return unless_beaten(t, t.a > t.b); }};
@@ -76,7 +82,11 @@ constexpr Pointwise::Partial kWhereChosen = {kReadsAB,
 constexpr Pointwise kClampMin = op<fn::Maximum>("clamp", kWhereChosen<ge>, kWhereChosen<lt>);
 constexpr Pointwise kClampMax = op<fn::Minimum>("clamp", kWhereChosen<le>, kWhereChosen<gt>);
 
-Tensor clamp_by_input(const Terms& t) { return where((t.a >= t.b) & (t.a <= t.c), t.grad, 0); }
+Tensor clamp_by_input(const Terms& t) {
+  const Tensor is_inside = (t.a >= t.b) & (t.a <= t.c);
+  return where(is_inside, t.grad, 0);
+}
+
 Tensor clamp_by_min(const Terms& t) { return where((t.a < t.b) & (t.b < t.c), t.grad, 0); }
 Tensor clamp_by_max(const Terms& t) { return where((t.a > t.c) | (t.c < t.b), t.grad, 0); }
 constexpr Pointwise kClamp =

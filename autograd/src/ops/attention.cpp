@@ -1,5 +1,5 @@
-// Like PyTorch's kernel for CUDA, this keeps no matrix of scores: it works through the batch and the heads a few at a
-// time, and the backward computes their scores again.
+// Like PyTorch's kernel for CUDA, this keeps no matrix of scores: it works through the batch, the heads and the
+// queries a few at a time, and the backward computes their scores again.
 #include <cmath>
 
 #include <tare/autograd/factories.hpp>
@@ -17,56 +17,69 @@ using namespace detail;
 namespace {
 
 struct Attention {
-  /// The scores of one part, unless a single head has more.
-  static constexpr std::int64_t kMostScores = 1 << 19;
+  static constexpr std::int64_t kMostScoresAtOnce = 1 << 19;
+
+  /// The tensors that the work is on, or matching parts of them. Any but the first three may be undefined.
+  struct Part {
+    Tensor query, key, value, mask;
+    Tensor output{};  ///< The result, or in the backward its gradient.
+    Tensor query_grad{}, key_grad{}, value_grad{};
+    std::int64_t first_query = 0;
+
+    Part slice(std::int64_t dim, std::int64_t start, std::int64_t end) const {
+      const bool cuts_queries = dim == query.dim() - 2;  // They all need every key and value.
+      const auto cut = [&](const Tensor& x) { return x.defined() ? x.slice(dim, start, end) : x; };
+      if (cuts_queries)
+        return {cut(query), key, value, cut(mask), cut(output), cut(query_grad), key_grad, value_grad, start};
+      return {cut(query),  cut(key),        cut(value),    cut(mask),
+              cut(output), cut(query_grad), cut(key_grad), cut(value_grad)};
+    }
+  };
 
   /// Before dropout.
-  Tensor weights(const Tensor& query, const Tensor& key, const Tensor& mask) const {
-    Tensor scores = matmul(query * scale, key.transpose(-2, -1));
+  Tensor weights(const Part& part) const {
+    const Tensor scores = matmul(part.query * scale, part.key.transpose(-2, -1));
     if (is_causal) {
       const auto places = [&](std::int64_t dim) { return arange(scores.size(dim), scores.device()); };
-      scores.masked_fill_(places(-1) > places(-2).unsqueeze(1), -INFINITY);
+      scores.masked_fill_(places(-1) > places(-2).add_(part.first_query).unsqueeze(1), -INFINITY);
     }
-    if (!mask.defined() || scores.numel() == 0) return softmax(scores, -1);
-    mask.dtype() == kBool ? scores.masked_fill_(~mask, -INFINITY) : scores.add_(mask);
+    if (!part.mask.defined() || scores.numel() == 0) return softmax(scores, -1);
+    part.mask.dtype() == kBool ? scores.masked_fill_(~part.mask, -INFINITY) : scores.add_(part.mask);
     // A query that may look nowhere gets zeros.
     const Tensor blind = scores.detach().amax(-1, /*keepdim=*/true) == -INFINITY;
     return softmax(scores.masked_fill_(blind, 0), -1).masked_fill(blind, 0);
   }
 
-  Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask) const {
-    return matmul(dropout(weights(query, key, mask), dropout_p, true), value);
-  }
+  Tensor attend(const Part& part) const { return matmul(dropout(weights(part), dropout_p, true), part.value); }
 
-  /// Calls `body` with matching parts of the tensors, of which the first two are the queries and the keys.
   template <class Body>
-  static void for_each_part(const Tensors& whole, const Body& body, std::int64_t dim = 0) {
-    const Tensor& query = whole[0];
-    const std::int64_t scores = query.numel() / query.size(-1) * whole[1].size(-2);
-    if (scores <= kMostScores || dim == query.dim() - 2) return body(whole);
-    const std::int64_t step = std::max<std::int64_t>(kMostScores / (scores / query.size(dim)), 1);
-    for (std::int64_t start = 0; start < query.size(dim); start += step) {
-      Tensors parts;
-      for (const Tensor& tensor : whole)
-        parts.push_back(tensor.defined() ? tensor.slice(dim, start, start + step) : tensor);
-      for_each_part(parts, body, dim + 1);
-    }
+  static void for_each_part(const Part& whole, const Body& body, std::int64_t dim = 0) {
+    const Tensor& query = whole.query;
+    const std::int64_t scores = query.numel() / query.size(-1) * whole.key.size(-2);
+    if (scores <= kMostScoresAtOnce || dim == query.dim() - 1) return body(whole);
+    const std::int64_t step = std::max<std::int64_t>(kMostScoresAtOnce / (scores / query.size(dim)), 1);
+    for (std::int64_t start = 0; start < query.size(dim); start += step)
+      for_each_part(whole.slice(dim, start, start + step), body, dim + 1);
   }
 
   Gradients differentiate(const Backward& pass) const {
-    Tensors all{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3), pass.grad()};
-    for (std::size_t i = 0; i < 3; ++i) all.push_back(pass.needs(i) ? empty_like(all[i]) : Tensor());
+    const auto room_for = [&](std::size_t i) { return pass.needs(i) ? empty_like(pass.saved(i)) : Tensor(); };
+    const Part all{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3),
+                   pass.grad(),   room_for(0),   room_for(1),   room_for(2)};
     const StateGuard same_numbers([&](ThreadState& state) { compute::repeat_draws(state, draws); });
-    for_each_part(all, [&](const Tensors& part) {
-      const Tensor all_weights = weights(part[0], part[1], part[3]);
+    for_each_part(all, [&](const Part& part) {
+      const auto add_to = [&](const Tensor& sum, const Tensor& term) {
+        part.first_query == 0 ? sum.copy_(term) : sum.add_(term);
+      };
+      const Tensor all_weights = weights(part);
       const Tensor kept = dropout(all_weights, dropout_p, true);
-      if (pass.needs(2)) part[7].copy_(matmul(kept.transpose(-2, -1), part[4]));
-      Tensor slopes = kept * matmul(part[4], part[2].transpose(-2, -1));
-      slopes = slopes - all_weights * slopes.sum(-1, /*keepdim=*/true);
-      if (pass.needs(0)) part[5].copy_(matmul(slopes, part[1]) * scale);
-      if (pass.needs(1)) part[6].copy_(matmul(slopes.transpose(-2, -1), part[0]) * scale);
+      if (pass.needs(2)) add_to(part.value_grad, matmul(kept.transpose(-2, -1), part.output));
+      const Tensor slopes = matmul(part.output, part.value.transpose(-2, -1)).mul_(kept);
+      slopes.sub_(all_weights * slopes.sum(-1, /*keepdim=*/true));
+      if (pass.needs(0)) part.query_grad.copy_(matmul(slopes, part.key).mul_(scale));
+      if (pass.needs(1)) add_to(part.key_grad, matmul(slopes.transpose(-2, -1), part.query).mul_(scale));
     });
-    return {all[5], all[6], all[7]};
+    return {all.query_grad, all.key_grad, all.value_grad};
   }
 
   double scale;
@@ -95,7 +108,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     return x.dim() == query.dim() && std::equal(x.sizes().begin(), x.sizes().end() - 2, query.sizes().begin());
   };
   if (!has_batch_of_query(key) || !has_batch_of_query(value) || is_recorded(attn_mask) || query.numel() == 0)
-    return attention.attend(query, key, value, attn_mask);
+    return attention.attend({query, key, value, attn_mask});
 
   Shape sizes = query.sizes();
   sizes.back() = key.size(-2);
@@ -108,9 +121,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                            query.dtype(), query.device()));
   {
     const StateGuard noted([&](ThreadState& state) { compute::note_draws(state, attention.draws); });
-    Attention::for_each_part(
-        {query.detach(), key.detach(), value.detach(), mask, result.detach()},
-        [&](const Tensors& part) { part[4].copy_(attention.attend(part[0], part[1], part[2], part[3])); });
+    Attention::for_each_part({query.detach(), key.detach(), value.detach(), mask, result.detach()},
+                             [&](const Attention::Part& part) { part.output.copy_(attention.attend(part)); });
   }
   if (!is_recorded(query, key, value)) return result;
   // PyTorch keeps the result too, and a number for each query.

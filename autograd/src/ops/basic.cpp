@@ -84,7 +84,8 @@ Tensor detail::matrix_product(const Tensor& a, const Tensor& b, const Tensor& bi
   const bool a_by_columns = is_column_major(a);
   const bool b_by_columns = is_column_major(b);
   record("matmul", result, {a, b, bias}, factors, [=](const Backward& pass) -> Gradients {
-    const Tensor grad = pass.grad().sizes() == matrix_sizes ? pass.grad() : pass.grad().reshape(matrix_sizes);
+    Tensor grad = pass.take_grad();
+    if (grad.sizes() != matrix_sizes) grad = grad.reshape(matrix_sizes);
     return {pass.needs(0) ? product_in_layout(grad, transposed(pass.saved(1)), a_by_columns) : Tensor(),
             pass.needs(1) ? product_in_layout(transposed(pass.saved(0)), grad, b_by_columns) : Tensor(), grad};
   });

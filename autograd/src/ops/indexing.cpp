@@ -36,8 +36,8 @@ Tensor detail::slices_at(const Tensor& positions, std::int64_t dim, Shape sizes)
 
 namespace {
 
-/// What scatter_add adds to x.
-Tensor scattered(const Tensor& x, std::int64_t dim, const Tensor& index, Tensor src) {
+/// The part of `src` that scatter_add adds to x.
+Tensor part_to_scatter(const Tensor& x, std::int64_t dim, const Tensor& index, Tensor src) {
   require_alike(array_of(x), array_of(src));
   dim = wrap_dim(dim, x.dim());
   bool fits = index.dim() == x.dim() && src.dim() == x.dim();
@@ -52,19 +52,26 @@ Tensor scattered(const Tensor& x, std::int64_t dim, const Tensor& index, Tensor 
   for (std::int64_t d = 0; d < x.dim(); ++d) {
     if (src.size(d) > index.size(d)) src = src.narrow(d, 0, index.size(d));
   }
-  return scatter_sum(src, dim, index, x.sizes());
+  return src;
 }
 
 }  // namespace
 
 Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site) {
   const OpScope scope("scatter_add", site);
-  return scattered(x, dim, index, src).add_(x);
+  const Tensor values = part_to_scatter(x, dim, index, src);
+  Tensor result = scatter_sum(values.detach(), dim, index, x.sizes()).add_(x.detach());
+  if (!is_recorded(x, values)) return result;
+  record("scatter_add", result, {x, values}, {save_if(needs_grad(values), index)},
+         [dim](const Backward& pass) -> Gradients {
+           return {pass.grad(), pass.needs(1) ? take("gather", pass.grad(), dim, pass.saved(0)) : Tensor()};
+         });
+  return result;
 }
 
 Tensor& Tensor::scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site) const {
   const OpScope scope("scatter_add_", site);
-  return add_(scattered(*this, dim, index, src));
+  return add_(scatter_sum(part_to_scatter(*this, dim, index, src), dim, index, sizes()));
 }
 
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite site) {

@@ -19,6 +19,9 @@ constexpr Pointwise kSquaredError =
     op<fn::SquaredDifference>("mse_loss", {kReadsAB, error_by_input}, {kReadsAB, error_by_target});
 
 Tensor logit_loss_by_logit(const Terms& t) {
+  // The one kernel has no derivative of its own.
+  static constexpr Pointwise kSlope = op<fn::LogitLossSlope>("binary_cross_entropy_with_logits");
+  if (!grad_enabled()) return apply(kSlope, {t.a, t.b, t.c}).mul_(t.grad);
   const Tensor positive = t.b * t.c;
   return ((positive + 1 - t.b) * sigmoid(t.x) - positive) * t.grad;
 }
@@ -29,9 +32,9 @@ constexpr Pointwise kLogitLoss = op<fn::LogitLoss>("binary_cross_entropy_with_lo
                                                    {kReadsABC, logit_loss_by_target});
 
 Tensor logit_loss_by_target(const Terms& t) {
-  if (t.c.tensor() == nullptr) return -t.x * t.grad;  // No pos_weight.
+  if (t.c.tensor() == nullptr) return neg(t.x).mul_(t.grad);  // No pos_weight.
   const Tensor minus_log_sigmoid = apply(kLogitLoss, {t.x, 1, 1});
-  return ((t.c - 1) * minus_log_sigmoid - t.x) * t.grad;
+  return minus_log_sigmoid.mul_(t.c - 1).sub_(t.x).mul_(t.grad);
 }
 
 Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
@@ -45,17 +48,25 @@ void require_constant(const Tensor& weight) {
 
 std::int64_t class_dim(const Tensor& x) { return x.dim() == 1 ? 0 : 1; }
 
-/// Each sample's class, and the weight that it counts with: 0 if it is ignored.
+/// Which samples count, and each one's class, which is 0 for the others.
 struct Samples {
-  Samples(const Tensor& target, const Tensor& class_weights, std::int64_t ignore_index, Dtype dtype)
-      : counted(target != ignore_index), classes(target * counted) {
-    weights = class_weights.defined() ? index_select(class_weights, 0, classes.reshape(-1)).view_as(classes) * counted
-                                      : counted.to(dtype);
+  Samples(const Tensor& target, std::int64_t ignore_index)
+      : ignored(target == ignore_index), classes(target.masked_fill(ignored, 0)) {}
+
+  Tensor weights(const Tensor& of_classes) const {
+    return index_select(of_classes, 0, classes.reshape(-1)).view_as(classes).masked_fill_(ignored, 0);
+  }
+  Tensor total_weight(const Tensor& of_classes, Dtype dtype) const {
+    return of_classes.defined() ? weights(of_classes).sum() : (~ignored).sum(dtype);
+  }
+  /// Turns a number for each sample into its share of the loss, or of the loss's gradient.
+  Tensor negate_and_weigh(const Tensor& values, const Tensor& of_classes) const {
+    if (of_classes.defined()) values.mul_(weights(of_classes));
+    return values.mul_(-1).masked_fill_(ignored, 0);
   }
 
-  Tensor counted;
+  Tensor ignored;
   Tensor classes;
-  Tensor weights;
 };
 
 void check_class_weights(const Tensor& x, const Tensor& weight) {
@@ -133,18 +144,18 @@ Tensor nll_loss(const Tensor& x, const Tensor& target, const Tensor& weight, Red
   Tensor total_weight;
   {
     const NoGradGuard no_grad;
-    const Samples samples(classes, weight, ignore_index, x.dtype());
-    const Tensor picked = gather(x, dim, samples.classes.unsqueeze(dim)).squeeze(dim);
-    total_weight = samples.weights.sum();
-    loss = where(samples.counted, -picked * samples.weights, 0);
+    const Samples samples(classes, ignore_index);
+    total_weight = samples.total_weight(weight, x.dtype());
+    const Tensor picked = gather(x, dim, samples.classes.unsqueeze(dim)).squeeze(dim).detach();
+    loss = samples.negate_and_weigh(picked, weight);
     if (reduction != Reduction::None) loss = loss.sum();
     if (reduction == Reduction::Mean) loss /= total_weight;
   }
   if (!is_recorded(x)) return loss;
   record("nll_loss", loss, {x}, {classes, weight, total_weight, x}, [=](const Backward& pass) -> Gradients {
-    const Samples samples(pass.saved(0), pass.saved(1), ignore_index, pass.grad().dtype());
+    const Samples samples(pass.saved(0), ignore_index);
     const Tensor grad = reduction == Reduction::Mean ? pass.grad() / pass.saved(2) : pass.grad();
-    const Tensor values = where(samples.counted, -grad * samples.weights, 0);
+    const Tensor values = samples.negate_and_weigh(where(samples.ignored, 0, grad), pass.saved(1));
     return scatter_sum(values.unsqueeze(dim), dim, samples.classes.unsqueeze(dim), pass.input_sizes());
   });
   return loss;
@@ -166,10 +177,10 @@ Tensor cross_entropy_loss(const Tensor& x, const Tensor& target, const Tensor& w
   Tensor loss = nll_loss(log_probabilities, target, weight, reduction, ignore_index);
   if (label_smoothing == 0) return loss;
 
-  const Samples samples(target.to(kInt64), weight, ignore_index, x.dtype());
-  Tensor uniform = where(samples.counted, -weighted(log_probabilities, weight).sum(dim), 0);
+  const Samples samples(target.to(kInt64), ignore_index);
+  Tensor uniform = samples.negate_and_weigh(weighted(log_probabilities, weight).sum(dim), {});
   if (reduction != Reduction::None) uniform = uniform.sum();
-  if (reduction == Reduction::Mean) uniform = uniform / samples.weights.sum();
+  if (reduction == Reduction::Mean) uniform = uniform / samples.total_weight(weight, x.dtype());
   return loss * (1 - label_smoothing) + uniform * share;
 }
 

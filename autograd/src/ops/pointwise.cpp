@@ -65,8 +65,10 @@ class PointwiseNode final : public Node {
     };
     const Terms terms{pass.grad(), tensors[0], tensors[inputs.size()], operand(0), operand(1), operand(2)};
     Gradients gradients;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      gradients.push_back(pass.needs(i) ? op_.partials[i].formula(terms) : Tensor());
+    gradients.resize(inputs.size());
+    // Last first, as in PyTorch. The derivative by a divisor or an exponent needs the most temporaries.
+    for (std::size_t i = inputs.size(); i-- > 0;) {
+      if (pass.needs(i)) gradients[i] = op_.partials[i].formula(terms);
     }
     return gradients;
   }

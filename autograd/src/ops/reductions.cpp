@@ -93,7 +93,7 @@ Tensor spread(const char* name, bool root, const Tensor& x, const Shape& listed,
     const Tensor deviation = pass.saved(1);
     const Tensor grad = root ? (pass.grad() / deviation).masked_fill(deviation == 0, 0) : pass.grad() * 2;
     const double freedom = dims.length(input.sizes()) - correction;
-    return (input - input.mean(dims.listed, true)) * dims.aligned(grad / freedom, pass);
+    return (input - input.mean(dims.listed, true)).mul_(dims.aligned(grad / freedom, pass));
   });
   return result;
 }
@@ -102,8 +102,9 @@ Tensor norm_values(const Tensor& x, double p, const Reduced& dims) {
   const NoGradGuard no_grad;
   if (p == 2) return wrap(compute::reduce(Reducer::SquaredDeviation, array_of(x), dims.set, {dims.keepdim})).sqrt_();
   if (p == 0) return (x != 0).sum(dims.listed, dims.keepdim, x.dtype());
-  if (std::isinf(p)) return p > 0 ? abs(x).amax(dims.listed, dims.keepdim) : abs(x).amin(dims.listed, dims.keepdim);
-  if (p == 1) return abs(x).sum(dims.listed, dims.keepdim);
+  if (p == 1) return wrap(compute::reduce(Reducer::AbsoluteSum, array_of(x), dims.set, {dims.keepdim}));
+  if (p == INFINITY) return maximum(abs(x.amax(dims.listed, dims.keepdim)), abs(x.amin(dims.listed, dims.keepdim)));
+  if (p == -INFINITY) return abs(x).amin(dims.listed, dims.keepdim);
   return abs(x).pow_(p).sum(dims.listed, dims.keepdim).pow_(1 / p);
 }
 
@@ -115,7 +116,7 @@ Tensor norm_gradient(double p, const Reduced& dims, const Backward& pass) {
   const Tensor grad = dims.aligned(pass.grad(), pass);
   if (p == 1) return sign(x) * grad;
   if (p == 2) return x * (grad / length).masked_fill(length == 0, 0);
-  return (sign(x) * pow(abs(x) / length, p - 1)).masked_fill(x == 0, 0) * grad;
+  return abs(x).div_(length).pow_(p - 1).mul_(sign(x)).masked_fill_(x == 0, 0).mul_(grad);
 }
 
 }  // namespace

@@ -40,8 +40,8 @@ Tensors recorded_pieces(const char* name, const Tensor& x, std::vector<Array> wi
   Tensors pieces;
   for (Array& window : windows) pieces.push_back(make_view(x, std::move(window), ViewKind::OneOfSeveral));
   if (!is_recorded(x)) return pieces;
-  const Ref<Node> node =
-      make_node(name, {x}, [=](const Backward& pass) -> Gradients { return join(pass.all_grads(), dim, {}); });
+  const Ref<Node> node = make_node(
+      name, {x}, [=](const Backward& pass) -> Gradients { return join(pass.all_grads(/*expanded=*/true), dim, {}); });
   for (const Tensor& piece : pieces) node->attach(piece);
   return pieces;
 }

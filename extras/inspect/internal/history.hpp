@@ -16,6 +16,15 @@ class History {
     Origin origin;
   };
 
+  /// How much of a history a journal has.
+  struct Position {
+    std::size_t first = 0;        ///< The events from this one
+    std::size_t end = 0;          ///< up to this one,
+    std::size_t peak = SIZE_MAX;  ///< and the lists of holders that came after so many.
+    std::size_t failure = SIZE_MAX;
+    bool has_start = false;
+  };
+
   explicit History(std::size_t limit) : limit_(limit) {}
 
   /// A segment or block that was there before the first event.
@@ -24,6 +33,7 @@ class History {
   void add_mark(const std::string& name);
 
   std::size_t events() const { return dropped_ + ring_.size(); }
+  bool is_used() const { return peak_allocated_ > 0 || failure; }
   std::size_t allocated() const { return allocated_; }
   std::size_t peak_allocated() const { return peak_allocated_; }
 
@@ -31,13 +41,27 @@ class History {
   /// the allocs, from the timeline that was `replayed`.
   Timeline timeline(const std::unordered_map<std::uint64_t, memory::Use>& live,
                     const Timeline* replayed = nullptr) const;
+  /// The part that a journal lacks, with the allocator's own ids. It moves the position on.
+  Timeline journal_part(const std::unordered_map<std::uint64_t, memory::Use>& live, Position& position) const;
+  Position end() const {
+    return {dropped_, events(), peak ? peak->after : SIZE_MAX, failure ? failure->after : SIZE_MAX};
+  }
+  bool has_news(const Position& position) const;
+  bool has_outrun(const Position& position) const {
+    return position.end < dropped_ || events() - position.first > 2 * limit_;
+  }
 
   // Their `after` counts as events() does.
   std::optional<HolderList> peak;
   std::optional<HolderList> failure;
 
  private:
+  class Builder;
+
   void apply_to_start(const Entry& entry);
+  void list_start(Builder& builder) const;
+  /// Adds the events from number `first` on, and then the lists of holders.
+  Timeline list_events(Builder& builder, std::size_t first) const;
 
   std::size_t limit_;
   std::size_t dropped_ = 0;

@@ -38,10 +38,13 @@ struct HolderList {
 
 struct Timeline {
   static constexpr int kVersion = 1;
+  /// Of the file that a running program appends to. A device may have many parts there, each with a header.
+  static constexpr int kJournalVersion = 2;
 
   /// The number of a text, which is added if it is new.
   std::uint32_t number_of(const std::string& text);
 
+  int version = kVersion;
   std::string device = "sim:0";
   std::size_t capacity = Allocator::kMaxBytes;
   std::string settings;
@@ -49,6 +52,8 @@ struct Timeline {
   /// Whether events say where blocks and segments lay. If not, they are only requests.
   bool is_placed = true;
   bool is_snapshot = false;
+  std::vector<std::string> other_devices;     ///< Those that the same file has.
+  std::vector<std::string> ignored_settings;  ///< Those of a snapshot that tare does not know.
 
   /// Allocations are numbered from 0 in order, and a free's other fields are unset.
   std::vector<MemoryEvent> events;

@@ -41,14 +41,15 @@ std::vector<std::size_t> enough_to_free(const Allocator& allocator, const Values
                                         int stream) {
   if (allocator.device().is_cpu()) return enough_on_host(allocator, offered, bytes);
   const auto& caching = static_cast<const CachingAllocator&>(allocator);
-  const bool is_expandable = caching.settings().expandable_segments;
+  const AllocatorSettings settings = caching.settings();
+  const bool is_expandable = settings.expandable_segments;
   const std::size_t reserved = caching.stats().reserved.current;
   const auto lock = caching.lock();
   const Request request = caching.request_for(bytes, stream);
   const Allocator::Shortage shortage = caching.shortage(bytes);
   const std::size_t most = shortage.refusal.empty() ? shortage.limit : 0;
   std::size_t unreserved = most - std::min(most, reserved);
-  const std::size_t needed = is_expandable ? request.whole_pages(request.size) : request.segment_size();
+  const std::size_t needed = is_expandable ? request.whole_pages(request.size) : request.segment_size(settings);
 
   std::unordered_map<const Block*, std::size_t> numbers;
   std::map<std::pair<std::uint64_t, std::size_t>, Run> to_release;

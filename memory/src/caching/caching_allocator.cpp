@@ -58,7 +58,7 @@ Block* CachingAllocator::grow(const Request& request) {
 }
 
 Block* CachingAllocator::reserve_segment(const Request& request) {
-  return settings_.expandable_segments ? expand(request) : add_segment(request, request.segment_size());
+  return settings_.expandable_segments ? expand(request) : add_segment(request, request.segment_size(settings_));
 }
 
 /// Only the replay of a trace gives the segment's number.

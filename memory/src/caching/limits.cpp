@@ -20,6 +20,16 @@ void CachingAllocator::set_capacity(std::size_t bytes) {
   release_cache();
 }
 
+std::size_t CachingAllocator::set_aside() const {
+  const std::lock_guard lock(mutex_);
+  return driver_->capacity() - driver_->usable();
+}
+
+void CachingAllocator::set_aside(std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  driver_->set_aside(bytes);
+}
+
 double CachingAllocator::memory_fraction() const {
   const std::lock_guard lock(mutex_);
   return memory_fraction_;
@@ -40,6 +50,7 @@ void CachingAllocator::set_settings(const AllocatorSettings& settings) {
   const std::lock_guard lock(mutex_);
   if (settings.expandable_segments && !driver_->has_ranges())
     fail("tare has no expandable_segments on {}; try them on sim or meta, or in tare replay", device());
+  if (settings.memory_fraction || settings_.memory_fraction) memory_fraction_ = settings.memory_fraction.value_or(1);
   settings_ = settings;
 }
 
@@ -59,7 +70,7 @@ bool CachingAllocator::would_pass_limit(std::size_t more) const {
 }
 
 Allocator::Shortage CachingAllocator::shortage(std::size_t /*bytes*/) const {
-  return {limit().value_or(driver_->capacity()), driver_->refusal()};
+  return {std::min(limit().value_or(SIZE_MAX), driver_->usable()), driver_->refusal()};
 }
 
 /// Oversize blocks are never split, so they serve only requests that nearly fill them.

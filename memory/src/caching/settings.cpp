@@ -13,31 +13,11 @@ namespace {
 
 using Divisions = decltype(AllocatorSettings::roundup_power2_divisions);
 
-struct Pair {
-  std::string_view key;
-  std::string_view value;
-};
-
-/// Splits "a:1,b:[2:3,4:5]" at the commas outside brackets.
-std::vector<Pair> split_pairs(std::string_view text) {
-  std::vector<Pair> pairs;
-  while (!text.empty()) {
-    std::size_t end = text.find_first_of(",[");
-    if (end != std::string_view::npos && text[end] == '[') end = text.find(',', text.find(']', end));
-    const std::string_view item = text.substr(0, end);
-    text.remove_prefix(std::min(item.size() + 1, text.size()));
-    if (item.empty()) continue;
-    const std::size_t colon = item.find(':');
-    if (colon == std::string_view::npos) fail("the allocator setting '{}' has no value; write it as key:value", item);
-    pairs.push_back({item.substr(0, colon), item.substr(colon + 1)});
-  }
-  return pairs;
-}
-
-std::size_t parse_mebibytes(const Pair& pair) {
+std::size_t parse_mebibytes(const Setting& pair, std::size_t least) {
   const auto count = parse_number<std::size_t>(pair.value);
-  if (!count || *count < 20) fail("{} is '{}', but must be a whole number, at least 20", pair.key, pair.value);
-  return std::min(*count, std::numeric_limits<std::size_t>::max() / 2_MiB) * 1_MiB;
+  if (!count || *count < least / 1_MiB)
+    fail("{} is '{}', but must be a whole number, at least {}", pair.key, pair.value, least / 1_MiB);
+  return std::min(*count, std::numeric_limits<std::size_t>::max() / 4_MiB) * 1_MiB;
 }
 
 std::size_t parse_power_of_two(std::string_view text) {
@@ -60,7 +40,7 @@ Divisions parse_divisions(std::string_view text) {
   }
   // As in PyTorch: the first entry also covers smaller sizes, and ">" those above the entry before it.
   std::optional<std::size_t> last;
-  for (const Pair& pair : split_pairs(text.substr(1, text.size() - 2))) {
+  for (const Setting& pair : split_settings(text.substr(1, text.size() - 2))) {
     const std::size_t count = parse_power_of_two(pair.value);
     if (pair.key == ">") {
       std::fill(divisions.begin() + last.value_or(0) + 1, divisions.end(), count);
@@ -73,35 +53,54 @@ Divisions parse_divisions(std::string_view text) {
   return divisions;
 }
 
-bool changes_no_figure(const Pair& pair) {
-  return pair.key.starts_with("pinned_") || pair.key == "release_lock_on_cudamalloc" ||
-         pair.key == "graph_capture_record_stream_reuse" || (pair.key == "backend" && pair.value == "native");
+/// These are about locks, pinned memory, CUDA graphs, another allocator, and how a failure is reported.
+bool is_ignored(std::string_view key) {
+  return key.starts_with("pinned_") || key.starts_with("release_lock_on_") || key.starts_with("expandable_segments_") ||
+         key == "graph_capture_record_stream_reuse" || key == "throw_on_cudamalloc_oom" || key == "backend";
 }
 
 }  // namespace
 
-std::string AllocatorSettings::known_part_of(const std::string& text) {
-  std::string known;
-  const std::string compact = lower_case_without_spaces(text);
-  for (const Pair& pair : split_pairs(compact)) {
-    const std::string setting = fmt::format("{}:{}", pair.key, pair.value);
-    try {
-      if (parse(setting) != AllocatorSettings()) known += fmt::format("{}{}", known.empty() ? "" : ",", setting);
-    } catch (const Error&) {
-      continue;
-    }
+std::vector<Setting> split_settings(std::string_view text) {
+  std::vector<Setting> pairs;
+  while (!text.empty()) {
+    std::size_t end = text.find_first_of(",[");
+    if (end != std::string_view::npos && text[end] == '[') end = text.find(',', text.find(']', end));
+    const std::string_view item = text.substr(0, end);
+    text.remove_prefix(std::min(item.size() + 1, text.size()));
+    if (item.empty()) continue;
+    const std::size_t colon = item.find(':');
+    if (colon == std::string_view::npos) fail("the allocator setting '{}' has no value; write it as key:value", item);
+    pairs.push_back({item.substr(0, colon), item.substr(colon + 1)});
   }
-  return known;
+  return pairs;
+}
+
+AllocatorSettings AllocatorSettings::parse_and_warn(const std::string& text) {
+  AllocatorSettings settings = parse(text);
+  for (const std::string& name : settings.ignored)
+    fmt::print(stderr, "tare: the allocator setting {} is ignored\n", name);
+  return settings;
 }
 
 AllocatorSettings AllocatorSettings::parse(const std::string& text) {
   AllocatorSettings settings;
   settings.text = lower_case_without_spaces(text);
-  for (const Pair& pair : split_pairs(settings.text)) {
+  const std::vector<Setting> pairs = split_settings(settings.text);
+  // This one comes first, since it is the least that two others may be.
+  for (const Setting& pair : pairs) {
+    if (pair.key == "large_segment_size_mb") settings.large_segment_size = parse_mebibytes(pair, 11_MiB);
+  }
+  settings.max_non_split_rounding = std::max(settings.max_non_split_rounding, settings.large_segment_size);
+  for (const Setting& pair : pairs) {
     if (pair.key == "max_split_size_mb") {
-      settings.max_split_size = parse_mebibytes(pair);
+      settings.max_split_size = parse_mebibytes(pair, settings.large_segment_size);
     } else if (pair.key == "max_non_split_rounding_mb") {
-      settings.max_non_split_rounding = parse_mebibytes(pair);
+      settings.max_non_split_rounding = parse_mebibytes(pair, settings.large_segment_size);
+    } else if (pair.key == "per_process_memory_fraction") {
+      const double share = parse_number<double>(pair.value).value_or(-1);
+      if (!(share >= 0 && share <= 1)) fail("{} is '{}', but must be from 0 to 1", pair.key, pair.value);
+      settings.memory_fraction = share;
     } else if (pair.key == "roundup_power2_divisions") {
       settings.roundup_power2_divisions = parse_divisions(pair.value);
     } else if (pair.key == "garbage_collection_threshold") {
@@ -112,13 +111,15 @@ AllocatorSettings AllocatorSettings::parse(const std::string& text) {
       if (pair.value != "true" && pair.value != "false")
         fail("{} is '{}', but must be True or False", pair.key, pair.value);
       settings.expandable_segments = pair.value == "true";
-    } else if (!changes_no_figure(pair)) {
-      fail(
-          "the allocator setting '{}:{}' is not supported; use expandable_segments, max_split_size_mb, "
-          "max_non_split_rounding_mb, roundup_power2_divisions or garbage_collection_threshold",
-          pair.key, pair.value);
+    } else if (is_ignored(pair.key)) {
+      if (pair.value != "native") settings.ignored.emplace_back(pair.key);
+    } else if (pair.key != "large_segment_size_mb") {
+      fail("the allocator setting '{}:{}' is not supported; docs/allocator.md lists those that are", pair.key,
+           pair.value);
     }
   }
+  if (settings.expandable_segments && settings.large_segment_size != 20_MiB)
+    settings.ignored.emplace_back("large_segment_size_mb");
   return settings;
 }
 

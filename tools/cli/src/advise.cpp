@@ -28,12 +28,10 @@ constexpr std::size_t kEventsToScan = 2'000'000;
 class Search {
  public:
   Search(const Trace& trace, std::string settings) : trace_(trace), settings_(std::move(settings)) {
+    const AllocatorSettings parsed = AllocatorSettings::parse(settings_);
+    fraction_ = parsed.memory_fraction.value_or(trace.timeline.memory_fraction);
     // Below this, the run's own settings would be judged on a tidier cache than the run had.
-    const Timeline& timeline = trace.timeline;
-    const bool are_own = AllocatorSettings::parse(settings_) == AllocatorSettings::parse(timeline.settings);
-    for (std::size_t i = 0; are_own && i < timeline.start; ++i) {
-      if (timeline.events[i].op == MemoryEvent::Op::Reserve) least_ += timeline.events[i].size;
-    }
+    if (parsed == AllocatorSettings::parse(trace.timeline.settings)) least_ = pinned_at_start(trace.timeline);
   }
 
   /// Nothing if it runs out.
@@ -51,7 +49,7 @@ class Search {
     const std::optional<memory::Stats> free = run(kLargestRecorded);
     if (!free) fail("{}: it does not fit in any device, since it asks for over 2^50 bytes", trace_.path);
     const auto in_steps = [&](std::size_t bytes) {
-      return static_cast<std::size_t>(std::ceil(static_cast<double>(bytes) / trace_.timeline.memory_fraction / kStep));
+      return static_cast<std::size_t>(std::ceil(static_cast<double>(bytes) / fraction_ / kStep));
     };
     const std::size_t lowest = in_steps(std::max(free->requested.peak, least_));
     std::size_t enough = in_steps(free->reserved.peak);
@@ -70,6 +68,7 @@ class Search {
  private:
   const Trace& trace_;
   std::string settings_;
+  double fraction_ = 1;
   std::size_t least_ = 0;
   std::size_t events_ = 0;
 };
@@ -78,13 +77,15 @@ std::string name_of(const Advice::Trial& trial) {
   return trial.settings.empty() ? "the default settings" : trial.settings;
 }
 
+std::string too_many_live_bytes(const Advice& advice, std::size_t capacity) {
+  return fmt::format("no setting helps: live tensors are the cause, for they alone need {} of the {}",
+                     format_bytes(advice.live_bytes), format_bytes(capacity));
+}
+
 std::string verdict_of(const Advice& advice, std::size_t capacity) {
   const std::size_t now = advice.as_given.smallest_capacity;
   const Advice::Trial& best = advice.others.front();
-  if (advice.live_bytes > capacity) {
-    return fmt::format("no setting helps: live tensors are the cause, for they alone need {} of the {}",
-                       format_bytes(advice.live_bytes), format_bytes(capacity));
-  }
+  if (advice.live_bytes > capacity) return too_many_live_bytes(advice, capacity);
   const auto cure =
       std::find_if(advice.others.begin(), advice.others.end(), [](const Advice::Trial& trial) { return trial.fits; });
   if (!advice.as_given.fits && cure != advice.others.end()) {
@@ -105,25 +106,47 @@ std::string verdict_of(const Advice& advice, std::size_t capacity) {
                      advice.as_given.fits ? "" : ", but not enough to fit");
 }
 
+/// A history that starts mid-run must show a fair part of the work, or a replay only measures how the start is packed.
+bool has_enough_history(const Trace& trace) {
+  constexpr std::size_t kFewestAllocations = 20;
+  const Timeline& timeline = trace.timeline;
+  if (timeline.start == 0) return trace.has_history();
+  double bytes_at_start = 0;
+  double bytes = 0;
+  std::size_t allocations = 0;
+  for (std::size_t i = 0; i < timeline.events.size(); ++i) {
+    if (timeline.events[i].op != MemoryEvent::Op::Alloc) continue;
+    (i < timeline.start ? bytes_at_start : bytes) += static_cast<double>(timeline.events[i].bytes);
+    allocations += i < timeline.start ? 0 : 1;
+  }
+  return allocations >= kFewestAllocations && bytes >= bytes_at_start / 10;
+}
+
 }  // namespace
 
 Advice advise(const Trace& trace, std::size_t capacity, const std::string& settings) {
+  const std::optional<double> fraction = AllocatorSettings::parse(settings).memory_fraction;
   const auto trial = [&](const std::string& text) {
-    Search search(trace, text);
+    Search search(
+        trace, fraction && text != settings ? fmt::format("{},per_process_memory_fraction:{}", text, *fraction) : text);
     return Advice::Trial{text, search.smallest_capacity(), search.run(capacity).has_value()};
   };
   Advice advice{0, trial(settings), {}, ""};
   advice.live_bytes = Search(trace, settings).run(kLargestRecorded)->requested.peak;
+  if (!has_enough_history(trace)) {
+    advice.verdict =
+        advice.live_bytes > capacity
+            ? too_many_live_bytes(advice, capacity)
+            : "no advice: the file has too little history to show what the run needs; record a whole step or more";
+    return advice;
+  }
   for (const char* other : kSettings) {
     if (AllocatorSettings::parse(other) != AllocatorSettings::parse(settings)) advice.others.push_back(trial(other));
   }
   std::stable_sort(advice.others.begin(), advice.others.end(),
                    [](const auto& a, const auto& b) { return a.smallest_capacity < b.smallest_capacity; });
   advice.verdict = verdict_of(advice, capacity);
-  if (!trace.has_history()) {
-    advice.verdict =
-        "these figures are for the tensors at the end alone; without a history, what the run needs is unknown";
-  } else if (trace.timeline.start > 0 && advice.live_bytes <= capacity) {
+  if (trace.timeline.start > 0 && advice.live_bytes <= capacity) {
     advice.verdict +=
         "; but the history starts mid-run, so other settings start from a tidy cache, and look better than they are";
   }

@@ -13,7 +13,7 @@ struct Advice {
 
   std::size_t live_bytes;  ///< The most that were requested at once, below which no setting can go.
   Trial as_given;
-  std::vector<Trial> others;  ///< The best first.
+  std::vector<Trial> others;  ///< The best first. There are none if the history is too short to judge them.
   std::string verdict;
 };
 

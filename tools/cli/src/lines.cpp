@@ -35,16 +35,14 @@ class Tally {
   std::vector<const MemoryEvent*> allocs_;
 };
 
-}  // namespace
-
-std::vector<GrowingLine> growing_lines(const Timeline& timeline) {
+std::vector<GrowingLine> lines_growing_until(const Timeline& timeline, std::size_t end) {
   Tally tally(timeline);
   std::size_t next = 0;
   while (next < timeline.start) tally.follow(timeline.events[next++]);
   std::array<std::vector<std::size_t>, kPeriods> floors;
   for (std::size_t period = 0; period < kPeriods; ++period) {
     std::vector<std::size_t>& floor = floors.at(period) = tally.bytes;
-    while (next < timeline.start + (timeline.events.size() - timeline.start) * (period + 1) / kPeriods) {
+    while (next < timeline.start + (end - timeline.start) * (period + 1) / kPeriods) {
       if (const auto line = tally.follow(timeline.events[next++]))
         floor[*line] = std::min(floor[*line], tally.bytes[*line]);
     }
@@ -66,21 +64,44 @@ std::vector<GrowingLine> growing_lines(const Timeline& timeline) {
   return lines;
 }
 
+}  // namespace
+
+std::optional<std::size_t> last_failure(const Timeline& timeline) {
+  for (std::size_t i = timeline.events.size(); i-- > timeline.start;) {
+    if (timeline.events[i].failed) return i;
+  }
+  return std::nullopt;
+}
+
+std::vector<GrowingLine> growing_lines(const Timeline& timeline) {
+  const std::optional<std::size_t> failure = last_failure(timeline);
+  std::vector<GrowingLine> lines = failure ? lines_growing_until(timeline, *failure) : std::vector<GrowingLine>();
+  // The program may have survived its failure, and leaked afterwards.
+  return !lines.empty() ? lines : lines_growing_until(timeline, timeline.events.size());
+}
+
 std::string describe(const GrowingLine& line) {
   return fmt::format("{}: from {} to {}", line.origin, format_bytes(line.first_bytes), format_bytes(line.last_bytes));
 }
 
 std::optional<HolderList> lines_at_peak(const Timeline& timeline) {
-  if (timeline.texts.size() == 1) return std::nullopt;
-  HolderList list;
-  Tally whole(timeline);
-  for (std::size_t i = 0; i < timeline.events.size(); ++i) {
-    whole.follow(timeline.events[i]);
-    if (whole.allocated > list.allocated) list = {i + 1, whole.allocated, "", {}};
-  }
   Tally tally(timeline);
-  for (std::size_t i = 0; i < list.after; ++i) tally.follow(timeline.events[i]);
+  std::size_t peak = 0;
+  std::size_t events = 0;
+  for (std::size_t i = 0; i < timeline.events.size(); ++i) {
+    tally.follow(timeline.events[i]);
+    if (tally.allocated > peak) events = i + 1;
+    peak = std::max(peak, tally.allocated);
+  }
+  return lines_at(timeline, events);
+}
 
+std::optional<HolderList> lines_at(const Timeline& timeline, std::size_t events) {
+  if (timeline.texts.size() == 1) return std::nullopt;
+  Tally tally(timeline);
+  for (std::size_t i = 0; i < events; ++i) tally.follow(timeline.events[i]);
+
+  HolderList list{events, tally.allocated, "", {}};
   list.is_by_line = true;
   list.summary = "These lines allocated the memory. The file does not say who holds it.";
   for (const GrowingLine& line : growing_lines(timeline))

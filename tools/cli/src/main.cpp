@@ -57,6 +57,10 @@ int main(int argc, char** argv) try {
     if (std::error_code absent; std::filesystem::equivalent(path, output, absent))
       throw std::runtime_error(output + " is the input itself; name another file");
     Trace trace = read_trace(path, device);
+    for (const std::string& other : trace.timeline.other_devices) {
+      if (device.empty() && other != "cpu")
+        std::cerr << "tare: this is " << trace.timeline.device << "; the file also has " << other << '\n';
+    }
     const std::size_t capacity = what_if.capacity.value_or(trace.timeline.capacity);
     const std::string settings = what_if.settings.value_or(trace.timeline.settings);
     return placed_timeline(std::move(trace), capacity, settings);

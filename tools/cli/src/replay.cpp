@@ -3,7 +3,7 @@
 
 #include <ostream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "memory/internal/ledger.hpp"
@@ -17,6 +17,8 @@ namespace {
 using memory::format_bytes;
 using OrderedJson = nlohmann::ordered_json;
 
+constexpr std::size_t kMostLinesAtFailure = 5;
+
 struct Outcome {
   std::size_t capacity;
   std::string settings;
@@ -26,6 +28,8 @@ struct Outcome {
   std::optional<std::size_t> failed_at{};
   Failure failure{};
   std::vector<GrowingLine> growing{};
+  std::vector<HolderList::Row> lines_at_failure{};
+  std::vector<std::string> ignored_settings{};
   std::optional<Advice> advice{};
 };
 
@@ -37,6 +41,7 @@ std::string csv_row(std::size_t event, bool ran_out, const memory::Stats& stats)
 }
 
 std::string to_text(const Advice& advice) {
+  if (advice.others.empty()) return fmt::format("\n{}\n", advice.verdict);
   std::string text = fmt::format("\nsmallest capacity that would do\n");
   const auto add = [&](const Advice::Trial& trial, const char* note) {
     text += fmt::format("{:>12} {:>14} B  {}{}\n", format_bytes(trial.smallest_capacity), trial.smallest_capacity,
@@ -67,6 +72,11 @@ std::string to_text(const Trace& trace, const Outcome& outcome) {
         timeline.start == 0 ? "is complete" : "starts mid-run", same.is_exact() ? "is exact" : "differs",
         same.segments_reproduced, same.segments, same.other_segments, same.blocks_in_place, same.blocks);
   }
+  if (trace.is_cut_off) text += "the file is cut off in its last line, so the program was probably killed\n";
+  if (!timeline.other_devices.empty())
+    text += fmt::format("the file also has {}; choose with --device\n", fmt::join(timeline.other_devices, " and "));
+  if (!outcome.ignored_settings.empty())
+    text += fmt::format("these settings are ignored: {}\n", fmt::join(outcome.ignored_settings, ", "));
   if (outcome.is_repacked)
     text +=
         "the blocks from before the history were allocated anew, without their fragmentation, so this is optimistic\n";
@@ -82,6 +92,9 @@ std::string to_text(const Trace& trace, const Outcome& outcome) {
     text += fmt::format("{} in {}\n", trace.has_history() ? "it fits" : "the tensors at the end fit",
                         format_bytes(outcome.capacity));
   }
+  if (!outcome.lines_at_failure.empty()) text += "\nthese lines had allocated most of what was alive at the failure:\n";
+  for (const HolderList::Row& row : outcome.lines_at_failure)
+    text += fmt::format("{:>12}  {}\n", format_bytes(row.bytes), row.summary);
   if (!outcome.growing.empty())
     text +=
         "\nlive bytes keep growing at these lines, which allocated them and need not be what holds them (in under five "
@@ -113,6 +126,10 @@ std::string to_json(const Trace& trace, const Outcome& outcome) {
                          {"allocated", outcome.failure.figures.allocated},
                          {"reserved", outcome.failure.figures.reserved}};
   }
+  for (const HolderList::Row& row : outcome.lines_at_failure)
+    object["lines_at_failure"].push_back({{"origin", row.summary}, {"bytes", row.bytes}});
+  object["other_devices"] = timeline.other_devices;
+  object["ignored_settings"] = outcome.ignored_settings;
   object["has_history"] = trace.has_history();
   object["repacked"] = outcome.is_repacked;
   if (timeline.is_placed && trace.has_history()) {
@@ -131,7 +148,8 @@ std::string to_json(const Trace& trace, const Outcome& outcome) {
   if (const auto& advice = outcome.advice) {
     object["advice"] = {{"smallest_capacity", advice->as_given.smallest_capacity},
                         {"live_bytes", advice->live_bytes},
-                        {"verdict", advice->verdict}};
+                        {"verdict", advice->verdict},
+                        {"settings", OrderedJson::array()}};
     for (const Advice::Trial& trial : advice->others)
       object["advice"]["settings"].push_back(
           {{"conf", trial.settings}, {"smallest_capacity", trial.smallest_capacity}, {"fits", trial.fits}});
@@ -160,6 +178,14 @@ void replay(const Trace& trace, const ReplayOptions& options, std::ostream& out)
   outcome.fidelity = replayer.fidelity();
   outcome.is_repacked = replayer.is_repacked();
   outcome.growing = growing_lines(trace.timeline);
+  const std::optional<std::size_t> recorded_failure = last_failure(trace.timeline);
+  if (const auto failure = recorded_failure ? recorded_failure : outcome.failed_at) {
+    outcome.lines_at_failure = lines_at(trace.timeline, *failure).value_or(HolderList()).rows;
+    outcome.lines_at_failure.resize(std::min(outcome.lines_at_failure.size(), kMostLinesAtFailure));
+  }
+  outcome.ignored_settings = AllocatorSettings::parse(outcome.settings).ignored;
+  for (const std::string& name : options.settings ? std::vector<std::string>() : trace.timeline.ignored_settings)
+    outcome.ignored_settings.push_back(name);
   if (options.advise) outcome.advice = advise(trace, outcome.capacity, outcome.settings);
   out << (options.json ? to_json(trace, outcome) : to_text(trace, outcome));
 }

@@ -31,6 +31,33 @@ class Replayer::RecordedAddresses final : public SimulatedDriver {
   std::uint64_t last_;
 };
 
+std::size_t pinned_at_start(const Timeline& timeline) {
+  std::map<std::uint64_t, const MemoryEvent*> segments;
+  std::map<std::uint64_t, const MemoryEvent*> blocks;
+  for (std::size_t i = 0; i < timeline.events.size(); ++i) {
+    const MemoryEvent& event = timeline.events[i];
+    if (event.op == Op::Alloc && i >= timeline.start) break;
+    if (event.op == Op::Reserve) segments[event.segment] = &event;
+    if (event.op == Op::Alloc && !event.failed) blocks[event.id] = &event;
+    if (event.op == Op::Free) blocks.erase(event.id);
+  }
+  std::map<std::uint64_t, Stretches<bool>> pinned;
+  for (const auto& [id, block] : blocks) {
+    const auto segment = segments.find(block->segment);
+    if (segment == segments.end()) continue;
+    const std::size_t page = segment->second->page_mib * 1_MiB;
+    const std::size_t begin = page == 0 ? 0 : block->offset / page * page;
+    const std::size_t end = page == 0 ? segment->second->size : (block->offset + block->size + page - 1) / page * page;
+    pinned[block->segment].add(begin, end - begin, true);
+  }
+  std::size_t bytes = 0;
+  for (const auto& [segment, stretches] : pinned) {
+    for (const auto& [begin, stretch] : stretches.by_begin())
+      bytes = std::min(bytes + stretch.end - begin, Allocator::kMaxBytes);
+  }
+  return bytes;
+}
+
 Replayer::Replayer(const Trace& trace, std::size_t capacity, const std::string& settings, History* history)
     : trace_(trace),
       timeline_(trace.timeline),
@@ -44,7 +71,8 @@ Replayer::Replayer(const Trace& trace, std::size_t capacity, const std::string& 
   want_events_from(kAllEvents);
   allocator_.set_capacity(capacity);
   allocator_.set_settings(AllocatorSettings::parse(settings));
-  allocator_.set_memory_fraction(timeline_.memory_fraction);
+  if (settings == timeline_.settings || !allocator_.settings().memory_fraction)
+    allocator_.set_memory_fraction(timeline_.memory_fraction);
   try {
     restore_start();
   } catch (const Error& error) {
@@ -66,9 +94,15 @@ void Replayer::restore_start() {
     if (event.op == Op::Reserve) reserved += static_cast<double>(event.size);
     if (event.op == Op::Alloc && !event.failed) blocks.push_back(event);
   }
-  is_restored_ = has_own_settings_ && reserved > 0 &&
-                 reserved <= static_cast<double>(allocator_.capacity()) * timeline_.memory_fraction;
+  const double fraction = allocator_.memory_fraction();
+  const double limit = static_cast<double>(allocator_.capacity()) * fraction;
+  is_restored_ = has_own_settings_ && reserved > 0 && reserved < static_cast<double>(Allocator::kMaxBytes) * fraction &&
+                 (reserved <= limit || static_cast<double>(pinned_at_start(timeline_)) <= limit);
   if (!is_restored_) return;
+  if (reserved > limit) {
+    later_capacity_ = allocator_.capacity();
+    allocator_.set_capacity(static_cast<std::size_t>(reserved / fraction) + 2_MiB);
+  }
   is_restoring_ = true;
   for (const MemoryEvent& event : start) {
     if (event.op == Op::Reserve) Restorer(allocator_).restore_segment(event);
@@ -130,6 +164,10 @@ void Replayer::release_as_recorded(std::size_t number) {
 bool Replayer::allocate(const MemoryEvent& event) {
   if (const auto earlier = trace_.earlier_alloc(event.id); earlier && states_[*earlier] == State::Live) {
     fail("id {} is allocated twice; give each alloc its own id", trace_.id_in_file(event.id));
+  }
+  if (later_capacity_) {
+    allocator_.set_capacity(*std::exchange(later_capacity_, std::nullopt));
+    allocator_.empty_cache();
   }
   fidelity_.blocks += is_compared(event) ? 1 : 0;
   bool served = true;
@@ -207,6 +245,7 @@ Timeline placed_timeline(Trace trace, std::size_t capacity, const std::string& s
   placed.capacity = capacity;
   placed.settings = settings;
   placed.peak = lines_at_peak(placed);
+  if (const auto failure = last_failure(placed)) placed.failure = lines_at(placed, *failure + 1);
   return placed;
 }
 

@@ -23,9 +23,13 @@ struct Fidelity {
   }
 };
 
+/// What the run had reserved and could not have released, when its history came to the first allocation.
+std::size_t pinned_at_start(const Timeline& timeline);
+
 class Replayer final : private Listener {
  public:
-  /// The recorded start is restored if the settings are the run's and it fits. Otherwise its blocks are allocated anew.
+  /// The recorded start is restored if the settings are the run's and what it pins fits. Otherwise its blocks are
+  /// allocated anew.
   Replayer(const Trace& trace, std::size_t capacity, const std::string& settings, History* history = nullptr);
   ~Replayer();
 
@@ -58,6 +62,8 @@ class Replayer final : private Listener {
   bool has_own_settings_;
   bool is_restored_ = false;
   bool is_restoring_ = false;
+  /// A restored cache may be larger than the capacity, which then waits for the first allocation.
+  std::optional<std::size_t> later_capacity_;
   History* history_;
   RecordedAddresses* driver_;
   Listeners listeners_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -25,6 +26,21 @@ std::string_view with_folder(std::string_view path) {
   return last == std::string_view::npos || last == 0 ? path : path.substr(path.find_last_of("/\\", last - 1) + 1);
 }
 
+/// How likely a frame is to be the line that the user would look for, from 0 to 3.
+int rank_of_file(std::string path) {
+  std::replace(path.begin(), path.end(), '\\', '/');
+  const auto has = [&](const char* part) { return path.find(part) != std::string::npos; };
+  if (!path.ends_with(".py") && !path.starts_with('<')) return 0;
+  // Wherever its cache is, torch.compile names a generated file by a long hash, in a folder of that hash's letters.
+  const std::string_view name = with_folder(path);
+  const bool is_hashed = name.size() > 50 && name[2] == '/' && name.substr(0, 2) == name.substr(4, 2);
+  const bool is_generated =
+      is_hashed || has("/torchinductor") || path.starts_with("<frozen ") || path.starts_with("<eval_with_key");
+  const bool is_torch = has("-packages/torch/") || has("/torch/nn/") || has("/torch/autograd/") ||
+                        has("/torch/optim/") || has("/torch/_");
+  return is_generated || is_torch ? 1 : has("-packages") || has("/lib/python") ? 2 : 3;
+}
+
 class SnapshotReader {
  public:
   SnapshotReader(std::istream& in, Snapshot& snapshot)
@@ -46,6 +62,7 @@ class SnapshotReader {
     }
     for (const Ref event : device < traces_.size() ? walk(traces_[device], "a device's trace") : std::span<const Ref>())
       read_event(event);
+    complete_frees();
     snapshot_.header.settings = settings();
   }
 
@@ -90,20 +107,17 @@ class SnapshotReader {
       }
     }
     if (ranks.empty()) fail("the snapshot has no CUDA memory; dump it in the process that uses the GPU, while it runs");
-    if (name.empty()) {
-      const auto best = std::max_element(ranks.begin(), ranks.end(),
-                                         [](const auto& a, const auto& b) { return a.second < b.second; });
-      return best->first;
+    const auto best =
+        std::max_element(ranks.begin(), ranks.end(), [](const auto& a, const auto& b) { return a.second < b.second; });
+    const std::optional<std::size_t> number = name.empty() ? best->first : parse_number<std::size_t>(name);
+    if (!number && !Device(name).is_cuda()) fail("a snapshot has only cuda devices, not {}", name);
+    const std::size_t wanted = number ? *number : Device(name).index();
+    std::vector<std::string>& others = snapshot_.header.other_devices;
+    for (const auto& [device, rank] : ranks) {
+      if (device != wanted) others.push_back(fmt::format("cuda:{}", device));
     }
-    if (!parse_number<std::size_t>(name) && !Device(name).is_cuda())
-      fail("a snapshot has only cuda devices, not {}", name);
-    const std::size_t wanted =
-        parse_number<std::size_t>(name) ? *parse_number<std::size_t>(name) : Device(name).index();
-    std::vector<std::string> present;
-    present.reserve(ranks.size());
-    for (const auto& [device, rank] : ranks) present.push_back(fmt::format("cuda:{}", device));
     if (!ranks.contains(wanted))
-      fail("the snapshot has nothing on cuda:{}; it has {}", wanted, fmt::format("{}", fmt::join(present, " and ")));
+      fail("the snapshot has nothing on cuda:{}; it has {}", wanted, fmt::format("{}", fmt::join(others, " and ")));
     return wanted;
   }
 
@@ -127,13 +141,9 @@ class SnapshotReader {
     const auto [known, is_new] = frames_.try_emplace(frame);
     if (!is_new) return known->second;
     const std::string_view file = text(frame, "filename").substr(0, 1000);
-    const auto has = [&](const char* part) { return file.find(part) != std::string_view::npos; };
-    const bool is_python = file.ends_with(".py") || file.starts_with('<');
-    const bool is_torch = has("-packages/torch/") || has("-packages\\torch\\");
-    const int rank = !is_python ? 0 : is_torch ? 1 : has("-packages") || has("/lib/python") ? 2 : 3;
     const std::string origin =
         fmt::format("{} at {}:{}", text(frame, "name").substr(0, 200), with_folder(file), integer(frame, "line"));
-    return known->second = {rank, snapshot_.header.number_of(origin)};
+    return known->second = {rank_of_file(std::string(file)), snapshot_.header.number_of(origin)};
   }
 
   void read_segment(Ref segment) {
@@ -164,20 +174,55 @@ class SnapshotReader {
                                 integer(event, "stream")});
   }
 
+  /// A history can be recorded without some kinds of event. With no completions, each free is taken to complete at
+  /// once.
+  void complete_frees() {
+    using Action = Snapshot::Action;
+    std::vector<Snapshot::Event>& events = snapshot_.events;
+    const auto has = [&](Action action) {
+      return std::any_of(events.begin(), events.end(),
+                         [&](const Snapshot::Event& event) { return event.action == action; });
+    };
+    if (has(Action::FreeCompleted)) return;
+    const bool has_frees = has(Action::FreeRequested);
+    std::set<std::uint64_t> allocated;
+    for (Snapshot::Event& event : events) {
+      if (event.action == Action::FreeRequested) event.action = Action::FreeCompleted;
+      if (!has_frees && event.action == Action::Alloc && !allocated.insert(event.address).second)
+        fail("its history has allocations but no frees; record it again, without leaving those out by skip_actions");
+    }
+  }
+
+  /// A snapshot may be from a later PyTorch, with settings that tare does not know.
+  std::string known_part_of(std::string_view written) {
+    std::string known;
+    const std::string compact = lower_case_without_spaces(std::string(written));
+    for (const auto& [key, value] : split_settings(compact)) {
+      const std::string more = fmt::format("{}{}{}:{}", known, known.empty() ? "" : ",", key, value);
+      try {
+        AllocatorSettings::parse(more);
+        known = more;
+      } catch (const Error&) {
+        snapshot_.header.ignored_settings.emplace_back(key);
+      }
+    }
+    return known;
+  }
+
   /// The parsed fields have the last word, since a program can change them after the variable was read.
-  std::string settings() const {
+  std::string settings() {
     std::vector<std::string> pairs;
     bool expands = std::any_of(snapshot_.segments.begin(), snapshot_.segments.end(),
                                [](const auto& segment) { return segment.expandable; }) ||
                    std::any_of(snapshot_.events.begin(), snapshot_.events.end(),
                                [](const auto& event) { return event.action == Snapshot::Action::SegmentMap; });
     if (settings_) {
-      const std::string written =
-          AllocatorSettings::known_part_of(std::string(text(*settings_, "PYTORCH_CUDA_ALLOC_CONF").substr(0, 1000)));
+      const std::string written = known_part_of(text(*settings_, "PYTORCH_CUDA_ALLOC_CONF").substr(0, 1000));
       if (!written.empty()) pairs.push_back(written);
       const AllocatorSettings parsed = AllocatorSettings::parse(written);
+      snapshot_.header.memory_fraction = parsed.memory_fraction.value_or(1);
       const std::int64_t split = integer(*settings_, "max_split_size", -1);
-      if (split >= 20 << 20 && split < std::int64_t{1} << 50 &&
+      if (split >= static_cast<std::int64_t>(parsed.large_segment_size) && split < std::int64_t{1} << 50 &&
           parsed.max_split_size != static_cast<std::size_t>(split))
         pairs.push_back(fmt::format("max_split_size_mb:{}", split >> 20));
       const std::optional<Ref> divisions = pickle_.find(*settings_, "roundup_power2_divisions");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <map>
 #include <memory>
 
 #include <fmt/format.h>
@@ -43,11 +44,11 @@ memory::Use use_of(const JsonLine& line) {
 
 class Reader {
  public:
-  explicit Reader(const std::string& path) : file_(open_file(path)), trace_{path, {}} {}
+  explicit Reader(const std::string& path) : file_(open_file(path)), path_(path) {}
 
   Trace read(const std::string& device) {
     const int first = file_.peek();
-    if (first == 0x80) return {trace_.path, timeline_of(Snapshot(file_, device))};
+    if (first == 0x80) return {path_, timeline_of(Snapshot(file_, device))};
     if (first == 'P' || first == 0x1f)
       fail(
           "it is no trace or memory snapshot; if it is an archive, unpack it, and if it is from torch.save, use "
@@ -56,21 +57,48 @@ class Reader {
     if (!line) fail("the trace is empty; it must start with a header that has \"capacity\"");
     if (!line->has("capacity"))
       fail("the first line must be a header that has \"capacity\", in bytes; a PyTorch snapshot must be its pickle");
-    std::vector<std::string> others;
-    for (read_header(*line); !device.empty() && Device(device).str() != timeline().device; read_header(*line)) {
-      others.push_back(timeline().device);
-      while ((line = next()) && !is_header(*line)) {
-      }
-      if (!line) fail("the trace has no {}; it has {}", Device(device), fmt::join(others, " and "));
+    read_header(*line);
+    while ((line = next())) is_header(*line) ? read_header(*line) : read_event(*line);
+    line_number_ = 0;
+
+    Trace trace = std::move(choose(device).trace);
+    trace.is_cut_off = is_cut_off_;
+    for (const std::string& name : devices_) {
+      if (name != trace.timeline.device) trace.timeline.other_devices.push_back(name);
     }
-    while ((line = next()) && !is_header(*line)) read_event(*line);
-    return std::move(trace_);
+    return trace;
   }
 
   std::size_t line_number() const { return line_number_; }
 
  private:
-  Timeline& timeline() { return trace_.timeline; }
+  /// One device's part of the file, which in a journal comes in many pieces.
+  struct Section {
+    Trace trace;
+    std::unordered_map<std::uint64_t, std::uint64_t> live{};  ///< From the file's ids to the timeline's.
+  };
+
+  Trace& trace() { return section_->trace; }
+  Timeline& timeline() { return trace().timeline; }
+
+  /// A whole trace lists first the device that a reader most likely wants. A journal cannot know that beforehand.
+  Section& choose(const std::string& device) {
+    if (!device.empty()) {
+      const auto found = sections_.find(Device(device).str());
+      if (found == sections_.end())
+        fail("the trace has no {}; it has {}", Device(device), fmt::join(devices_, " and "));
+      return found->second;
+    }
+    if (timeline().version < Timeline::kJournalVersion) return sections_.at(devices_[0]);
+    const auto rank = [](const std::pair<const std::string, Section>& entry) {
+      const Timeline& one = entry.second.trace.timeline;
+      return std::tuple(one.failure.has_value(), one.device != "cpu", one.peak ? one.peak->allocated : 0);
+    };
+    return std::max_element(sections_.begin(), sections_.end(),
+                            [&](const auto& a, const auto& b) { return rank(a) < rank(b); })
+        ->second;
+  }
+
   bool is_header(const JsonLine& line) { return timeline().is_placed && line.has("version") && !line.has("op"); }
 
   std::optional<JsonLine> next() {
@@ -82,25 +110,37 @@ class Reader {
       if (file_.fail())
         fail("the line is longer than {} bytes; a trace has one short JSON object a line", Trace::kMaxLineBytes);
       const std::string_view line(buffer_.get(), file_.gcount() - (file_.eof() ? 0 : 1));
-      if (line.find_first_not_of(" \t\r") != std::string_view::npos) return JsonLine(line);
+      if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+      // A program that is killed while it writes leaves half a line.
+      is_cut_off_ = file_.eof() && section_ != nullptr && timeline().is_placed && !nlohmann::json::accept(line);
+      return is_cut_off_ ? std::nullopt : std::optional(JsonLine(line));
     }
   }
 
   void read_header(const JsonLine& line) {
-    Timeline& header = timeline() = {};
+    const bool is_placed = line.has("version") && line.has("device");
+    const std::uint64_t version = is_placed ? line.whole_number("version") : Timeline::kVersion;
+    if (version > Timeline::kJournalVersion)
+      fail("the trace has version {}, but this tare reads up to {}; use a newer one", version,
+           Timeline::kJournalVersion);
+    const std::string device = is_placed ? Device(line.text("device")).str() : Timeline().device;
+    const auto [entry, is_new] = sections_.try_emplace(device, Section{{path_, {}}});
+    if (is_new) devices_.push_back(device);
+    // Of traces that were joined into one file, the first counts.
+    if (!is_new && version < Timeline::kJournalVersion) repeated_ = {{path_, {}}};
+    section_ = is_new || version == Timeline::kJournalVersion ? &entry->second : &repeated_;
+
+    Timeline& header = timeline();
+    header.version = static_cast<int>(version);
+    header.device = device;
+    header.is_placed = is_placed;
     header.capacity = line.whole_number("capacity");
     if (line.has("conf")) header.settings = line.text("conf");
-    if (line.has("memory_fraction")) header.memory_fraction = line.number("memory_fraction");
+    const double of_settings = AllocatorSettings::parse(header.settings).memory_fraction.value_or(1);
+    header.memory_fraction = line.has("memory_fraction") ? line.number("memory_fraction") : of_settings;
     if (!(header.memory_fraction >= 0 && header.memory_fraction <= 1))
       fail("the memory fraction is {}, but must be from 0 to 1", header.memory_fraction);
-    AllocatorSettings::parse(header.settings);
-    header.is_placed = line.has("version") && line.has("device");
-    if (!header.is_placed) return;
-    if (const auto version = line.whole_number("version"); version > Timeline::kVersion) {
-      fail("the trace has version {}, but this tare reads up to {}; use a newer one", version, Timeline::kVersion);
-    }
-    header.device = Device(line.text("device")).str();
-    if (line.has("dropped")) header.dropped = line.whole_number("dropped");
+    if (is_new && is_placed && line.has("dropped")) header.dropped = line.whole_number("dropped");
   }
 
   void read_event(const JsonLine& line) {
@@ -120,9 +160,12 @@ class Reader {
     if (event.op == Op::Alloc) event.bytes = line.whole_number("bytes");
     if (event.op == Op::Mark && line.has("name")) event.text = timeline().number_of(line.text("name"));
     if (is_placed) read_place(line, event);
+    // Another thread may have made a block just as the recording began.
+    const bool is_on_block = event.op == Op::Free || event.op == Op::RecordStream;
+    if (is_on_block && timeline().version == Timeline::kJournalVersion && !section_->live.contains(event.id)) return;
     if (event.op <= Op::RecordStream) renumber(event);
     timeline().events.push_back(event);
-    trace_.lines.push_back(line_number_);
+    trace().lines.push_back(line_number_);
   }
 
   void read_place(const JsonLine& line, MemoryEvent& event) {
@@ -142,18 +185,19 @@ class Reader {
   }
 
   void renumber(MemoryEvent& event) {
-    const auto found = live_.find(event.id);
+    auto& live = section_->live;
+    const auto found = live.find(event.id);
     if (event.op == Op::Alloc) {
-      if (found != live_.end() && timeline().is_placed)
+      if (found != live.end() && timeline().is_placed)
         fail("id {} is allocated twice; give each alloc its own id", event.id);
-      if (found != live_.end()) trace_.repeats[timeline().allocations] = found->second;
-      if (!event.failed) live_[event.id] = timeline().allocations;
-      trace_.ids.push_back(std::exchange(event.id, timeline().allocations++));
+      if (found != live.end()) trace().repeats[timeline().allocations] = found->second;
+      if (!event.failed) live[event.id] = timeline().allocations;
+      trace().ids.push_back(std::exchange(event.id, timeline().allocations++));
       return;
     }
-    if (found == live_.end()) fail("id {} was never allocated, or was freed already", event.id);
+    if (found == live.end()) fail("id {} was never allocated, or was freed already", event.id);
     event.id = found->second;
-    if (event.op == Op::Free && timeline().is_placed) live_.erase(found);
+    if (event.op == Op::Free && timeline().is_placed) live.erase(found);
   }
 
   void read_holders(const JsonLine& line) {
@@ -172,8 +216,12 @@ class Reader {
   std::ifstream file_;
   std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(Trace::kMaxLineBytes + 1);
   std::size_t line_number_ = 0;
-  Trace trace_;
-  std::unordered_map<std::uint64_t, std::uint64_t> live_;  ///< From the file's ids to the timeline's.
+  std::string path_;
+  std::map<std::string, Section> sections_;
+  std::vector<std::string> devices_;  ///< In the file's order.
+  Section repeated_;
+  Section* section_ = nullptr;  ///< The one that is being read.
+  bool is_cut_off_ = false;
 };
 
 }  // namespace

@@ -32,9 +32,10 @@ struct Trace {
   std::vector<std::uint64_t> ids{};
   std::unordered_map<std::uint64_t, std::uint64_t> repeats{};
   std::uint64_t last_segment = 0;
+  bool is_cut_off = false;  ///< Whether the file ends in half a line.
 };
 
-/// Without a device, the file's first.
+/// Without a device, one that ran out of memory, or else the fullest GPU.
 Trace read_trace(const std::string& path, const std::string& device = "");
 
 }  // namespace tare::detail

@@ -11,10 +11,11 @@ template <class R, class T>
 struct Lanes {
   using P = Packet<T>;
   static constexpr bool kSquares = std::is_same_v<R, reducer::SquaredDeviation<T>>;
-  static constexpr bool kAdds = kSquares || std::is_same_v<R, reducer::Sum<T>>;
+  static constexpr bool kIsAbsolute = std::is_same_v<R, reducer::AbsoluteSum<T>>;
+  static constexpr bool kAdds = kSquares || kIsAbsolute || std::is_same_v<R, reducer::Sum<T>>;
 
   static P identity() { return static_cast<T>(R::identity()) - P{}; }
-  static P lift(P x, P center) { return kSquares ? (x - center) * (x - center) : x; }
+  static P lift(P x, P center) { return kSquares ? (x - center) * (x - center) : kIsAbsolute ? fn::Abs::call(x) : x; }
   static P merge(P a, P b) {
     if constexpr (kAdds) return a + b;
     // A NaN stays.

@@ -58,10 +58,10 @@ struct Holder {
   std::size_t host_bytes = 0;  ///< Of those nodes themselves.
   std::vector<Part> parts;     ///< Largest first.
 
-  /// Whether it holds the remains of several steps, which a single step would not explain.
+  /// Whether it holds what has outlived its step, again and again.
   bool looks_like_leak = false;
   std::string summary;  ///< "48 tensors made at infer.cpp:15 (to), on the cpu, keep their graphs alive".
-  std::string fix;      ///< One piece of advice a line.
+  std::string fix;      ///< One piece of advice a line. A healthy holder has none.
 };
 
 struct Explanation {
@@ -73,15 +73,16 @@ struct Explanation {
   std::size_t reserved = 0;
   std::size_t fragmented = 0;    ///< Free, but beside live blocks, so that it cannot be released.
   std::size_t largest_free = 0;  ///< The largest free block.
-  std::size_t foreign = 0;       ///< On cuda: in use by the context, its libraries and other processes.
+  std::size_t foreign = 0;       ///< In use by the CUDA context, its libraries and other processes.
 
-  /// Largest first, by bytes and host_bytes together. Their bytes add up to `allocated`.
+  /// Largest first, by bytes and host_bytes together. Their bytes add up to `allocated`. If a line shares only part of
+  /// what it holds, each part has an entry, and the largest has the fix. The text joins them.
   std::vector<Holder> holders;
   /// `allocated` again, split by Use.
   std::array<std::size_t, kUses> by_use{};
   std::size_t bytes_of(Use use) const { return by_use.at(static_cast<std::size_t>(use)); }
 
-  /// These two are set in an OutOfMemoryError's explanation.
+  /// These two are set in an OutOfMemoryError's explanation. The diagnosis begins with the cure that saves most.
   std::optional<Cause> cause;
   std::string diagnosis;
 };

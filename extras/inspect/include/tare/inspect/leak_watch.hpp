@@ -22,13 +22,13 @@ std::string to_string(const Leak& leak);
 std::ostream& operator<<(std::ostream& out, const Leak& leak);
 
 struct LeakWatchOptions {
-  /// A holder is reported once it has grown this often without shrinking. If you sum k losses before one backward(),
+  /// A holder is reported once it has something from this many steps. If you sum k losses before one backward(),
   /// make it more than k, or call step() once for the k.
   std::size_t patience = 3;
   bool print = true;  ///< To std::cerr.
 };
 
-/// Call step() at the same place in each step or fold. It costs one explain().
+/// Call step() at the same place in each step or fold. While very many objects are alive, it skips some steps.
 class LeakWatch {
  public:
   explicit LeakWatch(Device device, const LeakWatchOptions& options = {});

@@ -13,8 +13,8 @@ class Recording;
 
 namespace memory {
 
-/// Records every device, on all threads, and writes the trace when its scope ends or an uncaught exception ends the
-/// program. The environment variable TARE_TRACE=FILE does the same for a whole program.
+/// Records every device, on all threads, and writes the trace as the program runs, so that it survives
+/// Ctrl-C and a crash. The environment variable TARE_TRACE=FILE does the same for a whole program.
 class TraceGuard {
  public:
   /// A path that ends in .pickle gets a PyTorch memory snapshot. Of each device it keeps the last `max_events`, and the
@@ -32,7 +32,7 @@ class TraceGuard {
   std::shared_ptr<detail::Recording> recording_;
 };
 
-/// Notes in the trace that a step has ended. It does nothing unless something records.
+/// Notes that a step has ended, in any trace and in the history from which leaks are judged.
 void mark_step(const std::string& name = "");
 
 }  // namespace memory

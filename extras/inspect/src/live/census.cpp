@@ -1,11 +1,11 @@
 // Each object counts its owners, and each can be asked what it owns. Whatever owners that leaves unaccounted for are
 // handles from outside: the user's, or the locals of a running op.
-#include "extras/inspect/src/census.hpp"
+#include "extras/inspect/src/live/census.hpp"
 
 #include <algorithm>
 
 #include "autograd/internal/derivative.hpp"
-#include "extras/inspect/src/copy_notes.hpp"
+#include "extras/inspect/src/live/activity.hpp"
 #include "nn/internal/optimizer_state.hpp"
 
 namespace tare::detail {
@@ -25,6 +25,7 @@ class Census final : private OwnedVisitor {
     graph_.device = allocator_.device();
     graph_.stats = allocator_.stats();
     graph_.births = Tracked::births(lock);
+    graph_.history = program_history();
     graph_.running_op = current_origin;
     graph_.is_recomputing = WatchesLaunches::any();
     reserve();
@@ -76,9 +77,8 @@ class Census final : private OwnedVisitor {
   }
 
   OwnershipGraph::Block describe(const Storage& storage) const {
-    const CopyNote note = copy_note_of(storage);
     return {storage.allocation().bytes, storage.comes_from(allocator_) ? storage.allocation().size : 0, storage.use(),
-            note.is_copy_of_weights, note.regrowths};
+            history_of(storage)};
   }
 
   OwnershipGraph::Tensor describe(const TensorImpl& tensor) {
@@ -92,6 +92,7 @@ class Census final : private OwnedVisitor {
   }
 
   OwnershipGraph::Node describe(const Node& node) {
+    if (!node.packed.empty()) graph_.is_recomputing = true;
     for (const Watcher& watcher : node.watchers) add_hooks(node, watcher.hooks.get());
     const auto is_other = [&](std::uint64_t thread) {
       return node.call() != 0 && thread != thread_of_call(node.call());

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "extras/inspect/src/ownership_graph.hpp"
+#include "extras/inspect/src/analysis/ownership_graph.hpp"
 
 namespace tare::detail {
 
@@ -18,9 +18,11 @@ struct Group {
   Origin origin;
   std::vector<OwnershipGraph::Index> roots{};  ///< Oldest first.
   std::ptrdiff_t with_history = 0;
+  std::size_t temporaries = 0;  ///< How many of the roots, at the end, belong to a statement that is still running.
 };
 
 using Line = std::tuple<Group::Role, int, std::string_view>;
+Line line_of(Group::Role role, const Origin& origin);
 
 class Ownership {
  public:
@@ -32,8 +34,10 @@ class Ownership {
 
   std::size_t sets() const { return sets_.size(); }
   Index set_of(Index object) const { return set_of_[object]; }
-  /// The likeliest to be to blame comes first.
-  std::vector<const Group*> groups_in(Index set) const;
+  const std::vector<Group>& groups() const { return groups_; }
+  /// Their places in groups(). The likeliest to be to blame comes first.
+  std::vector<Index> groups_in(Index set) const;
+  Index first_group_of(Index object) const { return sets_[set_of_[object]].first_group; }
   /// The object before it on a shortest path from the first of its groups, or kNone for a root.
   Index parent_of(Index object) const { return parent_of_[object]; }
 
@@ -42,11 +46,13 @@ class Ownership {
   struct Set {
     Index smaller;
     Index group;
+    Index first_group;
     std::size_t size;
     Index larger = 0;  ///< The last set that was made from it.
   };
 
-  void group_users_handles();
+  /// Returns the temporaries of the running op's own statement.
+  std::vector<Index> group_users_handles();
   void claim_cycles();
   /// Gives the object, and all that it reaches, to the cycles that this line has closed, unless it has an owner.
   void claim_for_cycle(Index root, const Origin& origin);
@@ -55,7 +61,7 @@ class Ownership {
 
   const OwnershipGraph& graph_;
   std::vector<Group> groups_;
-  std::vector<Set> sets_{{0, OwnershipGraph::kNone, 0}};
+  std::vector<Set> sets_{{0, OwnershipGraph::kNone, 0, 0}};
   std::vector<Index> set_of_;
   std::vector<Index> parent_of_;
   std::vector<Index> queue_;

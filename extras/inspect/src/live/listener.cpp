@@ -1,15 +1,18 @@
 // Where every device's allocator reports to: it notes the large requests, explains failures, and feeds the recordings.
-#include <cstdlib>
 #include <exception>
-#include <filesystem>
 
 #include <tare/inspect/attach.hpp>
 #include <tare/inspect/recording.hpp>
 
 #include "extras/inspect/internal/recording.hpp"
-#include "extras/inspect/src/advice.hpp"
-#include "extras/inspect/src/copy_notes.hpp"
-#include "extras/inspect/src/print.hpp"
+#include "extras/inspect/src/analysis/diagnose.hpp"
+#include "extras/inspect/src/analysis/print.hpp"
+#include "extras/inspect/src/analysis/recent_blocks.hpp"
+#include "extras/inspect/src/live/activity.hpp"
+#include "extras/inspect/src/live/examine.hpp"
+#include "extras/inspect/src/live/imitation.hpp"
+#include "extras/inspect/src/trace/trace_file.hpp"
+#include "memory/internal/caching_allocator.hpp"
 
 namespace tare {
 namespace detail {
@@ -22,7 +25,7 @@ class Inspector final : public Listener {
   Inspector() { want_events_from(RequestLog::kSmallest); }
 
   void on_event(Device device, const MemoryEvent& event) noexcept override {
-    if (event.op == MemoryEvent::Op::Alloc) note_request(device, event);
+    if (event.bytes >= RequestLog::kSmallest) note_request(device, event);
     for_each_recording([&](Recording& recording) { recording.add(device, event); });
   }
 
@@ -33,13 +36,16 @@ class Inspector final : public Listener {
   std::optional<OutOfMemoryError> on_failure(const Failure& failure) override {
     std::shared_ptr<memory::Explanation> explanation;
     try {
-      explanation = std::make_shared<memory::Explanation>(memory::explain(failure.device));
+      Examination examined(failure.device);
+      diagnose(examined.explanation, examined.found, circumstances_of(failure));
+      explanation = std::make_shared<memory::Explanation>(std::move(examined.explanation));
     } catch (const std::exception&) {
       // The host may be too full for a census. The failure itself must still be told.
       return std::nullopt;
     }
-    diagnose(*explanation, failure, requests_before(failure));
-    const std::string summary = failure.describe() + "\n" + describe_uses(*explanation);
+    // The verdict goes right after the line about the request.
+    std::string summary = failure.describe() + "\n" + describe_uses(*explanation);
+    summary.insert(summary.find('\n'), "\n" + explanation->diagnosis);
     for_each_recording([&](Recording& recording) { recording.note_failure(*explanation, summary); });
     return OutOfMemoryError(summary + describe_holders(*explanation), failure.device, failure.figures, explanation);
   }
@@ -69,15 +75,37 @@ class Inspector final : public Listener {
   void note_request(Device device, const MemoryEvent& event) noexcept {
     try {
       const std::lock_guard lock(mutex_);
-      requests_.at(slot_of(device)).add(current_origin, event.bytes, !event.failed);
+      if (event.op == MemoryEvent::Op::Alloc)
+        requests_.at(slot_of(device)).add(current_origin, event.bytes, !event.failed);
+      if (!device.is_cpu()) recent_blocks_.at(slot_of(device)).add(event);
     } catch (const std::bad_alloc&) {
       return;  // The advice can do without this request.
     }
   }
 
-  RequestHistory requests_before(const Failure& failure) {
+  Circumstances circumstances_of(const Failure& failure) {
+    Circumstances circumstances{failure, {}, [this, &failure] { return settings_that_help(failure); }, {}};
+    if (const std::size_t bytes = imitated_on(failure.device).foreach_wanted; bytes > 0) {
+      circumstances.other_cures.push_back(
+          {bytes, "give the optimizer fused=True in Python",
+           "PyTorch's default, foreach=True, takes temporaries as large as all the parameters"});
+    }
     const std::lock_guard lock(mutex_);
-    return requests_.at(slot_of(failure.device)).around_failure(failure.origin, failure.figures.requested);
+    circumstances.earlier =
+        requests_.at(slot_of(failure.device)).around_failure(failure.origin, failure.figures.requested);
+    return circumstances;
+  }
+
+  std::vector<std::string> settings_that_help(const Failure& failure) {
+    if (failure.device.is_cpu()) return {};
+    const CachingAllocator& allocator = caching_allocator_of(failure.device);
+    const std::size_t capacity = failure.figures.capacity;
+    const std::size_t for_large_pool = capacity - std::min(capacity, allocator.stats().small_pool.reserved.current);
+    const AllocatorSettings in_force = allocator.settings();
+    std::unique_lock lock(mutex_);
+    const RecentBlocks recent = recent_blocks_.at(slot_of(failure.device));
+    lock.unlock();
+    return recent.settings_that_serve(failure.figures.requested, for_large_pool, in_force, !failure.device.is_cuda());
   }
 
   std::shared_ptr<const Recordings> recordings() {
@@ -87,6 +115,7 @@ class Inspector final : public Listener {
 
   std::mutex mutex_;
   std::array<RequestLog, kDeviceSlots> requests_;
+  std::array<RecentBlocks, kDeviceSlots> recent_blocks_;
   std::shared_ptr<const Recordings> recordings_ = std::make_shared<Recordings>();
 };
 
@@ -98,7 +127,7 @@ Inspector& inspector() {
 /// No destructor runs after an uncaught exception, or for a local after exit().
 void save_when_the_program_ends() {
   static constexpr auto kSaveAll = [] {
-    inspector().for_each_recording([](const Recording& recording) { recording.save_or_complain(); });
+    inspector().for_each_recording([](Recording& recording) { recording.close_file(); });
   };
   static const std::terminate_handler previous = [] {
     std::atexit(kSaveAll);
@@ -114,19 +143,21 @@ void save_when_the_program_ends() {
 extern "C" bool tare_attach_inspector() {
   static const bool is_attached = [] {
     device_listeners.add(inspector());
-    launch_observers.add(copy_observer());
-    const char* path = std::getenv("TARE_TRACE");
-    if (path != nullptr && *path != 0) Recording::start(1'000'000, path, /*only_if_used=*/true);
+    launch_observers.add(activity_observer());
+    if (const std::string path = trace_path_from_environment(); !path.empty())
+      Recording::start(1'000'000, path, /*only_if_used=*/true);
     return true;
   }();
   return is_attached;
 }
 
 std::shared_ptr<Recording> Recording::start(std::size_t max_events, const std::string& path, bool only_if_used) {
-  // The program may change its directory meanwhile.
-  auto recording =
-      std::make_shared<Recording>(max_events, path.empty() ? "" : std::filesystem::absolute(path), only_if_used);
-  if (!path.empty()) save_when_the_program_ends();
+  auto recording = std::make_shared<Recording>(max_events);
+  if (!path.empty()) {
+    recording->file_ = TraceFile::start(recording, path, only_if_used);
+    save_when_the_program_ends();
+  }
+  recording->add_workspaces();
   const CensusLock lock;
   recording->add_present_state(lock);
   inspector().change_recordings([&](Recordings& all) { all.push_back(recording); });
@@ -141,6 +172,7 @@ void Recording::stop() {
 }  // namespace detail
 
 void memory::mark_step(const std::string& name) {
+  detail::note_marked_step();
   detail::inspector().for_each_recording([&](detail::Recording& recording) { recording.add_mark(name); });
 }
 

@@ -1,4 +1,4 @@
-#include "extras/inspect/src/print.hpp"
+#include "extras/inspect/src/analysis/print.hpp"
 
 #include <algorithm>
 #include <ostream>
@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "extras/inspect/src/ownership.hpp"
+#include "extras/inspect/src/analysis/survey.hpp"
 #include "memory/internal/allocator.hpp"
 
 namespace tare {
@@ -45,15 +45,71 @@ std::string headline(const Holder& holder) {
   return fmt::format("{:>11}  {}", format_bytes(holder.bytes), holder.summary);
 }
 
+std::string text_of(const detail::HolderRow& row) {
+  std::string text = headline(row.holder);
+  for (const std::string& line : row.details()) text += fmt::format("\n{:13}{}", "", line);
+  return text;
+}
+
+bool is_portion_of(const Holder& portion, const Holder& first) {
+  return detail::op_at_line(portion.origin) == detail::op_at_line(first.origin) &&
+         portion.summary.starts_with(first.summary);
+}
+
+void add_part(std::vector<Holder::Part>& parts, const Holder::Part& more) {
+  const auto same = std::find_if(parts.begin(), parts.end(), [&](const Holder::Part& part) {
+    return part.use == more.use && detail::op_at_line(part.origin) == detail::op_at_line(more.origin);
+  });
+  if (same == parts.end()) return parts.push_back(more);
+  Holder::Part sum = more.bytes / more.count > same->bytes / same->count ? more : *same;
+  sum.all_alike = same->all_alike && more.all_alike && same->sizes == more.sizes;
+  sum.count = same->count + more.count;
+  sum.bytes = same->bytes + more.bytes;
+  *same = sum;
+}
+
+void add_portion(Holder& holder, const Holder& portion) {
+  holder.bytes += portion.bytes;
+  holder.nodes += portion.nodes;
+  holder.host_bytes += portion.host_bytes;
+  for (const Holder::Part& part : portion.parts) add_part(holder.parts, part);
+  std::stable_sort(holder.parts.begin(), holder.parts.end(),
+                   [](const auto& a, const auto& b) { return a.bytes > b.bytes; });
+  for (const Origin& other : portion.shared_with) {
+    const auto is_it = [&](const Origin& known) { return detail::is_same_line(known.site, other.site); };
+    if (portion.bytes > 0 && std::none_of(holder.shared_with.begin(), holder.shared_with.end(), is_it))
+      holder.shared_with.push_back(other);
+  }
+}
+
 }  // namespace
 
-std::vector<std::string> detail::details_of(const Holder& holder) {
+std::vector<detail::HolderRow> detail::HolderRow::of(std::span<const Holder> holders) {
+  std::vector<HolderRow> rows;
+  for (const Holder& holder : holders) {
+    auto row =
+        std::find_if(rows.begin(), rows.end(), [&](const HolderRow& one) { return is_portion_of(holder, one.holder); });
+    if (row == rows.end()) {
+      row = rows.insert(rows.end(), {holder});
+    } else {
+      add_portion(row->holder, holder);
+    }
+    if (!holder.shared_with.empty()) row->shared_bytes += holder.bytes;
+  }
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const HolderRow& a, const HolderRow& b) { return is_larger(a.holder, b.holder); });
+  return rows;
+}
+
+std::vector<std::string> detail::HolderRow::details() const {
   std::vector<std::string> lines;
-  if (!holder.shared_with.empty()) {
+  if (!holder.shared_with.empty() && shared_bytes >= holder.bytes / 50) {
     std::vector<std::string> others;
     for (const Origin& origin : holder.shared_with) others.push_back(to_string(origin));
-    lines.push_back(fmt::format("shared with {}{}, so all must let go", fmt::join(others, " and "),
-                                others.size() + 1 == Ownership::kMostOwners ? " and perhaps more" : ""));
+    lines.push_back(fmt::format("{}shared with {}{}, so all must let go",
+                                shared_bytes < holder.bytes ? format_bytes(shared_bytes) + " of it is " : "",
+                                fmt::join(others, " and "),
+                                others.size() + 1 >= Ownership::kMostOwners ? " and perhaps more" : ""));
   }
   std::size_t unlisted = holder.bytes;
   for (std::size_t i = 0; i < std::min(holder.parts.size(), kMostParts) && holder.parts[i].bytes >= holder.bytes / 50;
@@ -69,7 +125,8 @@ std::vector<std::string> detail::details_of(const Holder& holder) {
         fmt::format("and {} of host memory in {} nodes of the graph", format_bytes(holder.host_bytes), holder.nodes));
   }
   std::istringstream fixes(holder.fix);
-  for (std::string fix; std::getline(fixes, fix);) lines.push_back("fix: " + fix);
+  const char* label = "fix: ";
+  for (std::string fix; std::getline(fixes, fix); label = "     ") lines.push_back(label + fix);
   return lines;
 }
 
@@ -83,19 +140,21 @@ std::string detail::describe_uses(const Explanation& explanation) {
   if (explanation.foreign > 0)
     text += fmt::format("not tare's: {} for the CUDA context, its libraries and other processes\n",
                         format_bytes(explanation.foreign));
-  return text + (explanation.diagnosis.empty() ? "" : explanation.diagnosis + "\n");
+  return text;
 }
 
 std::string detail::describe_holders(const Explanation& explanation) {
   std::string text;
   std::size_t unlisted = 0;
   std::size_t unlisted_bytes = 0;
-  for (std::size_t i = 0; i < explanation.holders.size(); ++i) {
-    const Holder& holder = explanation.holders[i];
+  const std::vector<HolderRow> rows = HolderRow::of(explanation.holders);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const Holder& holder = rows[i].holder;
     if (i < kMostHolders || (holder.looks_like_leak && i < 2 * kMostHolders)) {
       const bool matters = i == 0 || holder.looks_like_leak || holder.bytes >= explanation.allocated / 10;
       text += '\n';
-      text += (matters ? to_string(holder) : headline(holder) + (holder.shared_with.empty() ? "" : ", shared"));
+      text +=
+          (matters ? text_of(rows[i]) : headline(holder) + (rows[i].shared_bytes > holder.bytes / 2 ? ", shared" : ""));
     } else {
       ++unlisted;
       unlisted_bytes += holder.bytes;
@@ -104,11 +163,7 @@ std::string detail::describe_holders(const Explanation& explanation) {
   return unlisted == 0 ? text : text + fmt::format("\n{:>11}  {} more", format_bytes(unlisted_bytes), unlisted);
 }
 
-std::string memory::to_string(const Holder& holder) {
-  std::string text = headline(holder);
-  for (const std::string& line : detail::details_of(holder)) text += fmt::format("\n{:13}{}", "", line);
-  return text;
-}
+std::string memory::to_string(const Holder& holder) { return text_of(detail::HolderRow::of({&holder, 1})[0]); }
 
 std::string memory::to_string(const Explanation& explanation) {
   const std::size_t cached = explanation.reserved - explanation.allocated;
@@ -122,6 +177,7 @@ std::string memory::to_string(const Explanation& explanation) {
         "block has {}",
         format_bytes(explanation.fragmented), format_bytes(explanation.largest_free));
   }
+  if (!explanation.diagnosis.empty()) text += "\n" + explanation.diagnosis;
   return text + "\n" + detail::describe_uses(explanation) + detail::describe_holders(explanation);
 }
 

@@ -1,4 +1,4 @@
-#include "extras/inspect/src/ownership.hpp"
+#include "extras/inspect/src/analysis/ownership.hpp"
 
 #include <algorithm>
 #include <map>
@@ -11,10 +11,6 @@ namespace {
 using Role = Group::Role;
 using HeldBy = OwnershipGraph::HeldBy;
 
-Line line_of(Role role, const Origin& origin) {
-  return {role, origin.site.line, origin.site.file != nullptr ? origin.site.file : ""};
-}
-
 Group group_for(const OwnershipGraph& graph, OwnershipGraph::Index i) {
   if (const Origin* optimizer = graph.optimizer(i)) return {Role::Optimizers, *optimizer};
   if (const auto* node = graph.node(i)) return {Role::Nodes, node->origin};
@@ -24,17 +20,37 @@ Group group_for(const OwnershipGraph& graph, OwnershipGraph::Index i) {
   return graph.has_history(i) ? Group{Role::Buffers, tensor.origin} : Group{Role::Parameters, tensor.label->model};
 }
 
+/// A statement's temporaries have the same line as the results that it kept earlier. They are its newest tensors, and
+/// are unlike those results: made by another op, or far larger, or already read.
+std::size_t count_temporaries(const OwnershipGraph& graph, std::span<const OwnershipGraph::Index> roots) {
+  constexpr std::size_t kMostInAStatement = 8;
+  const OwnershipGraph::Block& first = graph.block_behind(roots[0]);
+  const auto is_like_first = [&](OwnershipGraph::Index root) {
+    const OwnershipGraph::Block& block = graph.block_behind(root);
+    return graph.tensor(root)->origin.op == graph.tensor(roots[0])->origin.op && block.bytes / 16 <= first.bytes &&
+           (block.history.last_read == 0 || first.history.last_read != 0);
+  };
+  for (std::size_t count = 0; count <= kMostInAStatement && count + 2 <= roots.size(); ++count) {
+    if (is_like_first(roots[roots.size() - 1 - count])) return count;
+  }
+  return 0;
+}
+
 }  // namespace
+
+Line line_of(Role role, const Origin& origin) {
+  return {role, origin.site.line, origin.site.file != nullptr ? origin.site.file : ""};
+}
 
 Ownership::Ownership(const OwnershipGraph& graph)
     : graph_(graph), set_of_(graph.size(), 0), parent_of_(graph.size(), OwnershipGraph::kNone) {
   queue_.reserve(graph.size());
-  group_users_handles();
+  const std::vector<Index> temporaries = group_users_handles();
   for (Index group = 0; group < groups_.size(); ++group) spread(group, groups_[group].roots, /*only_unowned=*/false);
 
   // An op's handles end with it, so it counts as the owner only of what has no other.
   const auto running_op = static_cast<Index>(groups_.size());
-  groups_.push_back({Role::RunningOp, graph.running_op});
+  groups_.push_back({Role::RunningOp, graph.running_op, temporaries});
   std::vector<Index> bare_blocks;
   for (Index i = 0; i < graph.size(); ++i) {
     if (graph.held_by(i) == HeldBy::RunningOp)
@@ -54,7 +70,7 @@ Ownership::Ownership(const OwnershipGraph& graph)
     claim_for_cycle(i, graph.tensor(i) != nullptr ? graph.tensor(i)->origin : Origin());
 }
 
-void Ownership::group_users_handles() {
+std::vector<Ownership::Index> Ownership::group_users_handles() {
   std::map<Line, std::size_t> numbers;
   for (Index i = 0; i < graph_.size(); ++i) {
     if (graph_.held_by(i) != HeldBy::User) continue;
@@ -64,9 +80,20 @@ void Ownership::group_users_handles() {
     groups_[entry->second].roots.push_back(i);
     if (graph_.has_history(i)) ++groups_[entry->second].with_history;
   }
+  std::vector<Index> running;
+  for (Group& group : groups_) {
+    if (graph_.running_op.op == nullptr || group.role != Role::Tensors) continue;
+    group.temporaries = count_temporaries(graph_, group.roots);
+    // Another line's may be waiting for this op further up the stack, but they may also be variables.
+    if (!is_same_line(group.origin.site, graph_.running_op.site)) continue;
+    running.assign(group.roots.end() - static_cast<std::ptrdiff_t>(group.temporaries), group.roots.end());
+    group.roots.resize(group.roots.size() - running.size());
+    group.temporaries = 0;
+  }
   // Of tensors that share a graph, the many are likelier to be the mistake than the few, and the old than the new.
   const auto rank = [](const Group& group) { return std::tuple(group.role, -group.with_history, group.roots[0]); };
   std::sort(groups_.begin(), groups_.end(), [&](const Group& a, const Group& b) { return rank(a) < rank(b); });
+  return running;
 }
 
 /// What is still unowned hangs on a cycle. The known ways to close one are tried first, for the line to blame.
@@ -104,7 +131,7 @@ void Ownership::spread(Index group, std::span<const Index> roots, bool only_unow
     if (sets_[old].group == group || sets_[old].size >= (only_unowned ? 1 : kMostOwners)) return;
     if (sets_[sets_[old].larger].group != group) {
       sets_[old].larger = static_cast<Index>(sets_.size());
-      sets_.push_back({old, group, sets_[old].size + 1});
+      sets_.push_back({old, group, old == 0 ? group : sets_[old].first_group, sets_[old].size + 1});
     }
     if (old == 0) parent_of_[object] = parent;
     set_of_[object] = sets_[old].larger;
@@ -117,9 +144,9 @@ void Ownership::spread(Index group, std::span<const Index> roots, bool only_unow
   }
 }
 
-std::vector<const Group*> Ownership::groups_in(Index set) const {
-  std::vector<const Group*> groups;
-  for (; set != 0; set = sets_[set].smaller) groups.insert(groups.begin(), &groups_[sets_[set].group]);
+std::vector<Ownership::Index> Ownership::groups_in(Index set) const {
+  std::vector<Index> groups;
+  for (; set != 0; set = sets_[set].smaller) groups.insert(groups.begin(), sets_[set].group);
   return groups;
 }
 

@@ -14,6 +14,7 @@ namespace tare::detail {
 class RequestHistory {
  public:
   void add(std::size_t bytes) {
+    const std::size_t earlier_largest = largest_;
     if (bytes > largest_) {
       if (largest_ == 0) first_ = bytes;
       if (bytes / 3 >= largest_ / 2 && near_largest_ >= usual_count_) {
@@ -26,12 +27,15 @@ class RequestHistory {
     }
     if (bytes / 2 > largest_ / 3) ++near_largest_;
     latest_ = bytes;
+    is_usual_ = bytes <= earlier_largest && near_largest_ + usual_count_ >= 3;
   }
 
   /// Whether the largest request is new, and half again as large as what had been the largest for a while.
   bool has_jumped() const { return usual_count_ >= 3 && near_largest_ * 2 < usual_count_ && latest_ > usual_; }
   /// Whether the latest request set a record, as many before it did.
   bool keeps_growing() const { return records_ >= 4 && latest_ == largest_ && records_ * 8 >= near_largest_; }
+  /// Whether as much as the latest request has been served before.
+  bool is_usual() const { return is_usual_; }
 
   std::size_t first() const { return first_; }
   std::size_t usual() const { return usual_; }
@@ -45,6 +49,7 @@ class RequestHistory {
   std::size_t usual_ = 0;  ///< The largest before the jump.
   std::size_t usual_count_ = 0;
   std::size_t records_ = 0;
+  bool is_usual_ = false;
 };
 
 class RequestLog {

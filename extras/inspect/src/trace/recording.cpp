@@ -1,7 +1,6 @@
 #include "extras/inspect/internal/recording.hpp"
 
 #include <algorithm>
-#include <iostream>
 #include <tuple>
 
 #include <tare/inspect/recording.hpp>
@@ -10,7 +9,9 @@
 #include "autograd/internal/tensor_impl.hpp"
 #include "base/internal/fail.hpp"
 #include "extras/files/internal/file.hpp"
-#include "extras/inspect/src/print.hpp"
+#include "extras/inspect/src/analysis/print.hpp"
+#include "extras/inspect/src/live/imitation.hpp"
+#include "extras/inspect/src/trace/trace_file.hpp"
 #include "memory/internal/caching_allocator.hpp"
 
 namespace tare {
@@ -20,23 +21,22 @@ namespace {
 constexpr std::size_t kFreeObjects = 2'000'000;
 constexpr std::size_t kObjectsPerEvent = 10;
 
-/// Calls `visit(alloc event, origin)` for each block of a storage on the device.
+std::size_t usable_capacity(Device device) {
+  const std::size_t capacity = memory::capacity(device);
+  return capacity - std::min(capacity, device.is_cpu() ? 0 : caching_allocator_of(device).set_aside());
+}
+
+/// Calls `visit(storage, alloc event)` for each block of a storage on the device.
 template <class Visit>
 void for_each_block(const CensusLock& lock, Device device, const Visit& visit) {
   const Allocator& allocator = allocator_of(device);
-  std::unordered_map<const Storage*, Origin> origins;
-  for (const Tracked* object : Tracked::all(lock)) {
-    if (object->type() != Tracked::Type::Tensor) continue;
-    const auto& tensor = static_cast<const TensorImpl&>(*object);
-    origins.try_emplace(&tensor.array.storage(), tensor.origin);
-  }
   for (const Tracked* object : Tracked::all(lock)) {
     if (object->type() != Tracked::Type::Storage) continue;
     const auto& storage = static_cast<const Storage&>(*object);
     if (!storage.comes_from(allocator)) continue;
     MemoryEvent event = allocator.describe(storage.allocation());
     event.use = storage.use();
-    visit(event, origins[&storage]);
+    visit(storage, event);
   }
 }
 
@@ -49,12 +49,27 @@ Recording::Track& Recording::track_of(Device device) {
                                 : tracks_.emplace(slot, Track{device, History(max_events_)}).first->second;
 }
 
+void Recording::add_workspaces() {
+  for (const Device device : started_devices()) {
+    for (const Allocation& workspace : imitated_on(device).cublas_workspaces) {
+      const std::lock_guard own(mutex_);
+      track_of(device).history.add_to_start({allocator_of(device).describe(workspace), {}});
+    }
+  }
+}
+
 void Recording::add_present_state(const CensusLock& lock) {
+  std::unordered_map<const Storage*, Origin> origins;
+  for (const Tracked* object : Tracked::all(lock)) {
+    if (object->type() != Tracked::Type::Tensor) continue;
+    const auto& tensor = static_cast<const TensorImpl&>(*object);
+    origins.try_emplace(&tensor.array.storage(), tensor.origin);
+  }
   for (const Device device : started_devices()) {
     std::vector<History::Entry> entries;
     for (const MemoryEvent& segment : allocator_of(device).segments()) entries.push_back({segment, {}});
-    for_each_block(lock, device, [&](const MemoryEvent& event, const Origin& origin) {
-      entries.push_back({event, origin});
+    for_each_block(lock, device, [&](const Storage& storage, const MemoryEvent& event) {
+      entries.push_back({event, origins[&storage]});
     });
     const std::lock_guard own(mutex_);
     for (const History::Entry& entry : entries) track_of(device).history.add_to_start(entry);
@@ -91,37 +106,61 @@ void Recording::note_peak(Device device) {
 }
 
 void Recording::note_failure(const memory::Explanation& explanation, const std::string& summary) {
+  const std::size_t capacity = usable_capacity(explanation.device);
   std::unique_lock lock(mutex_);
   Track& track = track_of(explanation.device);
   track.history.failure = HolderList::of(explanation, summary, track.history.events());
-  track.failed_capacity = explanation.capacity;
+  track.failed_capacity = capacity;
   // In case the program replaces the handler that would write it.
   const bool is_first = !std::exchange(has_failed_, true);
   lock.unlock();
-  if (is_first) save_or_complain();
+  if (is_first && file_) file_->save_or_complain();
 }
 
-std::vector<Timeline> Recording::timelines() const {
+Recording::Progress Recording::progress() const {
+  const std::lock_guard lock(mutex_);
+  Progress all;
+  for (const auto& [slot, track] : tracks_) all[slot] = track.history.end();
+  return all;
+}
+
+bool Recording::has_news(const Progress& progress) const {
+  const std::lock_guard lock(mutex_);
+  return std::any_of(tracks_.begin(), tracks_.end(), [&](const auto& entry) {
+    const History& history = entry.second.history;
+    return progress.contains(entry.first) ? history.has_news(progress.at(entry.first)) : history.is_used();
+  });
+}
+
+bool Recording::has_outrun(const Progress& progress) const {
+  const std::lock_guard lock(mutex_);
+  return std::any_of(progress.begin(), progress.end(),
+                     [&](const auto& entry) { return tracks_.at(entry.first).history.has_outrun(entry.second); });
+}
+
+std::vector<Timeline> Recording::timelines(Progress* progress) const {
   std::vector<std::pair<std::tuple<bool, bool, std::size_t>, Timeline>> ranked;
   for (const Device device : started_devices()) {
     std::unordered_map<std::uint64_t, memory::Use> live;
     for_each_block(CensusLock(), device,
-                   [&](const MemoryEvent& event, const Origin& /*origin*/) { live[event.id] = event.use; });
+                   [&](const Storage& /*storage*/, const MemoryEvent& event) { live[event.id] = event.use; });
     std::unique_lock lock(mutex_);
     const auto found = tracks_.find(slot_of(device));
-    if (found == tracks_.end()) continue;
+    if (found == tracks_.end() || !found->second.history.is_used()) continue;
     const History& history = found->second.history;
-    if (history.peak_allocated() == 0 && !history.failure) continue;
-    Timeline& timeline = ranked
-                             .emplace_back(std::tuple(history.failure.has_value(), !device.is_cpu() && history.peak,
-                                                      history.peak_allocated()),
-                                           history.timeline(live))
-                             .second;
+    History::Position* position = progress != nullptr ? &(*progress)[found->first] : nullptr;
+    // One that has fallen behind since it was asked gets nothing, and so starts afresh the next time.
+    if (position != nullptr && position->has_start && (!history.has_news(*position) || history.has_outrun(*position)))
+      continue;
+    const std::tuple rank(history.failure.has_value(), !device.is_cpu() && history.peak, history.peak_allocated());
+    Timeline& timeline =
+        ranked.emplace_back(rank, position != nullptr ? history.journal_part(live, *position) : history.timeline(live))
+            .second;
     timeline.capacity = found->second.failed_capacity;
     lock.unlock();
 
     timeline.device = device.str();
-    if (!timeline.failure) timeline.capacity = memory::capacity(device);
+    if (!std::get<0>(rank)) timeline.capacity = usable_capacity(device);
     if (device.is_cpu()) continue;
     timeline.settings = caching_allocator_of(device).settings().text;
     timeline.memory_fraction = caching_allocator_of(device).memory_fraction();
@@ -134,21 +173,11 @@ std::vector<Timeline> Recording::timelines() const {
 }
 
 void Recording::save() const {
-  std::vector<Timeline> all = timelines();
-  if (all.empty() && only_if_used_) return;
-  if (all.empty()) all.emplace_back().device = "cpu";
-  write_file(path_, [&](std::ostream& out) {
-    (path_.ends_with(".pickle") || path_.ends_with(".pkl") ? write_snapshot : write_trace)(all, out);
-  });
+  if (file_) file_->save();
 }
 
-void Recording::save_or_complain() const noexcept {
-  try {
-    const OriginScope no_op;
-    if (!path_.empty()) save();
-  } catch (const std::exception& error) {
-    std::cerr << "tare: the trace is lost: " << error.what() << '\n';
-  }
+void Recording::close_file() noexcept {
+  if (file_) file_->close();
 }
 
 }  // namespace detail
@@ -161,7 +190,7 @@ memory::TraceGuard::TraceGuard(const std::string& path, std::size_t max_events) 
 
 memory::TraceGuard::~TraceGuard() {
   recording_->stop();
-  recording_->save_or_complain();
+  recording_->close_file();
 }
 
 void memory::TraceGuard::save() const { recording_->save(); }

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "extras/inspect/src/print.hpp"
+#include "extras/inspect/src/analysis/print.hpp"
 
 namespace tare::detail {
 namespace {
@@ -54,7 +54,7 @@ std::string fields_of(const MemoryEvent& event, const std::string& text) {
 }
 
 void write_section(const Timeline& timeline, std::ostream& out) {
-  out << dump({{"version", Timeline::kVersion},
+  out << dump({{"version", timeline.version},
                {"device", timeline.device},
                {"capacity", timeline.capacity},
                {"conf", timeline.settings},
@@ -78,9 +78,10 @@ void write_section(const Timeline& timeline, std::ostream& out) {
 
 HolderList HolderList::of(const memory::Explanation& explanation, std::string summary, std::size_t after) {
   HolderList list{after, explanation.allocated, std::move(summary), {}};
-  for (const memory::Holder& holder : explanation.holders) {
+  for (const HolderRow& row : HolderRow::of(explanation.holders)) {
+    const memory::Holder& holder = row.holder;
     if (list.rows.size() < kMostRows) {
-      list.rows.push_back({holder.bytes, holder.summary.substr(0, kLongestText), details_of(holder)});
+      list.rows.push_back({holder.bytes, holder.summary.substr(0, kLongestText), row.details()});
       for (std::string& line : list.rows.back().details) line = line.substr(0, kLongestText);
     } else {
       list.rows.back() = {list.rows.back().bytes + holder.bytes, "all others", {}};

@@ -15,6 +15,7 @@
 #include <tare/memory/use.hpp>
 
 #include "base/internal/ownership.hpp"
+#include "extras/inspect/src/analysis/program_history.hpp"
 
 namespace tare::detail {
 
@@ -32,7 +33,7 @@ struct OwnershipGraph {
     HeldBy held_by;
     Index details;     ///< Its place in the list for its kind.
     Index first_edge;  ///< Its edges end where the next object's begin.
-    std::uint64_t birth;
+    Time birth;
     std::uint64_t call;  ///< The user's call during which it was made.
   };
 
@@ -45,8 +46,7 @@ struct OwnershipGraph {
     std::size_t bytes;  ///< As requested.
     std::size_t size;   ///< What it counts for on the graph's device. It is 0 for a block of another.
     memory::Use use;
-    bool is_copy_of_weights;
-    std::uint8_t regrowths;  ///< How often in a row one line's cat() has taken in its own result.
+    BlockHistory history;
   };
 
   struct Tensor {
@@ -90,6 +90,12 @@ struct OwnershipGraph {
     return kNone;
   }
   bool has_history(Index tensor) const { return tensor != kNone && linked(tensor, Link::GradFn) != kNone; }
+  const Block& block_behind(Index tensor) const { return *block(linked(tensor, Link::Storage)); }
+  /// Whether a backward() has ever been through the op, on that line, which made the object.
+  bool is_differentiated(Index i) const {
+    const Node* maker = has_history(i) ? node(linked(i, Link::GradFn)) : node(i);
+    return maker != nullptr && history.differentiated.contains(op_at_line(maker->origin));
+  }
 
   // Each is null for an object of another kind.
   const Block* block(Index i) const { return details(i, Kind::Block, blocks); }
@@ -105,9 +111,10 @@ struct OwnershipGraph {
 
   Device device;
   memory::Stats stats;
-  std::uint64_t births = 0;  ///< How many objects had ever been made.
+  Time births = 0;  ///< The present.
+  ProgramHistory history;
   Origin running_op;
-  bool is_recomputing = false;  ///< Whether a RecomputeGuard or a checkpoint is at work.
+  bool is_recomputing = false;  ///< Whether a RecomputeGuard, a checkpoint or an OffloadGuard is at work.
 
   std::vector<Object> objects;
   std::vector<Edge> edges;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "extras/inspect/src/ownership_graph.hpp"
+#include "extras/inspect/src/analysis/ownership_graph.hpp"
 
 namespace tare::detail {
 

@@ -1,0 +1,17 @@
+// What writing a file from a thread of its own needs of the operating system.
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+namespace tare::detail {
+
+long process_id();
+void set_environment_variable(const char* name, const char* value);
+
+/// Starts a detached thread that takes no signals, so that they reach the program's own threads as before.
+void run_in_background(std::function<void()> work);
+/// Such a thread holds this whenever it works. fork() waits for it, so that the child inherits no lock that is held.
+std::mutex& background_lock();
+
+}  // namespace tare::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+
+#include <tare/inspect/explain.hpp>
+
+namespace tare::detail {
+
+/// A holder as it is printed: once, with all its portions, whoever else owns them.
+struct HolderRow {
+  /// Largest first.
+  static std::vector<HolderRow> of(std::span<const memory::Holder> holders);
+
+  /// The lines below the summary: who shares it, its largest parts, and its fix.
+  std::vector<std::string> details() const;
+
+  memory::Holder holder;
+  std::size_t shared_bytes = 0;
+};
+
+/// What follows the line about the capacity.
+std::string describe_uses(const memory::Explanation& explanation);
+std::string describe_holders(const memory::Explanation& explanation);
+
+}  // namespace tare::detail

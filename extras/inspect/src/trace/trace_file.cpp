@@ -1,0 +1,125 @@
+#include "extras/inspect/src/trace/trace_file.hpp"
+
+#include <chrono>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <thread>
+
+#include "base/internal/fail.hpp"
+#include "extras/files/internal/file.hpp"
+#include "extras/files/internal/process.hpp"
+
+namespace tare::detail {
+
+namespace fs = std::filesystem;
+
+// The path is made absolute, since the program may change its directory.
+TraceFile::TraceFile(std::weak_ptr<const Recording> recording, const std::string& path, bool only_if_used)
+    : recording_(std::move(recording)),
+      path_(fs::absolute(path)),
+      only_if_used_(only_if_used),
+      is_snapshot_(path.ends_with(".pickle") || path.ends_with(".pkl")),
+      owner_(process_id()) {}
+
+std::shared_ptr<TraceFile> TraceFile::start(const std::shared_ptr<const Recording>& recording, const std::string& path,
+                                            bool only_if_used) {
+  auto file = std::make_shared<TraceFile>(recording, path, only_if_used);
+  // What goes into a pipe or a device cannot be taken back, so that gets only the finished trace.
+  if (std::error_code absent; !fs::exists(path, absent) || fs::is_regular_file(path, absent))
+    run_in_background([file] { file->keep_up_to_date(); });
+  return file;
+}
+
+void TraceFile::keep_up_to_date() {
+  using Clock = std::chrono::steady_clock;
+  constexpr Clock::duration kInterval = std::chrono::milliseconds(250);
+  for (Clock::duration pause = kInterval;;) {
+    std::this_thread::sleep_for(pause);
+    const std::lock_guard lock(background_lock());
+    const std::shared_ptr<const Recording> recording = recording_.lock();
+    if (is_closed_ || !recording) return;
+    if (!recording->has_news(progress_)) continue;
+    const Clock::time_point began = Clock::now();
+    try {
+      is_snapshot_ ? write_whole(*recording) : update_journal(*recording);
+    } catch (const std::exception&) {
+      // A full disk may have room later. If it has none at the end, the last save says so.
+      journal_bytes_ = 0;
+    }
+    // A snapshot cannot be appended to, so a long one is written less often.
+    if (is_snapshot_) pause = std::max(kInterval, 3 * (Clock::now() - began));
+  }
+}
+
+void TraceFile::update_journal(const Recording& recording) {
+  std::error_code missing;
+  const bool can_append =
+      journal_bytes_ > 0 && fs::file_size(path_, missing) == journal_bytes_ && !recording.has_outrun(progress_);
+  if (!can_append) progress_.clear();
+  const std::vector<Timeline> parts = recording.timelines(&progress_);
+  if (can_append) {
+    std::ofstream out(path_, std::ios::binary | std::ios::app);
+    write_trace(parts, out);
+    if (!out.flush()) fail("{}: cannot append to it", path_);
+  } else {
+    write_file(path_, [&](std::ostream& out) { write_trace(parts, out); });
+  }
+  journal_bytes_ = fs::file_size(path_);
+}
+
+void TraceFile::write_whole(const Recording& recording) {
+  progress_ = recording.progress();
+  journal_bytes_ = 0;
+  std::vector<Timeline> all = recording.timelines();
+  if (all.empty() && only_if_used_) return;
+  if (all.empty()) all.emplace_back().device = "cpu";
+  write_file(path_, [&](std::ostream& out) { (is_snapshot_ ? write_snapshot : write_trace)(all, out); });
+}
+
+void TraceFile::save() {
+  if (process_id() != owner_)
+    fail("{}: it is the trace of the parent process; give the child a TraceGuard of its own", path_);
+  const std::lock_guard lock(background_lock());
+  if (const auto recording = recording_.lock()) write_whole(*recording);
+}
+
+void TraceFile::save_or_complain() noexcept {
+  try {
+    const OriginScope no_op;
+    if (process_id() == owner_) save();
+  } catch (const std::exception& error) {
+    std::cerr << "tare: cannot save the trace: " << error.what() << '\n';
+  }
+}
+
+void TraceFile::close() noexcept {
+  {
+    const std::lock_guard lock(background_lock());
+    is_closed_ = true;
+  }
+  save_or_complain();
+}
+
+std::string trace_path_from_environment() {
+  const char* given = std::getenv("TARE_TRACE");
+  if (given == nullptr || *given == 0) return "";
+  fs::path path = given;
+  // A program that this one starts inherits both variables, and so knows to write beside this one's file.
+  const char* taken = std::getenv("TARE_TRACE_TAKEN");
+  if (taken != nullptr && path == taken) {
+    path.replace_extension(fmt::format(".{}{}", process_id(), path.extension().string()));
+  } else {
+    set_environment_variable("TARE_TRACE_TAKEN", given);
+  }
+  try {
+    require_writable_file(path);
+  } catch (const Error& error) {
+    // It is too early to throw: main() has not begun.
+    fmt::print(stderr, "tare: {} (from the environment variable TARE_TRACE)\n", error.what());
+    std::_Exit(EXIT_FAILURE);
+  }
+  return path;
+}
+
+}  // namespace tare::detail
