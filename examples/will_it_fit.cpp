@@ -12,6 +12,7 @@ namespace {
 
 namespace memory = tare::memory;
 namespace nn = tare::nn;
+using namespace tare::literals;
 using std::int64_t;
 using tare::Tensor;
 
@@ -87,8 +88,10 @@ void answer(const std::string& name, std::size_t capacity, const std::function<v
 
 int main(int argc, char** argv) try {
   const std::size_t capacity = memory::parse_bytes(argc > 1 ? argv[1] : "8GiB");
-  std::cout << "Training in float32 with Adam, in " << memory::format_bytes(capacity)
-            << ". Leave a real card about 1 GiB more, for CUDA itself.\n";
+  // A context's size depends on the card and the driver. nvidia-smi shows it, for a process that has made one tensor.
+  memory::imitate_pytorch(tare::kMeta, {.context = 512_MiB});
+  std::cout << "Training in float32 with PyTorch's Adam, in " << memory::format_bytes(capacity)
+            << ", of which 512 MiB are left to the CUDA context.\n";
   answer("a CNN on 224 x 224 images", capacity, train_cnn);
   answer("a transformer of 160 million parameters on 1024 tokens", capacity,
          [](int64_t batch) { train_transformer(batch, 768, 12); });

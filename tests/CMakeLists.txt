@@ -61,13 +61,17 @@ endif()
 
 # tare_tests has every test, the core's too, and all of the library.
 add_tests(extra_tests tare_tests extras/* tools)
+target_sources(extra_tests PRIVATE extras/inspect/leak_cases.cpp extras/inspect/other_cases.cpp)
+add_executable(endless support/endless.cpp)
+target_link_libraries(endless PRIVATE tare)
 add_library(plugin MODULE support/plugin.cpp)
 target_include_directories(plugin PRIVATE ${PROJECT_SOURCE_DIR}/base/include)
 target_compile_features(plugin PRIVATE cxx_std_20)
 target_link_libraries(extra_tests PUBLIC tare_commands ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_compile_definitions(extra_tests PRIVATE TARE_COMMAND="$<TARGET_FILE:tare_cli>"
-  TARE_LESSON_PROGRAM="$<TARGET_FILE:lesson_inference>" TARE_PLUGIN="$<TARGET_FILE:plugin>")
-add_dependencies(extra_tests tare_cli lesson_inference plugin)
+  TARE_LESSON_PROGRAM="$<TARGET_FILE:lesson_inference>" TARE_PLUGIN="$<TARGET_FILE:plugin>"
+  TARE_ENDLESS_PROGRAM="$<TARGET_FILE:endless>")
+add_dependencies(extra_tests tare_cli lesson_inference plugin endless)
 add_executable(tare_tests $<TARGET_OBJECTS:core_tests> $<TARGET_OBJECTS:peer_cases>)
 target_link_libraries(tare_tests PRIVATE extra_tests Catch2::Catch2)
 

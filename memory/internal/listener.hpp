@@ -70,7 +70,7 @@ class Listener {
   static constexpr std::size_t kAllEvents = 0;
 
   ~Listener() = default;
-  /// Asks for the allocs and frees of at least so many bytes. With kAllEvents the other kinds of event come too.
+  /// Asks for the allocs and frees of at least so many bytes, and for EmptyCache. With kAllEvents the rest come too.
   void want_events_from(std::size_t bytes) { smallest_wanted_ = bytes; }
 
  private:

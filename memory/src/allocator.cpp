@@ -49,7 +49,8 @@ void Allocator::reset_peak() {
 
 void Allocator::report(const MemoryEvent& event) const noexcept {
   for (Listener* listener : listeners_.all()) {
-    if (listener->wants_event(event.bytes)) listener->on_event(device_, event);
+    if (listener->wants_event(event.op == MemoryEvent::Op::EmptyCache ? kMaxBytes : event.bytes))
+      listener->on_event(device_, event);
   }
 }
 

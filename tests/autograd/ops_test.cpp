@@ -12,13 +12,16 @@ using Function = std::function<Tensor(const peer::Inputs&)>;
 struct Answer {
   std::string values;
   std::string lifetimes;
+  std::string peaks;
 };
 
 std::map<std::string, Answer> libtorch_answers() {
   std::map<std::string, Answer> answers;
   std::istringstream lines(read_file(source_path("tests/data/ops.expected")));
   for (std::string name; std::getline(lines, name, '\t');) {
-    std::getline(std::getline(lines, answers[name].values, '\t'), answers[name].lifetimes);
+    std::getline(lines, answers[name].values, '\t');
+    std::getline(lines, answers[name].lifetimes, '\t');
+    std::getline(lines, answers[name].peaks);
   }
   return answers;
 }
@@ -36,6 +39,35 @@ bool digests_agree(const std::string& got, const std::string& expected) {
   }
   return !(ours >> our_kind);
 }
+
+/// The cases that need more than libtorch's do on a cpu, and how many bytes more. docs/pytorch.md lists their kinds.
+const std::map<std::string, std::int64_t> kKnownExcess = {
+    // A few numbers for each sample, row, channel or index.
+    {"nll", 13 * 3},
+    {"nll_weighted", 17 * 3},
+    {"nll_unreduced", 13 * 3},
+    {"nll_all_ignored", 13 * 2},
+    {"cross_entropy", 13 * 3},
+    {"cross_entropy_of_pixels", 13 * 4},
+    {"cross_entropy_smoothed", 13 * 3},
+    {"softmax_inner", 8 * 6},
+    {"log_softmax_outer", 8 * 3},
+    {"group_norm", 4 * 12},
+    {"index_by_positions", 8 * 6},
+    {"masked_select", 8 * 10},
+    // One copy, in another layout or with padding.
+    {"norm_3", 4 * 20},
+    {"sort_descending", 4 * 30},
+    {"sort_indices", 4 * 24},
+    {"avg_pool_channels_last", 4 * 252},
+    {"batch_norm_channels_last", 4 * 48},
+    {"conv_transpose_beyond", 4 * 50},
+    {"write_to_view_of_view", 4 * 2},
+    // Three times the scores of one part, which has at most 2^19.
+    {"attention", 12 * 180},
+    {"attention_causal", 12 * 70},
+    {"attention_in_parts", 12 << 19},
+    {"attention_of_a_long_sequence", 12 << 19}};
 
 enum class Layout { Contiguous, Strided, Broadcast };
 
@@ -110,6 +142,22 @@ TEST_CASE("each op's graph holds exactly the bytes that libtorch's holds") {
     INFO(one.name << " on " << device);
     CHECK(peer::lifetimes_of(one, device) == answers.at(one.name).lifetimes);
     REQUIRE(memory::allocated(device) == before);
+  }
+}
+
+TEST_CASE("inside its forward and its backward, an op needs no more bytes than libtorch's, but for the known few") {
+  constexpr std::int64_t kTwoNumbers = 16;  // libtorch keeps numbers on the host that tare has as 0-d tensors.
+  const auto answers = libtorch_answers();
+  for (const peer::Case& one : peer::all_cases()) {
+    std::istringstream ours(peer::peaks_of(one, kSim));
+    std::istringstream theirs(answers.at(one.name).peaks);
+    for (const char* pass : {"forward", "backward"}) {
+      std::int64_t needed = -1;
+      std::int64_t allowed = -1;
+      REQUIRE((ours >> needed && theirs >> allowed));
+      INFO(one.name << ", " << pass);
+      CHECK(needed <= allowed + kTwoNumbers + (kKnownExcess.contains(one.name) ? kKnownExcess.at(one.name) : 0));
+    }
   }
 }
 

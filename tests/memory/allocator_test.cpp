@@ -163,3 +163,20 @@ TEST_CASE("a cached block is poisoned, on the cpu and on sim") {
   CHECK(__asan_address_is_poisoned(last) != 0);
 }
 #endif
+
+TEST_CASE("every setting of PyTorch's is modelled, or named as ignored") {
+  using tare::detail::AllocatorSettings;
+  const FreshSim sim(100_MiB);
+  memory::set_allocator_settings(sim.device, "large_segment_size_mb:32,per_process_memory_fraction:0.5");
+  const Tensor medium = sim.bytes(2_MiB);
+  CHECK(sim.reserved() == 32_MiB);
+  CHECK(failure_of([&] { sim.bytes(40_MiB); }).figures().capacity == 50_MiB);
+  memory::set_allocator_settings(sim.device, "");
+  CHECK(sim.bytes(40_MiB).defined());
+
+  CHECK_THROWS_WITH(AllocatorSettings::parse("max_split_size_mb:24,large_segment_size_mb:32"), says("at least 32"));
+  CHECK(AllocatorSettings::parse("backend:native").ignored.empty());
+  for (const std::string key : {"release_lock_on_cudamalloc", "release_lock_on_hipmalloc", "throw_on_cudamalloc_oom",
+                                "pinned_use_background_threads", "graph_capture_record_stream_reuse"})
+    CHECK(AllocatorSettings::parse(key + ":True").ignored == std::vector{key});
+}

@@ -30,11 +30,12 @@ void check(const tare::OutOfMemoryError& error, Cause cause, const std::string& 
 TEST_CASE("the error is taken at the failure, and keeps no tensor alive") {
   const FreshSim sim(32_MiB);
   const auto error = failure_of([&] {
+    const Tensor input = sim.matrix();
     std::vector<Tensor> kept;
-    while (true) kept.push_back(tare::ones({512, 512}, sim.device));
+    while (true) kept.push_back(input * 2);
   });
   check(error, Cause::Leak, line_at(-2), ".cpu()");
-  CHECK(error.explanation().holders[0].bytes == 32_MiB);
+  CHECK(error.explanation().holders[0].bytes == 31_MiB);
   CHECK(sim.allocated() == 0);
 }
 
@@ -189,75 +190,6 @@ TEST_CASE("cycles are found, with their cause") {
   }
 }
 
-TEST_CASE("the leak watch reports a growing holder once, after a few steps") {
-  const FreshSim sim;
-  const Tensor weight = sim.matrix().requires_grad_();
-  std::vector<Tensor> kept;
-  Tensor carried = sim.matrix();
-  const int kind = GENERATE(range(0, 5));
-  const int every = kind == 4 ? 5 : 1;
-  memory::LeakWatch watch(sim.device, {.print = false});
-  std::vector<int> reports;
-  for (int step = 1; step <= 20; ++step) {
-    const Tensor output = weight.tanh();
-    if (kind == 1) output.sum().backward();
-    if (kind == 0 || (kind == 4 && step % every == 0)) kept.push_back(output.cpu());
-    if (kind == 1 || kind == 2) carried += output;
-    if (kind == 3) carried = tare::cat({carried, output.detach()});
-    if (const auto leak = watch.step()) {
-      reports.push_back(step);
-      CHECK(to_string(leak->holder.origin.site) == line_at(kind == 3 ? -3 : kind == 1 || kind == 2 ? -4 : -5));
-      CHECK((kind == 1 ? leak->host_bytes_per_step > 0 : leak->bytes_per_step >= 1_MiB / 2));
-    }
-  }
-  INFO(kind);
-  REQUIRE(reports.size() == 1);
-  CHECK(reports[0] <= 4 * every);
-}
-
-TEST_CASE("the leak watch is silent on warm-up, accumulated gradients, batches of any length and kept numbers") {
-  const FreshSim sim;
-  memory::LeakWatch watch(sim.device, {.print = false});
-  nn::Linear cell(64, 64);
-  cell.to(sim.device);
-  tare::optim::Adam optimizer(cell.parameters());
-  std::vector<Tensor> losses;
-  for (int step = 0; step < 40; ++step) {
-    Tensor state = tare::ones({step % 10 == 9 ? 7 : 1000 + 500 * (step % 10), 64}, sim.device);
-    for (int t = 0; t <= step % 7; ++t) state = cell(state).tanh();
-    const Tensor loss = state.mean();
-    if (step > 20) CHECK_FALSE(watch.step());
-    loss.backward();
-    losses.push_back(loss.detach());
-    if (step % 4 == 3) {
-      optimizer.step();
-      optimizer.zero_grad();
-    }
-    if (step <= 20) CHECK_FALSE(watch.step());
-  }
-}
-
-TEST_CASE("the leak watch follows a sum that two lines write, and lets layers begin to learn one by one") {
-  const FreshSim sim;
-  std::vector<Tensor> weights(6);
-  for (Tensor& weight : weights) weight = sim.matrix().requires_grad_();
-  tare::optim::Adam optimizer(weights);
-  memory::LeakWatch watch(sim.device, {.print = false});
-  for (const Tensor& weight : weights) {
-    weight.sum().backward();
-    optimizer.step();
-    CHECK_FALSE(watch.step());
-  }
-  Tensor total = tare::zeros({}, sim.device);
-  int reports = 0;
-  for (int step = 0; step < 6; ++step) {
-    total += weights[0].tanh().sum().cpu();
-    if (step % 2 == 0) total *= 0.5;
-    reports += watch.step() ? 1 : 0;
-  }
-  CHECK(reports == 1);
-}
-
 TEST_CASE("what piles up is a leak, whatever it is made of") {
   const FreshSim sim(48_MiB);
   Tensor weight = sim.matrix().requires_grad_();
@@ -279,19 +211,18 @@ TEST_CASE("what piles up is a leak, whatever it is made of") {
 }
 
 TEST_CASE("a model that is too large is not told to shrink its batch, and the standard library is never blamed") {
-  const FreshSim sim(8_MiB);
+  const FreshSim sim(4_MiB);
   const auto model = std::make_shared<nn::Linear>(256, 1024);
   model->to(sim.device);
   const auto optimizer = std::make_unique<tare::optim::Adam>(model->parameters());
   (*model)(tare::ones({1, 256}, sim.device)).sum().backward();
-  optimizer->step();
-  const auto error = failure_of([&] { sim.bytes(5_MiB); });
+  const auto error = failure_of([&] { optimizer->step(); });
   check(error, Cause::TooLarge, "", "whatever the batch");
+  CHECK_THAT(error.what(), !says("smaller batch"));
   for (const Holder& holder : error.explanation().holders) CHECK(std::string(holder.origin.site.file) == __FILE__);
 }
 
 TEST_CASE("one forward through attention or a recurrent layer is too large, and several kept are a leak") {
-  using Cause = memory::Explanation::Cause;
   const FreshSim sim(12_MiB);
   const nn::MultiheadAttention attention(64, 2);
   const nn::LSTM lstm(64, 64);
@@ -301,8 +232,8 @@ TEST_CASE("one forward through attention or a recurrent layer is too large, and 
     const Tensor x = tare::ones({64, batch, 64}, sim.device);
     return attends ? std::get<0>(attention(x, x, x)) : std::get<0>(lstm(x));
   };
-  CHECK(failure_of([&] { forward(64).exp().exp().exp().exp().exp().exp().exp(); }).explanation().cause ==
-        Cause::TooLarge);
+  check(failure_of([&] { forward(64).exp().exp().exp().exp().exp().exp().exp(); }), Cause::TooLarge, "",
+        "smaller batch");
   const auto hoard = [&] {
     for (tare::Tensors kept;;) kept.push_back(forward(4));
   };

@@ -16,7 +16,9 @@ class Diagnosis {
       : state_(state),
         program_(survey.program),
         circumstances_(circumstances),
-        earlier_(circumstances.earlier),
+        // Within a model's first step, the sizes that one line asks for differ by layer, and not by batch.
+        earlier_(program_.parameter_bytes == 0 || program_.has_finished_steps ? circumstances.earlier
+                                                                              : RequestHistory()),
         figures_(circumstances.failure.figures),
         is_for_model_(program_.parameter_sizes.contains(figures_.requested)),
         batch_bytes_(is_for_model_ ? 0 : figures_.requested) {
@@ -75,10 +77,24 @@ class Diagnosis {
     }
     if (cure.action.empty() && reading_without_backward_.empty()) reading_without_backward_ = cure.other_reading;
     if (cure.action.empty() || cure.bytes == 0) return;
+    const bool is_plain = advice.kind == memory::Holder::Kind::Tensors;
+    const bool regrows = is_plain && !is_healthy && finding.roots.chain.regrowths > 1;
     if (advice.health == Advice::Health::Leak) piled_ += cure.bytes;
-    const bool regrows =
-        finding.roots.chain.regrowths > 1 && !is_healthy && advice.kind == memory::Holder::Kind::Tensors;
+    const bool is_filling = is_plain ? !regrows && is_being_added_to(finding) : finding.graph.waiting_passes > 1;
+    if (advice.health == Advice::Health::Leak || is_filling) growing_ += cure.bytes;
+    if (regrows && is_same_line(finding.holder.origin.site, circumstances_.failure.origin.site)) {
+      // The request is the copy that the cure would spare.
+      cure.bytes = std::max(cure.bytes, figures_.requested);
+      batch_bytes_ -= std::min(batch_bytes_, figures_.requested);
+    }
     options_.push_back({std::move(cure), to_string(finding.holder.origin.site), advice.health, regrows});
+  }
+
+  /// Whether it is a list that this step is filling, and not one whose entries come and go.
+  bool is_being_added_to(const Finding& finding) const {
+    const bool has_failed = op_at_line(finding.holder.origin) == op_at_line(circumstances_.failure.origin);
+    return finding.roots.calls > 2 && finding.age < 2 &&
+           (!has_failed || circumstances_.earlier.count() < 2 * finding.roots.calls);
   }
 
   void note_batch(const Finding& finding) {
@@ -91,12 +107,12 @@ class Diagnosis {
   Cure smaller_batch() const {
     if (earlier_.has_jumped()) {
       return {batch_bytes_ - batch_bytes_ / (earlier_.largest() / 1_KiB) * (earlier_.usual() / 1_KiB),
-              "cap the length of a batch, or split the long ones",
+              "cap the length of a batch, or split a long one into smaller batches",
               fmt::format("this batch is unusually long: an op that had asked for at most {} now asked for {}",
                           size(earlier_.usual()), size(earlier_.largest()))};
     }
     if (earlier_.keeps_growing()) {
-      return {batch_bytes_ / 2, "cap the length of a batch at half of this one's",
+      return {batch_bytes_ / 2, "cap the length, or use a smaller batch, at half of this size",
               fmt::format("this line's requests have grown from {} to {}", size(earlier_.first()),
                           size(earlier_.largest()))};
     }
@@ -134,9 +150,12 @@ class Diagnosis {
       return option.regrows && option.health == Advice::Health::Leak;
     });
     const std::size_t slack = figures_.capacity - figures_.allocated - figures_.requested;
-    const bool would_finish =
-        slack >= figures_.capacity / 7 || (program_.has_finished_steps && cached() >= figures_.requested);
-    return cached() > figures_.reserved / 10 && would_finish && cached() >= piled_ / 2 && !leak_cut_the_pieces;
+    // Until a step has finished, nobody knows how much more its graph will save.
+    const std::size_t growing = growing_ + (program_.backwards == 0 ? activation_bytes_ : 0);
+    const bool has_fitted = program_.has_finished_steps || earlier_.is_usual();
+    const bool would_fit = slack >= figures_.capacity / 7 || (has_fitted && cached() >= figures_.requested);
+    const bool has_pieces = cached() > figures_.reserved / 10 && cached() >= figures_.requested / 2;
+    return has_pieces && would_fit && cached() >= growing / 2 && !leak_cut_the_pieces;
   }
 
   bool is_leak() const {
@@ -226,20 +245,22 @@ class Diagnosis {
       add("the weights, their gradients and the optimizer's state fill the device, whatever the batch; freezing layers "
           "with requires_grad_(false) spares the last two");
     if (!program_.is_recomputing && activation_bytes_ >= figures_.allocated / 4 && activation_bytes_ > 0) {
-      add("to keep the batch and trade time for memory, declare a tare::memory::RecomputeGuard or wrap blocks in "
-          "tare::checkpoint; 'tare lab make-it-fit' compares the ways");
+      add("to keep the batch and trade time for memory, declare a tare::memory::RecomputeGuard, wrap blocks in "
+          "tare::checkpoint, or save to the host under a tare::memory::OffloadGuard; 'tare lab make-it-fit' compares "
+          "them");
     }
   }
 
   const memory::Explanation& state_;
   const ProgramFacts& program_;
   const Circumstances& circumstances_;
-  const RequestHistory& earlier_;
+  RequestHistory earlier_;
   const OutOfMemoryError::Figures& figures_;
   bool is_for_model_;                 ///< Whether the request has a parameter's size, as a gradient or state has.
   std::size_t batch_bytes_;           ///< What would shrink with the batch.
   std::size_t activation_bytes_ = 0;  ///< What healthy graphs have saved.
   std::size_t piled_ = 0;             ///< What the leaks hold.
+  std::size_t growing_ = 0;           ///< That, and the lists and graphs that this step is adding to.
   std::size_t largest_batch_part_ = 0;
   bool is_one_sample_ = false;
   std::string reading_without_backward_;

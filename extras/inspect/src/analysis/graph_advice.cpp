@@ -31,7 +31,7 @@ Forecast forecast(const Finding& finding, const ProgramFacts& program) {
   if (graph.backwards_missed == 1 && is_differentiated) return {Outlook::Expected, ""};
   if (graph.is_in_eval) return {Outlook::Unlikely, "the model is in eval(), which does not turn the graph off"};
   if (program.backward_is_overdue) return {Outlook::Unlikely, "the usual backward() has stopped coming"};
-  if (is_differentiated) return {Outlook::Expected, ""};
+  if (is_differentiated) return {program.step_is_unusually_long ? Outlook::Likely : Outlook::Expected, ""};
   if (finding.roots.are_elsewhere) return {Outlook::Unlikely, "a copy on another device keeps its graph"};
   if (program.backwards >= 2) return {Outlook::Unlikely, "no backward() has ever been through this line"};
   if (graph.has_optimizer || program.is_recomputing || graph.passes < 3 || finding.role == Group::Role::RunningOp)

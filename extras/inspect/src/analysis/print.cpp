@@ -150,6 +150,7 @@ std::string detail::describe_holders(const Explanation& explanation) {
   const std::vector<HolderRow> rows = HolderRow::of(explanation.holders);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const Holder& holder = rows[i].holder;
+    if (holder.bytes == 0 && holder.kind == Holder::Kind::RunningOp) continue;
     if (i < kMostHolders || (holder.looks_like_leak && i < 2 * kMostHolders)) {
       const bool matters = i == 0 || holder.looks_like_leak || holder.bytes >= explanation.allocated / 10;
       text += '\n';

@@ -9,16 +9,19 @@
 namespace tare::detail {
 
 void RecentBlocks::add(const MemoryEvent& event) {
-  if (event.bytes <= 1_MiB || event.failed) return;
-  Event entry{event.id, event.bytes, event.stream, false, count_};
-  if (event.op == MemoryEvent::Op::Alloc) {
+  using Op = MemoryEvent::Op;
+  if (event.op == Op::EmptyCache && live_.empty()) {
+    ring_.clear();
+    count_ = 0;
+    return;
+  }
+  Event entry{event.op, event.stream, event.bytes, count_};
+  if (event.op == Op::Alloc && event.bytes > 1_MiB && !event.failed) {
     ring_.reserve(kMostEvents);
     live_[event.id] = entry;
-  } else if (const auto freed = event.op == MemoryEvent::Op::Free ? live_.find(event.id) : live_.end();
-             freed != live_.end()) {
-    entry = live_.extract(freed).mapped();
-    entry.is_free = true;
-  } else {
+  } else if (event.op == Op::Free && live_.contains(event.id)) {
+    entry.number = live_.extract(event.id).mapped().number;
+  } else if (event.op != Op::EmptyCache) {
     return;
   }
   (ring_.size() < kMostEvents ? ring_.emplace_back() : ring_[count_ % kMostEvents]) = entry;
@@ -32,7 +35,7 @@ std::vector<RecentBlocks::Event> RecentBlocks::in_order() const {
     if (event.number < first) older[event.number] = event;
   }
   for (const Event& event : ring_) {
-    if (event.number < first) (older[event.number] = event).is_free = false;
+    if (event.number < first) (older[event.number] = event).op = MemoryEvent::Op::Alloc;
   }
   std::vector<Event> events;
   events.reserve(older.size() + ring_.size());
@@ -49,9 +52,9 @@ bool RecentBlocks::serves(const std::vector<Event>& events, std::size_t request,
   std::unordered_map<std::size_t, Allocation> live;
   bool has_failed = false;
   for (const Event& event : events) {
-    // Once nothing is alive, what came before was another job, which may have had another capacity.
-    if (live.empty()) has_failed = false;
-    if (event.is_free) {
+    if (event.op == MemoryEvent::Op::EmptyCache) {
+      allocator.empty_cache();
+    } else if (event.op == MemoryEvent::Op::Free) {
       allocator.free(live.extract(event.number).mapped());
     } else if (!(live[event.number] = allocator.try_allocate(event.bytes, event.stream))) {
       has_failed = true;

@@ -12,8 +12,9 @@ namespace tare::detail {
 
 class RecentBlocks {
  public:
-  /// It takes only large blocks, and for a free it allocates nothing.
+  /// It takes large blocks and the emptying of the cache. For a free it allocates nothing.
   void add(const MemoryEvent& event);
+  bool is_empty() const { return live_.empty(); }
 
   /// The settings that, added to those in force, get the recent requests and then `request` through in that capacity.
   std::vector<std::string> settings_that_serve(std::size_t request, std::size_t capacity,
@@ -21,10 +22,9 @@ class RecentBlocks {
 
  private:
   struct Event {
-    std::uint64_t id;
-    std::size_t bytes;
+    MemoryEvent::Op op;
     std::uint8_t stream;
-    bool is_free;
+    std::size_t bytes;
     std::size_t number;  ///< Of the allocation, in the order of the requests.
   };
   static constexpr std::size_t kMostEvents = 16384;

@@ -27,6 +27,7 @@ class RequestHistory {
     }
     if (bytes / 2 > largest_ / 3) ++near_largest_;
     latest_ = bytes;
+    ++count_;
     is_usual_ = bytes <= earlier_largest && near_largest_ + usual_count_ >= 3;
   }
 
@@ -37,11 +38,13 @@ class RequestHistory {
   /// Whether as much as the latest request has been served before.
   bool is_usual() const { return is_usual_; }
 
+  std::size_t count() const { return count_; }
   std::size_t first() const { return first_; }
   std::size_t usual() const { return usual_; }
   std::size_t largest() const { return largest_; }
 
  private:
+  std::size_t count_ = 0;
   std::size_t first_ = 0;
   std::size_t latest_ = 0;
   std::size_t largest_ = 0;
@@ -63,6 +66,8 @@ class RequestLog {
     line.previous_turn = std::exchange(line.turn, ++turns_);
     if (was_served) line.history.add(bytes);
   }
+
+  void clear() { lines_.clear(); }
 
   /// The history that bears on a failed request: its own line's, or that of a line that has jumped in this step.
   RequestHistory around_failure(const Origin& origin, std::size_t bytes) const {

@@ -213,6 +213,11 @@ class Surveyor {
 
 Survey survey(const OwnershipGraph& graph, const Ownership& ownership) {
   Survey result{graph.stats, facts_of_program(graph), Surveyor(graph, ownership).run()};
+  const auto is_built_up = [](const Finding& finding) {
+    return finding.roots.line_is_differentiated && is_carried(finding) && finding.graph.waiting_passes > 2;
+  };
+  if (std::any_of(result.findings.begin(), result.findings.end(), is_built_up))
+    result.program.step_is_unusually_long = std::exchange(result.program.backward_is_overdue, false);
   std::stable_sort(result.findings.begin(), result.findings.end(),
                    [](const Finding& a, const Finding& b) { return is_larger(a.holder, b.holder); });
   return result;

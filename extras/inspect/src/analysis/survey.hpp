@@ -71,12 +71,18 @@ struct Finding {
   std::size_t bytes_of(memory::Use use) const { return by_use.at(static_cast<std::size_t>(use)); }
 };
 
+/// Whether one tensor holds the graphs of many steps, where otherwise each step has a tensor of its own.
+inline bool is_carried(const Finding& finding) {
+  return finding.roots.calls < 3 && finding.graph.passes > finding.roots.calls;
+}
+
 /// Of the program, since the oldest of its live parameters was made. What came before was another job.
 struct ProgramFacts {
   std::size_t backwards = 0;
   Time last_backward = 0;
   Time last_read_of_weights = 0;
   bool backward_is_overdue = false;  ///< Whether the model has run far more often since the last than it usually does.
+  bool step_is_unusually_long = false;  ///< It has, but to build up a sum or a state that gets differentiated.
   bool accumulates_gradients = false;
   bool gradients_are_spent = false;  ///< Whether an optimizer has stepped since the last backward().
   bool has_finished_steps = false;

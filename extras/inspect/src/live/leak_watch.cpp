@@ -97,8 +97,8 @@ struct LeakWatch::State {
       holding.remains.back().bytes += block != nullptr ? block->size : 0;
       holding.remains.back().host_bytes += node != nullptr ? node->host_bytes : 0;
       if (block != nullptr && block->history.chain_began != 0 && !block->history.chain_is_read &&
-          block->size > holding.chain_bytes) {
-        holding.chain_bytes = block->size;
+          block->bytes > holding.chain_bytes) {
+        holding.chain_bytes = block->bytes;
         holding.chain_began = block->history.chain_began;
       }
     }

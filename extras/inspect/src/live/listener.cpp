@@ -25,7 +25,7 @@ class Inspector final : public Listener {
   Inspector() { want_events_from(RequestLog::kSmallest); }
 
   void on_event(Device device, const MemoryEvent& event) noexcept override {
-    if (event.bytes >= RequestLog::kSmallest) note_request(device, event);
+    if (event.bytes >= RequestLog::kSmallest || event.op == MemoryEvent::Op::EmptyCache) note_request(device, event);
     for_each_recording([&](Recording& recording) { recording.add(device, event); });
   }
 
@@ -75,9 +75,14 @@ class Inspector final : public Listener {
   void note_request(Device device, const MemoryEvent& event) noexcept {
     try {
       const std::lock_guard lock(mutex_);
-      if (event.op == MemoryEvent::Op::Alloc)
-        requests_.at(slot_of(device)).add(current_origin, event.bytes, !event.failed);
-      if (!device.is_cpu()) recent_blocks_.at(slot_of(device)).add(event);
+      RequestLog& requests = requests_.at(slot_of(device));
+      RecentBlocks& recent = recent_blocks_.at(slot_of(device));
+      if (event.op == MemoryEvent::Op::Alloc) requests.add(current_origin, event.bytes, !event.failed);
+      if (!device.is_cpu()) recent.add(event);
+      // A job has ended when its model goes, or the device is left empty. What was usual for it says nothing of the
+      // next.
+      const bool frees_model = event.op == MemoryEvent::Op::Free && event.use == memory::Use::Parameter;
+      if (frees_model || (event.op == MemoryEvent::Op::EmptyCache && recent.is_empty())) requests.clear();
     } catch (const std::bad_alloc&) {
       return;  // The advice can do without this request.
     }
