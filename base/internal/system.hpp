@@ -1,4 +1,4 @@
-// Every call to the operating system.
+// Every call that the core makes to the operating system.
 #pragma once
 
 #include <cstddef>

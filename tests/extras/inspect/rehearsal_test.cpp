@@ -94,7 +94,7 @@ TEST_CASE("imitating PyTorch, a step takes the temporaries of the foreach optimi
   };
   CHECK(copies_in_step(Adam(weights)) == 1);
   CHECK(copies_in_step(AdamW(weights)) == 1);
-  CHECK(copies_in_step(Adam(weights, AdamOptions().weight_decay(0.1))) == 2);
+  CHECK(copies_in_step(Adam(weights, AdamOptions().weight_decay(0.1))) == 1);
   CHECK(copies_in_step(SGD(weights, SGDOptions(0.1).momentum(0.9))) == 0);
   CHECK(copies_in_step(SGD(weights, SGDOptions(0.1).weight_decay(0.1))) == 1);
 

@@ -307,7 +307,7 @@ std::string fix_of(const Advice& advice) {
   std::vector<std::string> lines = advice.hints;
   const Cure& cure = advice.cure;
   if (!cure.other_reading.empty()) lines.insert(lines.begin(), cure.other_reading);
-  if (!cure.action.empty()) lines.insert(lines.begin(), fmt::format("{}, because {}", cure.action, cure.evidence));
+  if (!cure.action.empty()) lines.insert(lines.begin(), {cure.action, "why: " + cure.evidence});
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 

@@ -93,7 +93,7 @@ class GraphAdvisor {
     const bool spans_steps = graph_.passes > 2 || finding_.roots.steps > 2 || finding_.is_seen_to_grow ||
                              (finding_.roots.calls > 1 && (graph_.passes > 1 || finding_.indirect_model_bytes > 0));
     Cure cure{finding_.earlier_bytes, "run the forward under tare::NoGradGuard",
-              fmt::format("the graph keeps what its ops saved for a backward() that does not seem to come{}{}",
+              fmt::format("a result keeps what its ops saved for backward(), but none seems to follow{}{}",
                           *forecast_.evidence != 0 ? ": " : "", forecast_.evidence)};
     if (!spans_steps || finding_.role == Group::Role::RunningOp) {
       cure.other_reading = "if a backward() does follow, the graph is needed; " + cheaper_graph();

@@ -45,9 +45,9 @@ std::string headline(const Holder& holder) {
   return fmt::format("{:>11}  {}", format_bytes(holder.bytes), holder.summary);
 }
 
-std::string text_of(const detail::HolderRow& row) {
+std::string text_of(const detail::HolderRow& row, const std::string& diagnosis = "") {
   std::string text = headline(row.holder);
-  for (const std::string& line : row.details()) text += fmt::format("\n{:13}{}", "", line);
+  for (const std::string& line : row.details(diagnosis)) text += fmt::format("\n{:13}{}", "", line);
   return text;
 }
 
@@ -101,7 +101,7 @@ std::vector<detail::HolderRow> detail::HolderRow::of(std::span<const Holder> hol
   return rows;
 }
 
-std::vector<std::string> detail::HolderRow::details() const {
+std::vector<std::string> detail::HolderRow::details(const std::string& diagnosis) const {
   std::vector<std::string> lines;
   if (!holder.shared_with.empty() && shared_bytes >= holder.bytes / 50) {
     std::vector<std::string> others;
@@ -125,8 +125,11 @@ std::vector<std::string> detail::HolderRow::details() const {
         fmt::format("and {} of host memory in {} nodes of the graph", format_bytes(holder.host_bytes), holder.nodes));
   }
   std::istringstream fixes(holder.fix);
-  const char* label = "fix: ";
-  for (std::string fix; std::getline(fixes, fix); label = "     ") lines.push_back(label + fix);
+  std::string fix;
+  if (std::getline(fixes, fix)) lines.push_back("fix: " + fix);
+  while (std::getline(fixes, fix)) {
+    if (diagnosis.find(fix) == std::string::npos) lines.push_back(fix);
+  }
   return lines;
 }
 
@@ -154,8 +157,8 @@ std::string detail::describe_holders(const Explanation& explanation) {
     if (i < kMostHolders || (holder.looks_like_leak && i < 2 * kMostHolders)) {
       const bool matters = i == 0 || holder.looks_like_leak || holder.bytes >= explanation.allocated / 10;
       text += '\n';
-      text +=
-          (matters ? text_of(rows[i]) : headline(holder) + (rows[i].shared_bytes > holder.bytes / 2 ? ", shared" : ""));
+      text += (matters ? text_of(rows[i], explanation.diagnosis)
+                       : headline(holder) + (rows[i].shared_bytes > holder.bytes / 2 ? ", shared" : ""));
     } else {
       ++unlisted;
       unlisted_bytes += holder.bytes;

@@ -11,8 +11,9 @@ struct HolderRow {
   /// Largest first.
   static std::vector<HolderRow> of(std::span<const memory::Holder> holders);
 
-  /// The lines below the summary: who shares it, its largest parts, and its fix.
-  std::vector<std::string> details() const;
+  /// The lines below the summary: who shares it, its largest parts, and its fix. The reasons for the fix are left
+  /// out if the diagnosis has them.
+  std::vector<std::string> details(const std::string& diagnosis = "") const;
 
   memory::Holder holder;
   std::size_t shared_bytes = 0;
