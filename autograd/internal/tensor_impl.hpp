@@ -47,6 +47,7 @@ struct TensorImpl final : Tracked {
 
   // For explanations: the op and the line that made it, and its name.
   Origin origin = current_origin;
+  CallSite returned_to = Origin().site;  ///< The line that called the user's module, if that returned it.
   std::shared_ptr<const Label> label = thread_state().label;
 
   // The rest is for views and for writes in place, which aliasing.hpp explains.

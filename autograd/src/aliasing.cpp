@@ -113,6 +113,7 @@ void count_write(const Tensor& target) {
 
 void note_write(const Tensor& target) {
   replace_tracked(impl_of(target).origin, current_origin);
+  if (impl_of(target).returned_to.file != nullptr) replace_tracked(impl_of(target).returned_to, Origin().site);
   count_write(target);
 }
 

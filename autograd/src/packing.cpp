@@ -1,23 +1,11 @@
 #include "autograd/internal/packing.hpp"
 
-#include <tare/autograd/saved_tensor_hooks.hpp>
-
 #include "autograd/internal/derivative.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 
 namespace tare::detail {
 namespace {
-
-struct Hooked final : Packed {
-  Tensor unpack(const Tensor& kept) override {
-    const NoGradGuard no_grad;
-    const OriginScope user_code;
-    return hook(kept);
-  }
-
-  Unpack hook;
-};
 
 /// The data that was saved, with no history.
 Tensor unpack_data(Packed& packed, const Tensor& kept) {
@@ -35,16 +23,6 @@ Tensor unpack_data(Packed& packed, const Tensor& kept) {
 }
 
 }  // namespace
-
-StateGuard::Change packing_with_hook(const std::function<Unpack(Tensor& kept)>& hook) {
-  return packing_with([hook](Tensor& kept) {
-    const NoGradGuard no_grad;
-    const OriginScope user_code;
-    auto packed = std::make_unique<Hooked>();
-    packed->hook = hook(kept);
-    return packed;
-  });
-}
 
 bool Node::save_packed(const Tensor& tensor, std::int32_t output) {
   const std::shared_ptr<const Packer> packer = thread_state().packer;

@@ -19,7 +19,4 @@ void unmap_pages(void* pages, std::size_t bytes) noexcept;
 /// Those that this process may run on, and no more than its container has time for.
 int available_processors();
 
-/// Waits until the file would survive a loss of power. False, with errno set, if it would not.
-bool flush_to_disk(const char* path) noexcept;
-
 }  // namespace tare::detail

@@ -6,10 +6,8 @@
 #include <optional>
 #include <string>
 
-#include <fcntl.h>
 #include <omp.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 namespace tare::detail {
 
@@ -74,14 +72,6 @@ int available_processors() {
   }
   const int processors = omp_get_num_procs();
   return quota > 0 && period > 0 ? static_cast<int>(std::clamp<long>(quota / period, 1, processors)) : processors;
-}
-
-bool flush_to_disk(const char* path) noexcept {
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  const bool flushed = fsync(file) == 0;
-  close(file);
-  return flushed;
 }
 
 }  // namespace tare::detail

@@ -8,7 +8,6 @@
 #include <tare/autograd/grad.hpp>
 #include <tare/autograd/grad_mode.hpp>
 #include <tare/autograd/nan_guard.hpp>
-#include <tare/autograd/saved_tensor_hooks.hpp>
 #include <tare/autograd/tensor.hpp>
 #include <tare/kernels/threads.hpp>
 #include <tare/memory/cuda.hpp>

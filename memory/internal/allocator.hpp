@@ -54,9 +54,8 @@ class Allocator {
   memory::Stats stats() const;
   void reset_peak();
 
-  // For a trace that starts in the middle of a run: the events that made a live allocation, and the segments.
+  /// The event that made a live allocation.
   virtual MemoryEvent describe(const Allocation& allocation) const = 0;
-  virtual std::vector<MemoryEvent> segments() const { return {}; }
 
   /// Tells the listeners that a new block now belongs to a storage.
   void announce_storage() const noexcept {

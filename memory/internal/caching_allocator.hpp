@@ -57,14 +57,11 @@ class CachingAllocator final : public Allocator {
   Allocation allocate_from_large_pool(std::size_t bytes, int stream);
   /// For tests that fail each allocation in turn: try_allocate() gives up whenever this function says so.
   void refuse_when(std::function<bool()> refuses);
-
-  // traces.cpp
   MemoryEvent describe(const Allocation& allocation) const override;
-  std::vector<MemoryEvent> segments() const override;
-  std::size_t largest_free_block() const;
 
  private:
-  friend class Restorer;  // Sets up a recorded state, for a replay.
+  friend class CacheView;  // Lists the segments, for traces and explanations.
+  friend class Restorer;   // Sets up a recorded state, for a replay.
 
   struct Pool {
     FreeBlocks blocks;
@@ -114,6 +111,7 @@ class CachingAllocator final : public Allocator {
   bool is_too_large(const Block& block, const Request& request) const;
   bool release_oversize_blocks(const Request& request);
   void collect_garbage();
+  static MemoryEvent segment_event(MemoryEvent::Op op, int stream, std::uint64_t segment, std::size_t size);
 
   // expandable.cpp
   Block* prefer_block_that_cannot_grow(FreeBlocks::iterator fit);
@@ -121,10 +119,6 @@ class CachingAllocator final : public Allocator {
   Block* open_range(const Request& request, std::uint64_t number, std::size_t least);
   Block* map(Block* gap, std::size_t bytes);
   void unmap(Block* block);
-  void list_mapped(std::uint64_t number, const Segment& range, std::vector<MemoryEvent>& events) const;
-
-  // traces.cpp
-  static MemoryEvent segment_event(MemoryEvent::Op op, int stream, std::uint64_t segment, std::size_t size);
 
   std::unique_ptr<Driver> driver_;
   Pool small_pool_;

@@ -130,8 +130,13 @@ Module& Module::operator=(const Module& other) {
 }
 
 Tensor Module::operator()(const Tensor& x, CallSite site) const {
+  const CallSite caller = current_origin.site.file != nullptr ? current_origin.site : site;
+  const std::uint64_t calls_before = last_call;
   const LayerCall call(*this, site);
-  return const_cast<Module*>(this)->forward(x);
+  Tensor result = const_cast<Module*>(this)->forward(x);
+  if (state_->layer_type == nullptr && result.defined() && impl_of(result).call() > calls_before)
+    replace_tracked(impl_of(result).returned_to, intern(caller));
+  return result;
 }
 
 Tensor Module::forward(const Tensor& /*x*/) {

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "tests/support/support.hpp"
+#include "autograd/internal/packing.hpp"
 
 namespace {
 
@@ -31,8 +32,13 @@ bool refuses_nan() {
 
 std::vector<GuardKind> guard_kinds() {
   const tare::Stream stream = tare::new_stream(kSim);
-  const auto to_cpu = [](const Tensor& saved) { return saved.cpu(); };
-  const auto to_sim = [](const Tensor& packed) { return packed.to(kSim); };
+  const auto to_cpu = tare::detail::packing_with([](Tensor& kept) {
+    struct Moved final : tare::detail::Packed {
+      Tensor unpack(const Tensor& moved) override { return moved.to(kSim); }
+    };
+    kept = kept.cpu();
+    return std::make_unique<Moved>();
+  });
   return {
       {"NoGradGuard", [] { return std::make_shared<tare::NoGradGuard>(); },
        [] { return !tare::GradMode::is_enabled(); }},
@@ -41,7 +47,7 @@ std::vector<GuardKind> guard_kinds() {
       {"StreamGuard", [=] { return std::make_shared<tare::StreamGuard>(stream); },
        [=] { return tare::current_stream(kSim) == stream; }},
       {"NanGuard", [] { return std::make_shared<tare::NanGuard>(); }, refuses_nan},
-      {"SavedTensorHooks", [=] { return std::make_shared<tare::autograd::SavedTensorHooks>(to_cpu, to_sim); },
+      {"a packer of saved tensors", [=] { return std::make_shared<tare::detail::StateGuard>(to_cpu); },
        keeps_saved_tensors_off_the_device},
   };
 }

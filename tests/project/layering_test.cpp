@@ -26,7 +26,7 @@ void check_includes(const std::string& module, const std::vector<std::string>& u
       INFO(file << ": " << line);
       const std::string header = line.substr(10, line.find_last_of(">\"") - 10);
       const auto offers = [&](const std::string& other) {
-        return header.starts_with(other + "/internal/") || exists(source_path(other + "/include/" + header));
+        return header.starts_with(other + "/internal/") || exists(source_path(other) / "include" / header);
       };
       const bool is_tares = line[9] == '"' || header.starts_with("tare/");
       if (is_tares)

@@ -43,7 +43,7 @@ TEST_CASE("five lessons run out of memory for their own reason, and finish with 
   const auto [lesson, reason] =
       GENERATE(table<std::string, std::string>({{"cross-validation", "keep old models alive"},
                                                 {"inference", "on the cpu, keep their graphs alive"},
-                                                {"running-loss", "a sum of losses"},
+                                                {"running-loss", "a sum owns the graphs"},
                                                 {"recurrent", "in place of retain_graph"},
                                                 {"fragmentation", "most likely fragmentation"}}));
   const Run broken(lesson, false);

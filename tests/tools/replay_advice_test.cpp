@@ -122,3 +122,17 @@ TEST_CASE("a snapshot's settings are modelled, or named as ignored") {
   CHECK(snapshot.figures()["advice"]["smallest_capacity"] == 400_MiB);
   CHECK_THAT(snapshot.replay({}), says("ignored: throw_on_cudamalloc_oom, from_the_future"));
 }
+
+TEST_CASE("a setting gets no credit for the tidy start that replaying with it has") {
+  MadeSnapshot snapshot;
+  for (std::size_t i = 1; i <= 10; ++i) {
+    snapshot.ends_with_segment(1000 * i, 100, true);
+    snapshot.segments.back()["blocks"] = {{{"size", 40_MiB}, {"state", "active_allocated"}},
+                                          {{"size", 60_MiB}, {"state", "inactive"}}};
+  }
+  snapshot.reuse_segment(20000, 200, 30);
+  const nlohmann::json advice = snapshot.figures()["advice"];
+  CHECK(advice["smallest_capacity"] == 1200_MiB);
+  for (const nlohmann::json& trial : advice["settings"])
+    CHECK((trial["smallest_capacity"] >= 1200_MiB) == (trial["conf"] != "expandable_segments:True"));
+}

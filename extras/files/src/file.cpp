@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/internal/fail.hpp"
-#include "base/internal/system.hpp"
+#include "extras/files/internal/system.hpp"
 
 namespace tare::detail {
 namespace {

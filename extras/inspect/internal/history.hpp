@@ -48,8 +48,9 @@ class History {
   }
   bool has_news(const Position& position) const;
   bool has_outrun(const Position& position) const {
-    return position.end < dropped_ || events() - position.first > 2 * limit_;
+    return has_lost_news(position) || events() - position.first > 2 * limit_;
   }
+  bool has_lost_news(const Position& position) const { return position.end < dropped_; }
 
   // Their `after` counts as events() does.
   std::optional<HolderList> peak;

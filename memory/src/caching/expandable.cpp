@@ -115,22 +115,4 @@ void CachingAllocator::unmap(Block* block) {
   retire_record(block);
 }
 
-void CachingAllocator::list_mapped(std::uint64_t number, const Segment& range, std::vector<MemoryEvent>& events) const {
-  std::size_t offset = 0;
-  const auto list_up_to = [&](std::size_t end) {
-    if (end > offset)
-      events.push_back({.op = Op::Reserve,
-                        .stream = static_cast<std::uint8_t>(range.stream),
-                        .page_mib = range.page_mib,
-                        .size = end - offset,
-                        .segment = number,
-                        .offset = offset});
-  };
-  for (auto gap = gaps_.lower_bound({number, 0}); gap != gaps_.end() && gap->first.first == number; ++gap) {
-    list_up_to(gap->second->offset);
-    offset = gap->second->offset + gap->second->size;
-  }
-  list_up_to(range.size);
-}
-
 }  // namespace tare::detail

@@ -1,5 +1,4 @@
-// The capacity, the memory fraction, and the settings that limit fragmentation: max_split_size_mb and
-// garbage_collection_threshold.
+// The capacity, the memory fraction, the settings that limit fragmentation, and the events that listeners get.
 #include <algorithm>
 
 #include "base/internal/fail.hpp"
@@ -141,6 +140,22 @@ void CachingAllocator::collect_garbage() {
     }
     candidates = std::move(younger);
   }
+}
+
+// What listeners are told.
+
+MemoryEvent CachingAllocator::segment_event(MemoryEvent::Op op, int stream, std::uint64_t segment, std::size_t size) {
+  return {.op = op, .stream = static_cast<std::uint8_t>(stream), .size = size, .segment = segment};
+}
+
+MemoryEvent CachingAllocator::describe(const Allocation& allocation) const {
+  const Block& block = *allocation.block;
+  MemoryEvent event = segment_event(MemoryEvent::Op::Alloc, block.stream, block.segment, block.size);
+  event.use = allocation.use;
+  event.id = reinterpret_cast<std::uintptr_t>(&block);
+  event.bytes = allocation.bytes;
+  event.offset = block.offset;
+  return event;
 }
 
 }  // namespace tare::detail

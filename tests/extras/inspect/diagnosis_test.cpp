@@ -56,7 +56,7 @@ TEST_CASE("a carried state is blamed, not the temporaries that share its graph")
     const Tensor mixed = tare::linear(state, weight) + sim.matrix();
     state = mixed.tanh();
   });
-  check(error, Cause::Leak, line_at(-2), "detach() it between steps");
+  check(error, Cause::Leak, line_at(-2), "detach() that tensor between steps");
 }
 
 TEST_CASE("a guard on another thread is pointed out") {

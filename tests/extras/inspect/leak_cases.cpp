@@ -220,6 +220,34 @@ void attack_keeps_its_inputs(bool mended) {
   }
 }
 
+// A guard round this forward would stop the training.
+void metric_of_the_training_forward(bool mended) {
+  const nn::Sequential model = perceptron();
+  tare::optim::SGD optimizer(model.parameters(), 0.1);
+  Tensor sum = tare::zeros({});
+  for (int step = 0; step < 100; ++step) {
+    const Tensor logits = model(batch(512));
+    logits.square().mean().backward();
+    optimizer.step();
+    sum = blame(sum + (mended ? logits.detach() : logits).sigmoid().mean());
+  }
+}
+
+void rollout_of_a_users_module(bool mended) {
+  struct Policy : nn::Module {
+    nn::Sequential layers = add("layers", perceptron());
+    Tensor forward(const Tensor& x) override { return layers(x).mean(0).softmax(0); }
+  } policy;
+  const tare::optim::Adam optimizer(policy.parameters());
+  const tare::AutoGradMode mode(!mended);
+  Tensors observations;
+  Tensors choices;
+  for (int t = 0; t < 60; ++t) {
+    observations.push_back(batch(256));
+    choices.push_back(blame(policy(observations.back())));
+  }
+}
+
 }  // namespace
 
 std::vector<Case> leaks() {
@@ -227,17 +255,20 @@ std::vector<Case> leaks() {
   return {
       {"validation sums its losses", 160, kLeak, "NoGradGuard", "smaller batch", validation_sums_losses},
       {"validation shares the loop", 160, kLeak, "NoGradGuard", "smaller batch", validation_shares_the_loop},
-      {"a metric from a second forward", 160, kLeak, "NoGradGuard", "", metric_from_a_second_forward},
+      {"a metric from a second forward", 160, kLeak, ".item()", "", metric_from_a_second_forward},
       {"predictions kept in training", 160, kLeak, ".detach().cpu()", "NoGradGuard", predictions_kept_in_training},
       {"features kept in inference", 100, kLeak, ".cpu()", "NoGradGuard", features_kept_in_inference},
       {"the first token kept as a view", 100, kLeak, ".clone()", "NoGradGuard", first_token_kept_as_a_view},
-      {"a hidden state with retain_graph", 100, kLeak, "detach() it", "NoGradGuard", hidden_state_with_retain_graph},
+      {"a hidden state with retain_graph", 100, kLeak, "detach() that tensor", "NoGradGuard",
+       hidden_state_with_retain_graph},
       {"a loss keeps each fold's model", 160, kLeak, ".item()", "", loss_keeps_each_folds_model},
       {"a callback keeps each fold's optimizer", 200, kLeak, "keep neither", "", callback_keeps_each_folds_optimizer},
       {"every fold's model is kept", 160, kLeak, "drop each model", "", every_folds_model_kept},
       {"the weights are copied each epoch", 160, kLeak, "state_dict()", "", weights_copied_each_epoch},
+      {"a metric of the training forward", 100, kLeak, ".detach()", "run the forward", metric_of_the_training_forward},
+      {"a rollout of a user's module", 120, kLeak, "NoGradGuard", "", rollout_of_a_users_module},
       {"gradients are logged", 100, kLeak, ".cpu()", "", gradients_logged},
-      {"a replay buffer with no limit", 100, kLeak, "only the latest few", "drop them", replay_buffer_with_no_limit},
+      {"a replay buffer with no limit", 100, kLeak, "only the latest few", "drop each", replay_buffer_with_no_limit},
       {"results gathered by cat", 200, kLeak, "cat once", "preallocate", results_gathered_by_cat},
       {"a slow leak beside a large step", 320, kLeak, ".cpu()", "", slow_leak_beside_a_large_step},
       {"generated images with their graphs", 200, kLeak, ".detach()", "", generated_images_with_their_graphs},

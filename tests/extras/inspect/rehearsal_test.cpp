@@ -99,6 +99,9 @@ TEST_CASE("imitating PyTorch, a step takes the temporaries of the foreach optimi
   CHECK(copies_in_step(SGD(weights, SGDOptions(0.1).weight_decay(0.1))) == 1);
 
   memory::empty_cache(meta.device);
+  memory::set_capacity(meta.device, 170_MiB);
+  CHECK_THAT(failure_of([&] { Adam(weights).step(); }).what(),
+             says("too large: to save 40.0 MiB, give the optimizer fused=True"));
   memory::set_capacity(meta.device, 190_MiB);
   CHECK_THAT(failure_of([&] { Adam(weights).step(); }).what(), says("foreach=True makes them") && says("fused=True"));
 }

@@ -27,16 +27,18 @@ constexpr std::size_t kEventsToScan = 2'000'000;
 
 class Search {
  public:
-  Search(const Trace& trace, std::string settings) : trace_(trace), settings_(std::move(settings)) {
+  Search(const Trace& trace, std::string settings, bool may_restore = true)
+      : trace_(trace), settings_(std::move(settings)), may_restore_(may_restore) {
     const AllocatorSettings parsed = AllocatorSettings::parse(settings_);
     fraction_ = parsed.memory_fraction.value_or(trace.timeline.memory_fraction);
     // Below this, the run's own settings would be judged on a tidier cache than the run had.
-    if (parsed == AllocatorSettings::parse(trace.timeline.settings)) least_ = pinned_at_start(trace.timeline);
+    if (may_restore && parsed == AllocatorSettings::parse(trace.timeline.settings))
+      least_ = pinned_at_start(trace.timeline);
   }
 
   /// Nothing if it runs out.
   std::optional<memory::Stats> run(std::size_t capacity) {
-    Replayer replayer(trace_, capacity, settings_);
+    Replayer replayer(trace_, capacity, settings_, nullptr, may_restore_);
     for (std::size_t i = 0; i < trace_.timeline.events.size(); ++i, ++events_) {
       if (replayer.runs_out_at(i)) return std::nullopt;
     }
@@ -68,6 +70,7 @@ class Search {
  private:
   const Trace& trace_;
   std::string settings_;
+  bool may_restore_;
   double fraction_ = 1;
   std::size_t least_ = 0;
   std::size_t events_ = 0;
@@ -108,9 +111,8 @@ std::string verdict_of(const Advice& advice, std::size_t capacity) {
 
 /// A history that starts mid-run must show a fair part of the work, or a replay only measures how the start is packed.
 bool has_enough_history(const Trace& trace) {
-  constexpr std::size_t kFewestAllocations = 20;
   const Timeline& timeline = trace.timeline;
-  if (timeline.start == 0) return trace.has_history();
+  const std::size_t fewest = timeline.start == 0 ? 3 : 20;
   double bytes_at_start = 0;
   double bytes = 0;
   std::size_t allocations = 0;
@@ -119,7 +121,7 @@ bool has_enough_history(const Trace& trace) {
     (i < timeline.start ? bytes_at_start : bytes) += static_cast<double>(timeline.events[i].bytes);
     allocations += i < timeline.start ? 0 : 1;
   }
-  return allocations >= kFewestAllocations && bytes >= bytes_at_start / 10;
+  return allocations >= fewest && bytes >= bytes_at_start / 10;
 }
 
 }  // namespace
@@ -140,15 +142,24 @@ Advice advise(const Trace& trace, std::size_t capacity, const std::string& setti
             : "no advice: the file has too little history to show what the run needs; record a whole step or more";
     return advice;
   }
+  // With other settings, the blocks from before the history are allocated anew, and so lie tidily. What that alone
+  // gains is not the setting's doing, except for expandable segments, which are always tidy.
+  const std::size_t needed = advice.as_given.smallest_capacity;
+  const std::size_t tidy =
+      trace.timeline.start > 0 ? Search(trace, settings, /*may_restore=*/false).smallest_capacity() : needed;
   for (const char* other : kSettings) {
-    if (AllocatorSettings::parse(other) != AllocatorSettings::parse(settings)) advice.others.push_back(trial(other));
+    const AllocatorSettings parsed = AllocatorSettings::parse(other);
+    if (parsed == AllocatorSettings::parse(settings)) continue;
+    Advice::Trial& result = advice.others.emplace_back(trial(other));
+    if (parsed.expandable_segments || tidy >= needed) continue;
+    result.smallest_capacity += needed - tidy;
+    result.fits = result.fits && result.smallest_capacity <= capacity;
   }
   std::stable_sort(advice.others.begin(), advice.others.end(),
                    [](const auto& a, const auto& b) { return a.smallest_capacity < b.smallest_capacity; });
   advice.verdict = verdict_of(advice, capacity);
   if (trace.timeline.start > 0 && advice.live_bytes <= capacity) {
-    advice.verdict +=
-        "; but the history starts mid-run, so other settings start from a tidy cache, and look better than they are";
+    advice.verdict += "; but the history starts mid-run, so the figures for other settings are estimates";
   }
   return advice;
 }

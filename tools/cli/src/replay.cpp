@@ -82,6 +82,9 @@ std::string to_text(const Trace& trace, const Outcome& outcome) {
         "the blocks from before the history were allocated anew, without their fragmentation, so this is optimistic\n";
   if (outcome.fidelity.failures > 0)
     text += "the recorded run ran out of memory, and may have needed more after that\n";
+  if (outcome.fidelity.failures > outcome.fidelity.failures_reproduced && outcome.capacity == timeline.capacity &&
+      outcome.settings == timeline.settings)
+    text += "the replay does not fail where the run did; the run may have had a memory fraction, so try --capacity\n";
   if (outcome.failed_at) {
     const MemoryEvent& event = timeline.events[*outcome.failed_at];
     const std::string told = outcome.failure.describe();
@@ -91,6 +94,11 @@ std::string to_text(const Trace& trace, const Outcome& outcome) {
   } else if (outcome.capacity < kLargestRecorded) {
     text += fmt::format("{} in {}\n", trace.has_history() ? "it fits" : "the tensors at the end fit",
                         format_bytes(outcome.capacity));
+  }
+  if (const auto last = last_failure(timeline); last && outcome.failed_at && *last != *outcome.failed_at) {
+    const MemoryEvent& event = timeline.events[*last];
+    text += fmt::format("\nthe run's last failure, which the lines below are about: event {} asked for {}{}", *last,
+                        format_bytes(event.bytes), event.text != 0 ? " in " + timeline.texts[event.text] + "\n" : "\n");
   }
   if (!outcome.lines_at_failure.empty()) text += "\nthese lines had allocated most of what was alive at the failure:\n";
   for (const HolderList::Row& row : outcome.lines_at_failure)

@@ -58,10 +58,12 @@ std::size_t pinned_at_start(const Timeline& timeline) {
   return bytes;
 }
 
-Replayer::Replayer(const Trace& trace, std::size_t capacity, const std::string& settings, History* history)
+Replayer::Replayer(const Trace& trace, std::size_t capacity, const std::string& settings, History* history,
+                   bool may_restore)
     : trace_(trace),
       timeline_(trace.timeline),
-      has_own_settings_(AllocatorSettings::parse(settings) == AllocatorSettings::parse(timeline_.settings)),
+      has_own_settings_(may_restore &&
+                        AllocatorSettings::parse(settings) == AllocatorSettings::parse(timeline_.settings)),
       history_(history),
       driver_(new RecordedAddresses(trace)),
       allocator_(kSim, std::unique_ptr<Driver>(driver_), listeners_),

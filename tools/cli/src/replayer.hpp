@@ -30,7 +30,8 @@ class Replayer final : private Listener {
  public:
   /// The recorded start is restored if the settings are the run's and what it pins fits. Otherwise its blocks are
   /// allocated anew.
-  Replayer(const Trace& trace, std::size_t capacity, const std::string& settings, History* history = nullptr);
+  Replayer(const Trace& trace, std::size_t capacity, const std::string& settings, History* history = nullptr,
+           bool may_restore = true);
   ~Replayer();
 
   /// Call it for each event in turn. True if that was an alloc that ran out of memory.

@@ -31,14 +31,16 @@ int rank_of_file(std::string path) {
   std::replace(path.begin(), path.end(), '\\', '/');
   const auto has = [&](const char* part) { return path.find(part) != std::string::npos; };
   if (!path.ends_with(".py") && !path.starts_with('<')) return 0;
-  // Wherever its cache is, torch.compile names a generated file by a long hash, in a folder of that hash's letters.
+  // Wherever its cache is, torch.compile names a generated file by a hash, in a folder of two of that hash's letters.
   const std::string_view name = with_folder(path);
-  const bool is_hashed = name.size() > 50 && name[2] == '/' && name.substr(0, 2) == name.substr(4, 2);
+  const bool is_hashed = name.size() > 6 && name[2] == '/' && name.substr(0, 2) == name.substr(4, 2);
   const bool is_generated =
-      is_hashed || has("/torchinductor") || path.starts_with("<frozen ") || path.starts_with("<eval_with_key");
-  const bool is_torch = has("-packages/torch/") || has("/torch/nn/") || has("/torch/autograd/") ||
-                        has("/torch/optim/") || has("/torch/_");
-  return is_generated || is_torch ? 1 : has("-packages") || has("/lib/python") ? 2 : 3;
+      (is_hashed && (name.size() > 50 || has("/torchinductor"))) || path.starts_with("<eval_with_key");
+  const bool starts_programs = path.starts_with("<frozen ") || path.ends_with("/runpy.py");
+  const std::array torch_folders = {"-packages/torch/", "/torch/nn/",    "/torch/autograd/",
+                                    "/torch/optim/",    "/torch/utils/", "/torch/_"};
+  if (is_generated || starts_programs || std::any_of(torch_folders.begin(), torch_folders.end(), has)) return 1;
+  return has("-packages") || has("/lib/python") || path == "<string>" ? 2 : 3;
 }
 
 class SnapshotReader {
@@ -197,7 +199,11 @@ class SnapshotReader {
   std::string known_part_of(std::string_view written) {
     std::string known;
     const std::string compact = lower_case_without_spaces(std::string(written));
-    for (const auto& [key, value] : split_settings(compact)) {
+    std::vector<Setting> settings = split_settings(compact);
+    // What others may be depends on this one.
+    std::stable_partition(settings.begin(), settings.end(),
+                          [](const Setting& one) { return one.key == "large_segment_size_mb"; });
+    for (const auto& [key, value] : settings) {
       const std::string more = fmt::format("{}{}{}:{}", known, known.empty() ? "" : ",", key, value);
       try {
         AllocatorSettings::parse(more);

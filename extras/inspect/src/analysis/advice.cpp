@@ -29,6 +29,7 @@ class Advisor {
       case Group::Role::Parameters: parameters(); break;
       default: tensors();
     }
+    advice_.line = holder_.origin.site;
     const bool may_be_captured = finding_.graph.hook_captures || advice_.health == Health::Leak;
     if (finding_.graph.hook && advice_.kind != Kind::RunningOp && may_be_captured) hook();
     return std::move(advice_);
@@ -39,6 +40,11 @@ class Advisor {
   bool is_made_by(std::string_view op) const { return holder_.origin.op != nullptr && holder_.origin.op == op; }
   bool is_mostly(std::size_t bytes) const { return bytes > holder_.bytes / 2; }
   const char* elsewhere() const { return program_.is_on_cpu ? "in a file" : "on the cpu"; }
+
+  std::string in_place_of_x(const char* call) const {
+    return fmt::format("x{}{}{}", roots_.have_history ? ".detach()" : "", call,
+                       roots_.are_scalars ? " or x.item()" : "");
+  }
 
   void say(Kind kind, const char* noun, const std::string& predicate) {
     advice_.kind = kind;
@@ -83,8 +89,9 @@ class Advisor {
   }
 
   void create_graph() {
-    prescribe(Health::Leak, {holder_.bytes, "use autograd::grad(), or call zero_grad() after each use",
-                             "backward() with create_graph leaves its graph in grad(), and that graph owns the leaf"});
+    prescribe(Health::Leak,
+              {holder_.bytes, "use autograd::grad(), or reset the grad() of every leaf after use, an input's too",
+               "backward() with create_graph leaves its graph in grad(), and that graph owns the leaf"});
   }
 
   void cycle() {
@@ -99,9 +106,12 @@ class Advisor {
   void hook() {
     const std::string line = to_string(finding_.graph.hook->site);
     if (finding_.graph.hook_captures) {
+      // While the user still has a handle, nothing has leaked yet.
+      const bool has_leaked = advice_.health == Health::Leak;
+      advice_.line = finding_.graph.hook->site;
       return prescribe(
-          Health::Leak,
-          {holder_.bytes, "capture a .detach() of it, or call remove_hook",
+          has_leaked ? Health::Leak : Health::Mistake,
+          {has_leaked ? holder_.bytes : 0, "let the hook capture a .detach() of the tensor, or call remove_hook",
            fmt::format("the hook from {} captures the tensor that owns it, and that cycle outlives your handles",
                        line)});
     }
@@ -121,7 +131,7 @@ class Advisor {
     }
     if (!owns_model && !recurs()) return;
     prescribe(Health::Leak,
-              {holder_.bytes, "make the optimizer and its scheduler in the model's own scope, and keep neither",
+              {holder_.bytes, "let the optimizer and its scheduler end with their model, and keep neither",
                "an optimizer owns its parameters and its state, and a scheduler owns its optimizer",
                "if you keep neither, look for a callback that captures a shared_ptr to its own owner, and capture a "
                "weak_ptr"});
@@ -144,7 +154,8 @@ class Advisor {
     if (models == 0 && (generations >= kRecurring || finding_.is_seen_to_grow)) {
       say(Kind::Tensors, "tensor", "from many steps require gradients, and keep them");
       return prescribe(Health::Leak,
-                       {holder_.bytes, "keep .detach().cpu(), or drop each when done", "a leaf owns its grad()"});
+                       {holder_.bytes, "drop each such tensor x when done, or store x.detach().cpu() in its place",
+                        "a leaf owns its grad()"});
     }
     const bool has_gradients = finding_.bytes_of(Use::Gradient) > 0;
     std::string predicate = models > 1 ? fmt::format("in {} modules", models) : "";
@@ -214,7 +225,7 @@ class Advisor {
   void old_models() {
     say(Kind::OldModel, "tensor",
         pick("keeps an old model alive, through its graph", "keep old models alive, through their graphs"));
-    prescribe(Health::Leak, {holder_.bytes, "keep .item() or .detach()",
+    prescribe(Health::Leak, {holder_.bytes, "store x.item() or x.detach() in place of each such tensor x",
                              "a result owns the graph that computed it, even after backward(), and the graph owns the "
                              "model's parameters and their gradients"});
   }
@@ -223,9 +234,8 @@ class Advisor {
     say(Kind::View, "tensor", pick("is a small view of a large storage", "are small views of large storages"));
     prescribe(roots_.calls >= kRecurring || finding_.is_seen_to_grow ? Health::Leak : Health::Mistake,
               {std::min(finding_.unseen_bytes, finding_.earlier_bytes),
-               fmt::format("keep {}.clone(){}", roots_.have_history ? ".detach()" : "",
-                           roots_.are_scalars ? " or .item()" : ""),
-               "a view keeps all of the storage that it was taken from"});
+               fmt::format("store {} in place of each such tensor x", in_place_of_x(".clone()")),
+               "each is a small part of a large block, as a slice or the result of mse_loss is, and keeps all of it"});
   }
 
   /// A densely connected network also joins to its own result, but within one pass through its weights.
@@ -238,7 +248,7 @@ class Advisor {
     if (roots_.chain.chain_is_read || roots_.chain.last_read != 0) {
       return prescribe(Health::Mistake,
                        {holder_.bytes / holder_.count,
-                        "preallocate it at its full size, and write each new part into that with copy_()",
+                        "preallocate the tensor at its full size, and write each new part into that with copy_()",
                         evidence + "; it is read at every step, so it cannot wait elsewhere"});
     }
     prescribe(Health::Leak, {holder_.bytes,
@@ -252,7 +262,10 @@ class Advisor {
     const bool are_weights = is_mostly(finding_.copied_weight_bytes);
     say(are_gradients ? Kind::Gradients : Kind::Tensors, are_gradients ? "gradient" : "tensor",
         are_weights ? pick("holds a copy of a model's weights", "hold a copy of a model's weights") : "");
-    const std::size_t bytes = finding_.earlier_bytes;
+    // What a graph has saved too would stay, whatever becomes of these handles.
+    std::size_t bytes = finding_.earlier_bytes;
+    for (const memory::Holder& portion : finding_.portions)
+      bytes -= portion.shared_with.empty() ? 0 : std::min(bytes, portion.bytes);
     const bool is_unread = roots_.read == 0;
     const bool line_repeats =
         has_no_steps_since(roots_.oldest) && !roots_.are_still_read && (roots_.computed >= 6 || roots_.calls >= 256);
@@ -261,20 +274,22 @@ class Advisor {
     } else if (is_made_by("DataLoader") && is_unread && roots_.calls >= kRecurring) {
       prescribe(Health::Healthy, {bytes, "lower the loader's prefetch", "these batches have not been used yet"});
     } else if (are_weights && (is_unread || recurs())) {
-      prescribe(recurs() ? Health::Leak : Health::Mistake,
-                {bytes, fmt::format("drop it once it is loaded, or keep the tensors of state_dict() {}", elsewhere()),
-                 "this is a second copy of the weights, such as a checkpoint"});
-    } else if (recurs() || line_repeats) {
+      prescribe(
+          recurs() ? Health::Leak : Health::Mistake,
+          {bytes, fmt::format("drop the copy once it is loaded, or keep the tensors of state_dict() {}", elsewhere()),
+           "this is a second copy of the weights, such as a checkpoint"});
+    } else if ((recurs() || line_repeats) && (bytes > finding_.earlier_bytes / 2 || finding_.is_seen_to_grow)) {
       piled_up(bytes);
     } else if (finding_.idle_steps >= kRecurring) {
       idle();
     } else if (roots_.calls >= kRecurring) {
-      prescribe(Health::Healthy,
-                {bytes, fmt::format("make fewer or smaller ones, or keep them {} until they are needed", elsewhere()),
-                 fmt::format("that line made {} tensors in one go, and all are kept", roots_.calls),
-                 "if only the latest is needed, drop the earlier ones"});
+      prescribe(
+          Health::Healthy,
+          {bytes, fmt::format("make fewer or smaller tensors, or keep them {} until they are needed", elsewhere()),
+           fmt::format("that line made {} tensors in one go, and all are kept", roots_.calls),
+           "if only the latest is needed, drop the earlier ones"});
     } else if (finding_.age >= 2 && !program_.is_on_cpu) {
-      prescribe(Health::Healthy, {bytes, "keep it on the cpu, and move only the part that a step needs",
+      prescribe(Health::Healthy, {holder_.bytes, "keep that data on the cpu, and move only the part that a step needs",
                                   "it was made once, and is still in use"});
     }
   }
@@ -284,14 +299,15 @@ class Advisor {
       return prescribe(
           Health::Leak,
           {bytes,
-           fmt::format("keep only the latest few, or keep them {} and fetch those that a step needs", elsewhere()),
+           fmt::format("keep only the latest few tensors, or keep them {} and fetch those that a step needs",
+                       elsewhere()),
            "each step adds to them, and the old ones are still being read"});
     }
-    const std::string kept = program_.is_on_cpu ? "write them to a file"
-                                                : fmt::format("keep {}.cpu(){}", roots_.have_history ? ".detach()" : "",
-                                                              roots_.are_scalars ? " or .item()" : "");
+    const std::string instead =
+        program_.is_on_cpu ? "write it to a file" : fmt::format("store {} in its place", in_place_of_x(".cpu()"));
     prescribe(Health::Leak,
-              {bytes, "drop them when done, or " + kept, "each step adds to them, and nothing reads the old ones",
+              {bytes, "drop each such tensor x when done, or " + instead,
+               "each step adds one, and nothing reads the old ones",
                recurs() ? "" : "if they are a data set that is prepared once, it is too large to be kept here whole"});
   }
 

@@ -19,6 +19,7 @@ struct Advice {
   memory::Holder::Kind kind = memory::Holder::Kind::Tensors;
   Health health = Health::Healthy;
   std::string summary{};
+  CallSite line{};  ///< Where to look first.
   Cure cure{};
   std::vector<std::string> hints{};  ///< Further lines of the fix.
 };

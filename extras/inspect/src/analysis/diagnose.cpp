@@ -38,6 +38,7 @@ class Diagnosis {
     }
     if (state_.foreign > state_.reserved / 2 && state_.device.is_cuda())
       add("much of the device is not tare's; look for other processes with nvidia-smi");
+    add(circumstances_.remark);
     add(circumstances_.failure.remarks);
     return fmt::format("{}", fmt::join(lines_, "\n"));
   }
@@ -67,7 +68,7 @@ class Diagnosis {
                              !program_.is_on_cpu && finding.holder.bytes > figures_.allocated / 2 &&
                              finding.holder.bytes / 4 > figures_.requested;
     if (is_data_set)
-      cure = {finding.holder.bytes, "keep it on the cpu, and move only the part that a step needs",
+      cure = {finding.holder.bytes, "keep that data on the cpu, and move only the part that a step needs",
               "it is far larger than what the ops ask for"};
     if (is_healthy) {
       activation_bytes_ += finding.graph.waiting_bytes;
@@ -82,12 +83,13 @@ class Diagnosis {
     if (advice.health == Advice::Health::Leak) piled_ += cure.bytes;
     const bool is_filling = is_plain ? !regrows && is_being_added_to(finding) : finding.graph.waiting_passes > 1;
     if (advice.health == Advice::Health::Leak || is_filling) growing_ += cure.bytes;
-    if (regrows && is_same_line(finding.holder.origin.site, circumstances_.failure.origin.site)) {
+    if (regrows && advice.health != Advice::Health::Leak &&
+        is_same_line(finding.holder.origin.site, circumstances_.failure.origin.site)) {
       // The request is the copy that the cure would spare.
       cure.bytes = std::max(cure.bytes, figures_.requested);
       batch_bytes_ -= std::min(batch_bytes_, figures_.requested);
     }
-    options_.push_back({std::move(cure), to_string(finding.holder.origin.site), advice.health, regrows});
+    options_.push_back({std::move(cure), to_string(advice.line), advice.health, regrows});
   }
 
   /// Whether it is a list that this step is filling, and not one whose entries come and go.
@@ -124,7 +126,7 @@ class Diagnosis {
     const bool may_accumulate = activation_bytes_ > 0 && !program_.accumulates_gradients && !is_one_sample_;
     return {batch_bytes_ / 2,
             fmt::format("use {}{}", is_one_sample_ ? "an input of half the size" : "a smaller batch, of half the size",
-                        may_accumulate ? ", and accumulate the gradients of two" : ""),
+                        may_accumulate ? ", and accumulate gradients" : ""),
             "one step needs more than the device has", reading_without_backward_};
   }
 
@@ -140,7 +142,7 @@ class Diagnosis {
     if (program_.gradients_are_spent && gradients > 0 && (op == nullptr || std::string_view(op) != "step"))
       options_.push_back({{gradients, "call zero_grad() right after step()",
                            "the optimizer has used the gradients, and they are still there"}});
-    for (const Cure& cure : circumstances_.other_cures) options_.push_back({cure});
+    for (const Cure& cure : circumstances_.free_cures) options_.push_back({cure, "", Advice::Health::Mistake});
   }
 
   /// Only if the live tensors could fit. A growing pile would fill the pieces too, unless they are large beside it.
@@ -150,12 +152,13 @@ class Diagnosis {
       return option.regrows && option.health == Advice::Health::Leak;
     });
     const std::size_t slack = figures_.capacity - figures_.allocated - figures_.requested;
-    // Until a step has finished, nobody knows how much more its graph will save.
-    const std::size_t growing = growing_ + (program_.backwards == 0 ? activation_bytes_ : 0);
+    // Until a step has finished, nobody knows how much more its graph, gradients and state will take.
+    const std::size_t growing = growing_ + (program_.backwards == 0 ? activation_bytes_ : 0) +
+                                (program_.has_finished_steps ? 0 : program_.parameter_bytes);
     const bool has_fitted = program_.has_finished_steps || earlier_.is_usual();
     const bool would_fit = slack >= figures_.capacity / 7 || (has_fitted && cached() >= figures_.requested);
     const bool has_pieces = cached() > figures_.reserved / 10 && cached() >= figures_.requested / 2;
-    return has_pieces && would_fit && cached() >= growing / 2 && !leak_cut_the_pieces;
+    return has_pieces && would_fit && cached() >= growing / 4 * 3 && !leak_cut_the_pieces;
   }
 
   bool is_leak() const {
@@ -164,7 +167,7 @@ class Diagnosis {
     // A small pile is the cause if the job has got through this very request before, and so would again without it.
     const std::size_t least =
         earlier_.is_usual() && program_.has_finished_steps ? figures_.capacity / 50 : figures_.allocated / 10;
-    return piled_ > least && piled_ >= shortfall() && !earlier_.has_jumped() &&
+    return piled_ > least && piled_ >= growing_ / 2 && piled_ >= shortfall() && !earlier_.has_jumped() &&
            (earlier_.is_usual() || piled_ >= batch_bytes_ / 2);
   }
 
@@ -216,7 +219,10 @@ class Diagnosis {
     const std::string setting = fmt::format("set {} in TARE_ALLOC_CONF", fmt::join(settings, " or "));
     add(fmt::format("most likely fragmentation: to use the {} that are free but in pieces, {}", size(cached()),
                     settings.empty() ? change : setting));
-    add(fmt::format("why: the tensors would fit, but the largest free piece has {}, and {}", size(state_.largest_free),
+    const std::string obstacle = state_.largest_free < figures_.requested
+                                     ? "the largest free piece has " + size(state_.largest_free)
+                                     : "the free pieces are kept for another stream, or for requests of another size";
+    add(fmt::format("why: the tensors would fit, but {}, and {}", obstacle,
                     earlier_.keeps_growing()
                         ? "this line's requests keep growing, so that no cached block fits the next"
                         : "a segment cannot be released while any block of it is in use"));
@@ -233,6 +239,11 @@ class Diagnosis {
     const bool has_cure =
         !options_.empty() && (!is_mostly_model || options_[0].cure.bytes >= std::max(shortfall(), model / 8));
     if (has_cure) {
+      // Mending a mistake costs nothing, whereas the other cures change the training.
+      const auto mend = std::find_if(options_.begin(), options_.end(),
+                                     [](const Option& option) { return option.health != Advice::Health::Healthy; });
+      if (mend != options_.end() && mend->cure.bytes >= std::max(shortfall(), options_[0].cure.bytes / 3))
+        std::rotate(options_.begin(), mend, mend + 1);
       headline("the job is too large", options_[0]);
       const std::size_t best = options_[0].cure.bytes;
       add_runners_up(options_.data(), best < shortfall() ? figures_.allocated / 20 : best / 2);
@@ -244,7 +255,7 @@ class Diagnosis {
     if (has_cure && is_mostly_model && options_[0].line.empty())
       add("the weights, their gradients and the optimizer's state fill the device, whatever the batch; freezing layers "
           "with requires_grad_(false) spares the last two");
-    if (!program_.is_recomputing && activation_bytes_ >= figures_.allocated / 4 && activation_bytes_ > 0) {
+    if (!program_.is_recomputing && activation_bytes_ >= std::max(figures_.allocated / 4, 2 * figures_.requested)) {
       add("to keep the batch and trade time for memory, declare a tare::memory::RecomputeGuard, wrap blocks in "
           "tare::checkpoint, or save to the host under a tare::memory::OffloadGuard; 'tare lab make-it-fit' compares "
           "them");

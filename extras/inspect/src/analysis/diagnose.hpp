@@ -15,7 +15,9 @@ struct Circumstances {
   RequestHistory earlier;  ///< The requests that bear on the one that failed.
   /// Finds the allocator settings with which the recent requests get past this failure. It takes time.
   std::function<std::vector<std::string>()> find_settings;
-  std::vector<Cure> other_cures;  ///< For memory that no holder has.
+  // These are about memory that no holder has.
+  std::vector<Cure> free_cures{};  ///< They change nothing in the training.
+  std::string remark{};
 };
 
 /// Sets the cause and the diagnosis.

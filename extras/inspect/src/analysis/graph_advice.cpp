@@ -9,6 +9,9 @@ namespace {
 
 enum class Outlook : std::uint8_t { Done, Unlikely, Likely, Expected };
 
+/// One backward() seldom goes through more forward passes than this, unless they are parts of one sequence.
+constexpr std::size_t kMostSeparateGraphs = 16;
+
 struct Forecast {
   Outlook outlook;
   const char* evidence;
@@ -27,13 +30,17 @@ Forecast forecast(const Finding& finding, const ProgramFacts& program) {
   const GraphFacts& graph = finding.graph;
   const bool is_differentiated = finding.roots.line_is_differentiated || graph.awaited_bytes > graph.waiting_bytes / 2;
   if (has_been_differentiated(finding)) return {Outlook::Done, "backward() has been through it already"};
-  if (graph.backwards_missed >= 2) return {Outlook::Unlikely, "backward() has run again and again without it"};
+  if (graph.backwards_missed >= 2)
+    return {Outlook::Unlikely, "the calls of backward() since it was made have all passed it by"};
   if (graph.backwards_missed == 1 && is_differentiated) return {Outlook::Expected, ""};
   if (graph.is_in_eval) return {Outlook::Unlikely, "the model is in eval(), which does not turn the graph off"};
   if (program.backward_is_overdue) return {Outlook::Unlikely, "the usual backward() has stopped coming"};
   if (is_differentiated) return {program.step_is_unusually_long ? Outlook::Likely : Outlook::Expected, ""};
   if (finding.roots.are_elsewhere) return {Outlook::Unlikely, "a copy on another device keeps its graph"};
   if (program.backwards >= 2) return {Outlook::Unlikely, "no backward() has ever been through this line"};
+  if (finding.roots.calls >= kMostSeparateGraphs && graph.shared_bytes < graph.waiting_bytes / 2 &&
+      !finding.roots.are_scalars)
+    return {Outlook::Unlikely, "the model has run many times with none"};
   if (graph.has_optimizer || program.is_recomputing || graph.passes < 3 || finding.role == Group::Role::RunningOp)
     return {Outlook::Likely, ""};
   return {Outlook::Unlikely, "there is no optimizer, and no backward() has been through this line"};
@@ -48,8 +55,9 @@ class GraphAdvisor {
 
   Advice run() const {
     if (finding_.role == Group::Role::Buffers) {
-      return with(Health::Leak, {finding_.holder.bytes, "update it under tare::NoGradGuard, or from a .detach()",
-                                 "a buffer that is updated with history chains the graphs of all steps"});
+      return with(Health::Leak,
+                  {finding_.holder.bytes, "update the buffer under tare::NoGradGuard, or from a .detach()",
+                   "a buffer that is updated with history chains the graphs of all steps"});
     }
     if (forecast_.outlook == Outlook::Done) return finished();
     return forecast_.outlook == Outlook::Unlikely || finding_.is_seen_to_grow ? unneeded() : needed();
@@ -63,7 +71,10 @@ class GraphAdvisor {
     return finding_.roots.are_scalars && is_carried(finding_) && op.starts_with("add");
   }
 
-  const char* detached() const { return finding_.roots.are_scalars ? ".item() or .detach()" : ".detach()"; }
+  std::string store_detached() const {
+    return fmt::format("store {}x.detach() in place of each such tensor x",
+                       finding_.roots.are_scalars ? "x.item() or " : "");
+  }
 
   Advice finished() const {
     const bool spans_steps =
@@ -79,14 +90,15 @@ class GraphAdvisor {
       return with(Health::Leak, {bytes, "add up loss.item() or loss.detach()",
                                  "a sum of losses owns the graphs of all of them, even after backward()"});
     if (!is_carried(finding_)) {
-      return with(Health::Leak, {bytes, fmt::format("keep {}", detached()),
-                                 "each tensor owns the graph that computed it, even after backward()"});
+      return with(Health::Leak,
+                  {bytes, store_detached(), "each tensor owns the graph that computed it, even after backward()"});
     }
     const bool retains = graph_.retained_bytes > 0;
-    return with(Health::Leak,
-                {bytes, fmt::format("detach() it between steps{}", retains ? ", in place of retain_graph" : ""),
-                 "it is carried from step to step, with the graph of every step before",
-                 retains ? "if the gradient must reach back through all those steps, take fewer of them" : ""});
+    return with(
+        Health::Leak,
+        {bytes, fmt::format("detach() that tensor between steps{}", retains ? ", in place of retain_graph" : ""),
+         "it is carried from step to step, with the graph of every step before",
+         retains ? "if the gradient must reach back through all those steps, take fewer of them" : ""});
   }
 
   Advice unneeded() const {
@@ -96,21 +108,30 @@ class GraphAdvisor {
               fmt::format("a result keeps what its ops saved for backward(), but none seems to follow{}{}",
                           *forecast_.evidence != 0 ? ": " : "", forecast_.evidence)};
     if (!spans_steps || finding_.role == Group::Role::RunningOp) {
-      cure.other_reading = "if a backward() does follow, the graph is needed; " + cheaper_graph();
+      cure.other_reading = "if this model is being trained, the graph is needed; " + cheaper_graph();
       return with(Health::Mistake, cure);
     }
+    std::string detach = store_detached();
     if (is_sum()) {
-      cure.action += ", or add up loss.item()";
-      cure.evidence = "a sum of losses owns the graphs of all of them; " + cure.evidence;
+      detach = "add up the .item() or .detach() of each term";
+      cure.evidence = "a sum owns the graphs of all its terms, and " + cure.evidence;
       cure.other_reading = "if backward() is to be called on the sum, call backward() on each loss instead";
     } else if (is_carried(finding_)) {
-      cure.action += ", or detach() it between steps";
+      detach = "detach() that tensor between steps";
       cure.other_reading =
           "if this is one long sequence with a backward() at its end, cut it into shorter pieces instead";
-    } else {
-      cure.action += fmt::format(", or keep {}", detached());
-      if (!finding_.roots.are_elsewhere && graph_.backwards_missed < 2)
-        cure.other_reading = "if one backward() is to go through them all, call backward() for each in turn instead";
+    } else if (!finding_.roots.are_elsewhere) {
+      cure.other_reading = "if one backward() is to go through them all, call backward() for each in turn instead";
+    }
+    cure.action += ", or " + detach;
+    // Training goes on around it, and may well use the same forward.
+    if (graph_.backwards_missed >= 2) {
+      cure.action = is_carried(finding_) && !is_sum()
+                        ? "detach() what goes into that tensor, or run that one line under tare::NoGradGuard"
+                        : detach;
+      cure.other_reading =
+          "if no training goes through the forward that this comes from, running that under tare::NoGradGuard saves "
+          "more";
     }
     return with(Health::Leak, cure);
   }

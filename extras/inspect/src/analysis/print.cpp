@@ -106,10 +106,10 @@ std::vector<std::string> detail::HolderRow::details(const std::string& diagnosis
   if (!holder.shared_with.empty() && shared_bytes >= holder.bytes / 50) {
     std::vector<std::string> others;
     for (const Origin& origin : holder.shared_with) others.push_back(to_string(origin));
-    lines.push_back(fmt::format("{}shared with {}{}, so all must let go",
-                                shared_bytes < holder.bytes ? format_bytes(shared_bytes) + " of it is " : "",
-                                fmt::join(others, " and "),
-                                others.size() + 1 >= Ownership::kMostOwners ? " and perhaps more" : ""));
+    lines.push_back(fmt::format(
+        "{}shared with {}{}{}", shared_bytes < holder.bytes ? format_bytes(shared_bytes) + " of it is " : "",
+        fmt::join(others, " and "), others.size() + 1 >= Ownership::kMostOwners ? " and perhaps more" : "",
+        holder.fix.empty() ? "" : ", so all must let go"));
   }
   std::size_t unlisted = holder.bytes;
   for (std::size_t i = 0; i < std::min(holder.parts.size(), kMostParts) && holder.parts[i].bytes >= holder.bytes / 50;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -60,10 +61,12 @@ class RequestLog {
   /// Smaller requests are too frequent to be worth the time, and too small to be the cause.
   static constexpr std::size_t kSmallest = 128_KiB;
 
-  void add(const Origin& origin, std::size_t bytes, bool was_served) {
+  /// `call` numbers the user's call, which may make many requests.
+  void add(const Origin& origin, std::uint64_t call, std::size_t bytes, bool was_served) {
     if (bytes < kSmallest || origin.op == nullptr) return;
     Line& line = lines_[key_of(origin)];
-    line.previous_turn = std::exchange(line.turn, ++turns_);
+    if (std::exchange(line.call, call) != call) line.previous_turn = line.turn;
+    line.turn = ++turns_;
     if (was_served) line.history.add(bytes);
   }
 
@@ -88,8 +91,9 @@ class RequestLog {
 
   struct Line {
     RequestHistory history;
+    std::uint64_t call = 0;
     std::size_t turn = 0;
-    std::size_t previous_turn = 0;
+    std::size_t previous_turn = 0;  ///< Its last in the call before.
   };
 
   std::map<Key, Line> lines_;

@@ -36,7 +36,7 @@ class Surveyor {
       if (const auto* tensor = graph_.tensor(i)) note_tensor(i, *tensor);
       if (const auto* node = graph_.node(i)) note_node(i, *node);
     }
-    for (auto hook = graph_.hooks.rbegin(); hook != graph_.hooks.rend(); ++hook) note_hook(*hook);
+    for (const OwnershipGraph::Hook& hook : graph_.hooks) note_hook(hook);
     for (Index i = 0; i < graph_.size(); ++i) {
       if (const auto* block = graph_.block(i)) note_block(i, *block);
     }

@@ -87,7 +87,10 @@ class Census final : private OwnedVisitor {
     const Array& array = tensor.array;
     const auto first_size = static_cast<Index>(graph_.sizes.size());
     graph_.sizes.insert(graph_.sizes.end(), array.sizes().begin(), array.sizes().end());
-    return {tensor.origin, tensor.label,   first_size,        static_cast<std::uint8_t>(array.dim()),
+    // It is the module's caller who may be keeping it too long.
+    Origin origin = tensor.origin;
+    if (tensor.returned_to.file != nullptr) origin.site = tensor.returned_to;
+    return {origin,        tensor.label,   first_size,        static_cast<std::uint8_t>(array.dim()),
             array.dtype(), array.device(), tensor.wants_grad, array.numel()};
   }
 

@@ -2,6 +2,7 @@
 
 #include <tare/memory/memory.hpp>
 
+#include "extras/inspect/internal/cache_view.hpp"
 #include "extras/inspect/src/analysis/advice.hpp"
 #include "extras/inspect/src/live/census.hpp"
 #include "extras/inspect/src/live/examine.hpp"
@@ -41,7 +42,7 @@ Examination::Examination(Device device) {
   explanation.reserved = found.stats.reserved.current;
   explanation.fragmented = found.stats.inactive_split.current;
   if (!device.is_cpu()) {
-    explanation.largest_free = caching_allocator_of(device).largest_free_block();
+    explanation.largest_free = CacheView(caching_allocator_of(device)).largest_free_block();
     explanation.foreign = caching_allocator_of(device).set_aside();
   }
   if (device.is_cuda()) {

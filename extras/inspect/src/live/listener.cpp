@@ -4,6 +4,7 @@
 #include <tare/inspect/attach.hpp>
 #include <tare/inspect/recording.hpp>
 
+#include "extras/files/internal/system.hpp"
 #include "extras/inspect/internal/recording.hpp"
 #include "extras/inspect/src/analysis/diagnose.hpp"
 #include "extras/inspect/src/analysis/print.hpp"
@@ -77,7 +78,7 @@ class Inspector final : public Listener {
       const std::lock_guard lock(mutex_);
       RequestLog& requests = requests_.at(slot_of(device));
       RecentBlocks& recent = recent_blocks_.at(slot_of(device));
-      if (event.op == MemoryEvent::Op::Alloc) requests.add(current_origin, event.bytes, !event.failed);
+      if (event.op == MemoryEvent::Op::Alloc) requests.add(current_origin, running_call, event.bytes, !event.failed);
       if (!device.is_cpu()) recent.add(event);
       // A job has ended when its model goes, or the device is left empty. What was usual for it says nothing of the
       // next.
@@ -89,10 +90,13 @@ class Inspector final : public Listener {
   }
 
   Circumstances circumstances_of(const Failure& failure) {
-    Circumstances circumstances{failure, {}, [this, &failure] { return settings_that_help(failure); }, {}};
-    if (const std::size_t bytes = imitated_on(failure.device).foreach_wanted; bytes > 0) {
-      circumstances.other_cures.push_back(
-          {bytes, "give the optimizer fused=True in Python",
+    Circumstances circumstances{failure, {}, [this, &failure] { return settings_that_help(failure); }};
+    const Imitated imitated = imitated_on(failure.device);
+    if (imitated.workspace_bytes == failure.figures.requested)
+      circumstances.remark = "the request is for a workspace that PyTorch keeps for cuBLAS";
+    if (imitated.foreach_wanted > 0) {
+      circumstances.free_cures.push_back(
+          {imitated.foreach_wanted, "give the optimizer fused=True in Python",
            "PyTorch's default, foreach=True, takes temporaries as large as all the parameters"});
     }
     const std::lock_guard lock(mutex_);
@@ -131,7 +135,11 @@ Inspector& inspector() {
 
 /// No destructor runs after an uncaught exception, or for a local after exit().
 void save_when_the_program_ends() {
+  // A forked child must not even take the inspector's lock, which one of its parent's threads may have held.
+  static std::atomic<long> tracing_process;
+  tracing_process = process_id();
   static constexpr auto kSaveAll = [] {
+    if (process_id() != tracing_process) return;
     inspector().for_each_recording([](Recording& recording) { recording.close_file(); });
   };
   static const std::terminate_handler previous = [] {

@@ -9,6 +9,7 @@
 #include "autograd/internal/tensor_impl.hpp"
 #include "base/internal/fail.hpp"
 #include "extras/files/internal/file.hpp"
+#include "extras/inspect/internal/cache_view.hpp"
 #include "extras/inspect/src/analysis/print.hpp"
 #include "extras/inspect/src/live/imitation.hpp"
 #include "extras/inspect/src/trace/trace_file.hpp"
@@ -67,7 +68,10 @@ void Recording::add_present_state(const CensusLock& lock) {
   }
   for (const Device device : started_devices()) {
     std::vector<History::Entry> entries;
-    for (const MemoryEvent& segment : allocator_of(device).segments()) entries.push_back({segment, {}});
+    if (!device.is_cpu()) {
+      for (const MemoryEvent& segment : CacheView(caching_allocator_of(device)).segments())
+        entries.push_back({segment, {}});
+    }
     for_each_block(lock, device, [&](const Storage& storage, const MemoryEvent& event) {
       entries.push_back({event, origins[&storage]});
     });
@@ -149,8 +153,9 @@ std::vector<Timeline> Recording::timelines(Progress* progress) const {
     if (found == tracks_.end() || !found->second.history.is_used()) continue;
     const History& history = found->second.history;
     History::Position* position = progress != nullptr ? &(*progress)[found->first] : nullptr;
-    // One that has fallen behind since it was asked gets nothing, and so starts afresh the next time.
-    if (position != nullptr && position->has_start && (!history.has_news(*position) || history.has_outrun(*position)))
+    // A journal that has fallen too far behind gets nothing, and must start afresh.
+    if (position != nullptr && position->has_start &&
+        (!history.has_news(*position) || history.has_lost_news(*position)))
       continue;
     const std::tuple rank(history.failure.has_value(), !device.is_cpu() && history.peak, history.peak_allocated());
     Timeline& timeline =
@@ -163,7 +168,11 @@ std::vector<Timeline> Recording::timelines(Progress* progress) const {
     if (!std::get<0>(rank)) timeline.capacity = usable_capacity(device);
     if (device.is_cpu()) continue;
     timeline.settings = caching_allocator_of(device).settings().text;
-    timeline.memory_fraction = caching_allocator_of(device).memory_fraction();
+    // The fraction is of the whole capacity, but the trace has only the usable part.
+    const double whole = static_cast<double>(timeline.capacity + caching_allocator_of(device).set_aside());
+    const double fraction = caching_allocator_of(device).memory_fraction();
+    timeline.memory_fraction =
+        timeline.capacity == 0 ? fraction : std::min(1.0, fraction * (whole / static_cast<double>(timeline.capacity)));
   }
   std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first > b.first; });
   std::vector<Timeline> result;

@@ -2,7 +2,7 @@
 
 #include <ostream>
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 #include <nlohmann/json.hpp>
 
 #include "extras/inspect/src/analysis/print.hpp"
@@ -31,26 +31,38 @@ void write_holders(const char* moment, const HolderList& list, std::ostream& out
       << '\n';
 }
 
-std::string fields_of(const MemoryEvent& event, const std::string& text) {
+/// The writer must keep up with a running program, so these formats are compiled.
+void append_line(const MemoryEvent& event, const std::string& text, std::string& lines) {
+  const auto add = [&](auto format, const auto&... values) {
+    fmt::format_to(std::back_inserter(lines), format, values...);
+  };
+  add(FMT_COMPILE(R"({{"op":"{}")"), kOpNames.at(static_cast<std::size_t>(event.op)));
+  const int stream = event.stream;
   switch (event.op) {
     case Op::Alloc:
-      return fmt::format(R"(,"id":{},"bytes":{},"stream":{},{},"origin":{})", event.id, event.bytes, event.stream,
-                         event.failed ? R"("failed":true)"
-                                      : fmt::format(R"("size":{},"segment":{},"offset":{},"use":"{}")", event.size,
-                                                    event.segment, event.offset, to_string(event.use)),
-                         text);
-    case Op::Free: return fmt::format(R"(,"id":{})", event.id);
-    case Op::RecordStream: return fmt::format(R"(,"id":{},"stream":{})", event.id, event.stream);
+      add(FMT_COMPILE(R"(,"id":{},"bytes":{},"stream":{},)"), event.id, event.bytes, stream);
+      if (event.failed) {
+        lines += R"("failed":true)";
+      } else {
+        add(FMT_COMPILE(R"("size":{},"segment":{},"offset":{},"use":"{}")"), event.size, event.segment, event.offset,
+            to_string(event.use));
+      }
+      lines.append(R"(,"origin":)").append(text);
+      break;
+    case Op::Free: add(FMT_COMPILE(R"(,"id":{})"), event.id); break;
+    case Op::RecordStream: add(FMT_COMPILE(R"(,"id":{},"stream":{})"), event.id, stream); break;
     case Op::Synchronize:
-      return event.stream == MemoryEvent::kAllStreams ? "" : fmt::format(R"(,"stream":{})", event.stream);
+      if (stream != MemoryEvent::kAllStreams) add(FMT_COMPILE(R"(,"stream":{})"), stream);
+      break;
     case Op::Reserve:
     case Op::Release:
-      return fmt::format(R"(,"segment":{},"offset":{},"size":{},"stream":{},"page_mib":{})", event.segment,
-                         event.offset, event.size, event.stream, event.page_mib);
-    case Op::Mark: return R"(,"name":)" + text;
+      add(FMT_COMPILE(R"(,"segment":{},"offset":{},"size":{},"stream":{},"page_mib":{})"), event.segment, event.offset,
+          event.size, stream, int{event.page_mib});
+      break;
+    case Op::Mark: lines.append(R"(,"name":)").append(text); break;
     case Op::EmptyCache: break;
   }
-  return "";
+  lines += "}\n";
 }
 
 void write_section(const Timeline& timeline, std::ostream& out) {
@@ -63,14 +75,15 @@ void write_section(const Timeline& timeline, std::ostream& out) {
       << '\n';
   std::vector<std::string> texts;
   for (const std::string& text : timeline.texts) texts.push_back(dump(text.substr(0, kLongestText)));
+  std::string line;
   for (std::size_t i = 0;; ++i) {
     if (i == timeline.start && i > 0) out << "{\"op\":\"start\"}\n";
     if (timeline.peak && timeline.peak->after == i) write_holders("peak", *timeline.peak, out);
     if (timeline.failure && timeline.failure->after == i) write_holders("failure", *timeline.failure, out);
     if (i == timeline.events.size()) return;
-    const MemoryEvent& event = timeline.events[i];
-    out << R"({"op":")" << kOpNames.at(static_cast<std::size_t>(event.op)) << '"' << fields_of(event, texts[event.text])
-        << "}\n";
+    line.clear();
+    append_line(timeline.events[i], texts[timeline.events[i].text], line);
+    out << line;
   }
 }
 

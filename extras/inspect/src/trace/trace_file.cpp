@@ -8,7 +8,7 @@
 
 #include "base/internal/fail.hpp"
 #include "extras/files/internal/file.hpp"
-#include "extras/files/internal/process.hpp"
+#include "extras/files/internal/system.hpp"
 
 namespace tare::detail {
 
@@ -34,8 +34,10 @@ std::shared_ptr<TraceFile> TraceFile::start(const std::shared_ptr<const Recordin
 void TraceFile::keep_up_to_date() {
   using Clock = std::chrono::steady_clock;
   constexpr Clock::duration kInterval = std::chrono::milliseconds(250);
-  for (Clock::duration pause = kInterval;;) {
+  // The first writes come sooner, so that an early crash does not leave the last run's trace in place.
+  for (Clock::duration pause = kInterval / 64;;) {
     std::this_thread::sleep_for(pause);
+    pause = std::min(2 * pause, kInterval);
     const std::lock_guard lock(background_lock());
     const std::shared_ptr<const Recording> recording = recording_.lock();
     if (is_closed_ || !recording) return;
@@ -48,22 +50,22 @@ void TraceFile::keep_up_to_date() {
       journal_bytes_ = 0;
     }
     // A snapshot cannot be appended to, so a long one is written less often.
-    if (is_snapshot_) pause = std::max(kInterval, 3 * (Clock::now() - began));
+    if (is_snapshot_) pause = std::max(pause, Clock::now() - began);
   }
 }
 
 void TraceFile::update_journal(const Recording& recording) {
   std::error_code missing;
-  const bool can_append =
-      journal_bytes_ > 0 && fs::file_size(path_, missing) == journal_bytes_ && !recording.has_outrun(progress_);
-  if (!can_append) progress_.clear();
-  const std::vector<Timeline> parts = recording.timelines(&progress_);
-  if (can_append) {
+  const bool is_intact = journal_bytes_ > 0 && fs::file_size(path_, missing) == journal_bytes_;
+  // Even if it is about to be replaced, since that takes a while.
+  if (is_intact) {
     std::ofstream out(path_, std::ios::binary | std::ios::app);
-    write_trace(parts, out);
+    write_trace(recording.timelines(&progress_), out);
     if (!out.flush()) fail("{}: cannot append to it", path_);
-  } else {
-    write_file(path_, [&](std::ostream& out) { write_trace(parts, out); });
+  }
+  if (!is_intact || recording.has_outrun(progress_)) {
+    progress_.clear();
+    write_file(path_, [&](std::ostream& out) { write_trace(recording.timelines(&progress_), out); });
   }
   journal_bytes_ = fs::file_size(path_);
 }

@@ -19,7 +19,7 @@ struct Lanes {
   static P merge(P a, P b) {
     if constexpr (kAdds) return a + b;
     // A NaN stays.
-    return (std::is_same_v<R, reducer::Extreme<T, true>> ? b > a : b < a) | (b != b) ? b : a;
+    return ((std::is_same_v<R, reducer::Extreme<T, true>> ? b > a : b < a) | (b != b)) ? b : a;
   }
 
   /// Of contiguous numbers.

@@ -1,13 +1,22 @@
-#include "extras/files/internal/process.hpp"
+#include "extras/files/internal/system.hpp"
 
 #include <csignal>
 #include <cstdlib>
 #include <thread>
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
 namespace tare::detail {
+
+bool flush_to_disk(const char* path) noexcept {
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool flushed = fsync(file) == 0;
+  close(file);
+  return flushed;
+}
 
 long process_id() { return getpid(); }
 

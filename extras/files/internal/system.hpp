@@ -1,10 +1,13 @@
-// What writing a file from a thread of its own needs of the operating system.
+// Every call that the extras make to the operating system.
 #pragma once
 
 #include <functional>
 #include <mutex>
 
 namespace tare::detail {
+
+/// Waits until the file would survive a loss of power. False, with errno set, if it would not.
+bool flush_to_disk(const char* path) noexcept;
 
 long process_id();
 void set_environment_variable(const char* name, const char* value);
