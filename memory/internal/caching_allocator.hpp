@@ -46,22 +46,20 @@ class CachingAllocator final : public Allocator {
   void set_capacity(std::size_t bytes) override;
   std::size_t set_aside() const;
   void set_aside(std::size_t bytes);
-  double memory_fraction() const;
   void set_memory_fraction(double fraction);
   AllocatorSettings settings() const;
   void set_settings(const AllocatorSettings& settings);
   Shortage shortage(std::size_t bytes) const override;
   /// For cuDNN and cuBLAS, which can do with less. It gives up where try_allocate() would empty the cache.
   std::optional<Allocation> allocate_if_easy(std::size_t bytes, int stream);
-  /// Serves a request of any size from a free block of the large pool, which PyTorch never does for a small one.
-  Allocation allocate_from_large_pool(std::size_t bytes, int stream);
-  /// For tests that fail each allocation in turn: try_allocate() gives up whenever this function says so.
-  void refuse_when(std::function<bool()> refuses);
   MemoryEvent describe(const Allocation& allocation) const override;
 
  private:
-  friend class CacheView;  // Lists the segments, for traces and explanations.
-  friend class Restorer;   // Sets up a recorded state, for a replay.
+  // These are outside the core. They read its state, restore a recorded one, fill its gaps, and make it fail.
+  friend class CacheView;
+  friend class Restorer;
+  friend class GapFiller;
+  friend struct Refusals;
 
   struct Pool {
     FreeBlocks blocks;
@@ -133,7 +131,7 @@ class CachingAllocator final : public Allocator {
 
   AllocatorSettings settings_;
   double memory_fraction_ = 1;
-  std::function<bool()> refuses_;
+  std::function<bool()> refuses_;                                 ///< Lets tests fail each allocation in turn.
   std::map<std::pair<std::uint64_t, std::size_t>, Block*> gaps_;  ///< By segment and offset.
 };
 

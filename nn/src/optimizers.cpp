@@ -110,8 +110,8 @@ class Job {
   const Array& values() const { return array_of(*parameter_); }
 
   Update describe(const OptimizerParamGroup& group) const {
-    const bool decays = std::visit([](const auto& update) { return update.weight_decay != 0; }, rule_.update);
-    return {&values(), &group, std::holds_alternative<AdamUpdate>(rule_.update), decays};
+    const auto* sgd = std::get_if<SgdUpdate>(&rule_.update);
+    return {&values(), &group, sgd == nullptr, sgd != nullptr && sgd->weight_decay != 0};
   }
 
   void run() {

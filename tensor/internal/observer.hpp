@@ -29,7 +29,7 @@ struct Update {
   const Array* parameter;
   const void* group;
   bool is_adam;
-  bool adds_weight_decay;  ///< To the gradient, which AdamW does not.
+  bool is_sgd_with_weight_decay;
 };
 
 /// One run of a kernel.

@@ -8,6 +8,18 @@
 #include "memory/internal/devices.hpp"
 #include "tests/support/support.hpp"
 
+namespace tare::detail {
+
+/// The allocator gives up on a request whenever this function says so.
+struct Refusals {
+  static void set(CachingAllocator& allocator, std::function<bool()> refuses) {
+    const auto lock = allocator.lock();
+    allocator.refuses_ = std::move(refuses);
+  }
+};
+
+}  // namespace tare::detail
+
 inline const tare::Device kFailing(kSim, 1);
 
 struct Job {
@@ -33,14 +45,14 @@ inline int fail_each_allocation(const std::function<Job()>& make,
       {
         const Job job = fresh();
         const Floats before = job.state();
-        allocator.refuse_when([&] { return seen++ == first || (for_good && seen > first); });
+        tare::detail::Refusals::set(allocator, [&] { return seen++ == first || (for_good && seen > first); });
         std::optional<tare::OutOfMemoryError> error;
         try {
           job.run();
         } catch (const tare::OutOfMemoryError& caught) {
           error = caught;
         }
-        allocator.refuse_when({});
+        tare::detail::Refusals::set(allocator, {});
         if (error) {
           if (check_error) check_error(*error);
           REQUIRE(job.state() == before);

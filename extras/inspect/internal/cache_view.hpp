@@ -14,6 +14,7 @@ class CacheView {
   /// The events that reserved them, so that a trace can begin in the middle of a run.
   std::vector<MemoryEvent> segments() const;
   std::size_t largest_free_block() const;
+  double memory_fraction() const;
 
  private:
   const CachingAllocator& allocator_;

@@ -7,6 +7,22 @@
 #include "memory/internal/caching_allocator.hpp"
 
 namespace tare {
+
+namespace detail {
+
+/// Serves a small request from a free block of the large pool, which PyTorch never does.
+class GapFiller {
+ public:
+  static Allocation allocate(CachingAllocator& allocator, std::size_t bytes, int stream) {
+    const auto lock = allocator.lock();
+    const std::size_t size = allocator.request_for(bytes, stream).size;
+    Block* const block = allocator.best_fit({.stream = stream, .size = size, .small = false});
+    return block != nullptr ? allocator.take(block, size, bytes) : Allocation();
+  }
+};
+
+}  // namespace detail
+
 namespace detail::recompute {
 namespace {
 
@@ -44,7 +60,7 @@ class Attachment final : public LaunchObserver, public Listener {
     }
     // The last resort for a small request is a gap between large blocks.
     if (!found && !allocator.device().is_cpu() && bytes <= 1_MiB)
-      found = static_cast<CachingAllocator&>(allocator).allocate_from_large_pool(bytes, stream);
+      found = GapFiller::allocate(static_cast<CachingAllocator&>(allocator), bytes, stream);
     if (found) result = found;
     return static_cast<bool>(found);
   }

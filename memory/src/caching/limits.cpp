@@ -29,11 +29,6 @@ void CachingAllocator::set_aside(std::size_t bytes) {
   driver_->set_aside(bytes);
 }
 
-double CachingAllocator::memory_fraction() const {
-  const std::lock_guard lock(mutex_);
-  return memory_fraction_;
-}
-
 void CachingAllocator::set_memory_fraction(double fraction) {
   if (!(fraction >= 0 && fraction <= 1)) fail("the memory fraction is {}, but must be from 0 to 1", fraction);
   const std::lock_guard lock(mutex_);
@@ -51,11 +46,6 @@ void CachingAllocator::set_settings(const AllocatorSettings& settings) {
     fail("tare has no expandable_segments on {}; try them on sim or meta, or in tare replay", device());
   if (settings.memory_fraction || settings_.memory_fraction) memory_fraction_ = settings.memory_fraction.value_or(1);
   settings_ = settings;
-}
-
-void CachingAllocator::refuse_when(std::function<bool()> refuses) {
-  const std::lock_guard lock(mutex_);
-  refuses_ = std::move(refuses);
 }
 
 std::optional<std::size_t> CachingAllocator::limit() const {
@@ -76,13 +66,6 @@ Allocator::Shortage CachingAllocator::shortage(std::size_t /*bytes*/) const {
 bool CachingAllocator::is_too_large(const Block& block, const Request& request) const {
   if (request.size < settings_.max_split_size) return block.size >= settings_.max_split_size;
   return block.size >= request.size + settings_.max_non_split_rounding;
-}
-
-Allocation CachingAllocator::allocate_from_large_pool(std::size_t bytes, int stream) {
-  const std::lock_guard lock(mutex_);
-  const std::size_t size = request_for(bytes, stream).size;
-  Block* const block = best_fit({.stream = stream, .size = size, .small = false});
-  return block != nullptr ? take(block, size, bytes) : Allocation();
 }
 
 std::optional<Allocation> CachingAllocator::allocate_if_easy(std::size_t bytes, int stream) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/internal/fail.hpp"
+#include "extras/inspect/internal/cache_view.hpp"
 #include "memory/internal/simulated_driver.hpp"
 #include "tools/cli/src/lines.hpp"
 #include "tools/cli/src/restorer.hpp"
@@ -96,7 +97,7 @@ void Replayer::restore_start() {
     if (event.op == Op::Reserve) reserved += static_cast<double>(event.size);
     if (event.op == Op::Alloc && !event.failed) blocks.push_back(event);
   }
-  const double fraction = allocator_.memory_fraction();
+  const double fraction = CacheView(allocator_).memory_fraction();
   const double limit = static_cast<double>(allocator_.capacity()) * fraction;
   is_restored_ = has_own_settings_ && reserved > 0 && reserved < static_cast<double>(Allocator::kMaxBytes) * fraction &&
                  (reserved <= limit || static_cast<double>(pinned_at_start(timeline_)) <= limit);

@@ -34,4 +34,9 @@ std::size_t CacheView::largest_free_block() const {
   return largest;
 }
 
+double CacheView::memory_fraction() const {
+  const auto lock = allocator_.lock();
+  return allocator_.memory_fraction_;
+}
+
 }  // namespace tare::detail

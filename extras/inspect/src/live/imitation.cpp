@@ -59,12 +59,12 @@ class Imitator final : public LaunchObserver {
   }
 
   /// The foreach optimizers work on a whole group at once. Adam takes the roots of all its second moments, and
-  /// weight decay makes a new list of gradients, which Adam drops before that.
+  /// SGD's weight decay makes a new list of gradients.
   void on_step(std::span<const Update> updates) override {
     const std::lock_guard lock(mutex_);
     std::map<std::pair<const void*, std::uint8_t>, std::vector<std::size_t>> sizes;
     for (const Update& update : updates) {
-      if (update.is_adam || update.adds_weight_decay)
+      if (update.is_adam || update.is_sgd_with_weight_decay)
         sizes[{update.group, slot_of(update.parameter->device())}].push_back(update.parameter->nbytes());
     }
     for (const auto& [group, of_group] : sizes) allocate_for_a_moment(device_at(group.second), of_group);

@@ -170,7 +170,7 @@ std::vector<Timeline> Recording::timelines(Progress* progress) const {
     timeline.settings = caching_allocator_of(device).settings().text;
     // The fraction is of the whole capacity, but the trace has only the usable part.
     const double whole = static_cast<double>(timeline.capacity + caching_allocator_of(device).set_aside());
-    const double fraction = caching_allocator_of(device).memory_fraction();
+    const double fraction = CacheView(caching_allocator_of(device)).memory_fraction();
     timeline.memory_fraction =
         timeline.capacity == 0 ? fraction : std::min(1.0, fraction * (whole / static_cast<double>(timeline.capacity)));
   }
