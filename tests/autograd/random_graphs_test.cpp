@@ -35,7 +35,8 @@ bool is_sound(const tare::detail::CachingAllocator& allocator, const std::vector
   const memory::Stats stats = allocator.stats();
   const std::size_t reserved = stats.reserved.current;
   return by_address.size() == live.size() && stats.allocated.current == allocated &&
-         stats.requested.current >= requested && stats.small_pool.reserved.current + stats.large_pool.reserved.current == reserved &&
+         stats.requested.current >= requested &&
+         stats.small_pool.reserved.current + stats.large_pool.reserved.current == reserved &&
          reserved <= allocator.capacity() && stats.active.current >= allocated &&
          stats.active.current + stats.inactive_split.current <= reserved;
 }

@@ -1,8 +1,8 @@
 // Every guard may end before one that was made after it, and on another thread than its own.
 #include <thread>
 
-#include "tests/support/support.hpp"
 #include "autograd/internal/packing.hpp"
+#include "tests/support/support.hpp"
 
 namespace {
 

@@ -76,21 +76,21 @@ class Search {
   std::size_t events_ = 0;
 };
 
-std::string name_of(const Advice::Trial& trial) {
+std::string name_of(const SettingsAdvice::Trial& trial) {
   return trial.settings.empty() ? "the default settings" : trial.settings;
 }
 
-std::string too_many_live_bytes(const Advice& advice, std::size_t capacity) {
+std::string too_many_live_bytes(const SettingsAdvice& advice, std::size_t capacity) {
   return fmt::format("no setting helps: live tensors are the cause, for they alone need {} of the {}",
                      format_bytes(advice.live_bytes), format_bytes(capacity));
 }
 
-std::string verdict_of(const Advice& advice, std::size_t capacity) {
+std::string verdict_of(const SettingsAdvice& advice, std::size_t capacity) {
   const std::size_t now = advice.as_given.smallest_capacity;
-  const Advice::Trial& best = advice.others.front();
+  const SettingsAdvice::Trial& best = advice.others.front();
   if (advice.live_bytes > capacity) return too_many_live_bytes(advice, capacity);
-  const auto cure =
-      std::find_if(advice.others.begin(), advice.others.end(), [](const Advice::Trial& trial) { return trial.fits; });
+  const auto cure = std::find_if(advice.others.begin(), advice.others.end(),
+                                 [](const SettingsAdvice::Trial& trial) { return trial.fits; });
   if (!advice.as_given.fits && cure != advice.others.end()) {
     return fmt::format("{} helps: with it the run fits in {}, and needs {} in place of {}", name_of(*cure),
                        format_bytes(capacity), format_bytes(cure->smallest_capacity), format_bytes(now));
@@ -126,14 +126,18 @@ bool has_enough_history(const Trace& trace) {
 
 }  // namespace
 
-Advice advise(const Trace& trace, std::size_t capacity, const std::string& settings) {
+std::size_t smallest_capacity(const Trace& trace, const std::string& settings) {
+  return Search(trace, settings).smallest_capacity();
+}
+
+SettingsAdvice advise(const Trace& trace, std::size_t capacity, const std::string& settings) {
   const std::optional<double> fraction = AllocatorSettings::parse(settings).memory_fraction;
   const auto trial = [&](const std::string& text) {
     Search search(
         trace, fraction && text != settings ? fmt::format("{},per_process_memory_fraction:{}", text, *fraction) : text);
-    return Advice::Trial{text, search.smallest_capacity(), search.run(capacity).has_value()};
+    return SettingsAdvice::Trial{text, search.smallest_capacity(), search.run(capacity).has_value()};
   };
-  Advice advice{0, trial(settings), {}, ""};
+  SettingsAdvice advice{0, trial(settings), {}, ""};
   advice.live_bytes = Search(trace, settings).run(kLargestRecorded)->requested.peak;
   if (!has_enough_history(trace)) {
     advice.verdict =
@@ -150,7 +154,7 @@ Advice advise(const Trace& trace, std::size_t capacity, const std::string& setti
   for (const char* other : kSettings) {
     const AllocatorSettings parsed = AllocatorSettings::parse(other);
     if (parsed == AllocatorSettings::parse(settings)) continue;
-    Advice::Trial& result = advice.others.emplace_back(trial(other));
+    SettingsAdvice::Trial& result = advice.others.emplace_back(trial(other));
     if (parsed.expandable_segments || tidy >= needed) continue;
     result.smallest_capacity += needed - tidy;
     result.fits = result.fits && result.smallest_capacity <= capacity;

@@ -4,7 +4,7 @@
 
 namespace tare::detail {
 
-struct Advice {
+struct SettingsAdvice {
   struct Trial {
     std::string settings;
     std::size_t smallest_capacity;
@@ -17,6 +17,8 @@ struct Advice {
   std::string verdict;
 };
 
-Advice advise(const Trace& trace, std::size_t capacity, const std::string& settings);
+/// That in which the run fits with those settings, to 2 MiB.
+std::size_t smallest_capacity(const Trace& trace, const std::string& settings);
+SettingsAdvice advise(const Trace& trace, std::size_t capacity, const std::string& settings);
 
 }  // namespace tare::detail

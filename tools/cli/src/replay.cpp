@@ -30,7 +30,7 @@ struct Outcome {
   std::vector<GrowingLine> growing{};
   std::vector<HolderList::Row> lines_at_failure{};
   std::vector<std::string> ignored_settings{};
-  std::optional<Advice> advice{};
+  std::optional<SettingsAdvice> advice{};
 };
 
 std::string csv_row(std::size_t event, bool ran_out, const memory::Stats& stats) {
@@ -40,15 +40,15 @@ std::string csv_row(std::size_t event, bool ran_out, const memory::Stats& stats)
                      stats.alloc_retries);
 }
 
-std::string to_text(const Advice& advice) {
+std::string to_text(const SettingsAdvice& advice) {
   if (advice.others.empty()) return fmt::format("\n{}\n", advice.verdict);
   std::string text = fmt::format("\nsmallest capacity that would do\n");
-  const auto add = [&](const Advice::Trial& trial, const char* note) {
+  const auto add = [&](const SettingsAdvice::Trial& trial, const char* note) {
     text += fmt::format("{:>12} {:>14} B  {}{}\n", format_bytes(trial.smallest_capacity), trial.smallest_capacity,
                         trial.settings.empty() ? "default settings" : trial.settings, note);
   };
   add(advice.as_given, " (as it is)");
-  for (const Advice::Trial& trial : advice.others) add(trial, "");
+  for (const SettingsAdvice::Trial& trial : advice.others) add(trial, "");
   return text + fmt::format("{:>12} {:>14} B  the live tensors alone\n{}\n", format_bytes(advice.live_bytes),
                             advice.live_bytes, advice.verdict);
 }
@@ -158,7 +158,7 @@ std::string to_json(const Trace& trace, const Outcome& outcome) {
                         {"live_bytes", advice->live_bytes},
                         {"verdict", advice->verdict},
                         {"settings", OrderedJson::array()}};
-    for (const Advice::Trial& trial : advice->others)
+    for (const SettingsAdvice::Trial& trial : advice->others)
       object["advice"]["settings"].push_back(
           {{"conf", trial.settings}, {"smallest_capacity", trial.smallest_capacity}, {"fits", trial.fits}});
   }

@@ -15,7 +15,9 @@ using Op = MemoryEvent::Op;
 /// Best fit breaks ties by address. So a segment that the run reserved here too gets the address that it had there.
 class Replayer::RecordedAddresses final : public SimulatedDriver {
  public:
-  explicit RecordedAddresses(const Trace& trace) : SimulatedDriver(0, Backing::None), last_(trace.last_segment) {}
+  explicit RecordedAddresses(const Trace& trace) : SimulatedDriver(0, Backing::None) {
+    for (const MemoryEvent& event : trace.timeline.events) last_ = std::max(last_, event.segment);
+  }
 
   std::uint64_t next_segment(std::size_t size) override {
     for (const MemoryEvent* event : expected) {
@@ -29,7 +31,7 @@ class Replayer::RecordedAddresses final : public SimulatedDriver {
   std::map<std::uint64_t, std::size_t> taken;  ///< The bytes of each live segment.
 
  private:
-  std::uint64_t last_;
+  std::uint64_t last_ = 0;
 };
 
 std::size_t pinned_at_start(const Timeline& timeline) {

@@ -226,17 +226,10 @@ class Reader {
 
 }  // namespace
 
-std::string Trace::where(std::size_t event) const {
-  return lines.empty() ? path : fmt::format("{}:{}", path, lines[event]);
-}
-
 Trace read_trace(const std::string& path, const std::string& device) {
   Reader reader(path);
   try {
-    Trace trace = reader.read(device);
-    for (const MemoryEvent& event : trace.timeline.events)
-      trace.last_segment = std::max(trace.last_segment, event.segment);
-    return trace;
+    return reader.read(device);
   } catch (const Error& error) {
     fail("{}{}: {}", path, reader.line_number() == 0 ? "" : fmt::format(":{}", reader.line_number()), error.what());
   }

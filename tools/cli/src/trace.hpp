@@ -14,7 +14,9 @@ struct Trace {
   static constexpr int kMaxNesting = 32;
 
   /// "trace.jsonl:7".
-  std::string where(std::size_t event) const;
+  std::string where(std::size_t event) const {
+    return lines.empty() ? path : path + ":" + std::to_string(lines[event]);
+  }
 
   /// False for a snapshot that has only the state at its end.
   bool has_history() const { return !timeline.is_placed || timeline.events.size() > timeline.start; }
@@ -31,7 +33,6 @@ struct Trace {
   std::vector<std::size_t> lines{};  ///< Of each event, if the file has lines.
   std::vector<std::uint64_t> ids{};
   std::unordered_map<std::uint64_t, std::uint64_t> repeats{};
-  std::uint64_t last_segment = 0;
   bool is_cut_off = false;  ///< Whether the file ends in half a line.
 };
 

@@ -1,6 +1,7 @@
 #include "extras/inspect/src/analysis/advice.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -25,11 +26,13 @@ class Advisor {
     switch (finding_.role) {
       case Group::Role::RunningOp: running_op(); break;
       case Group::Role::Cycle: cycle(); break;
+      case Group::Role::Garbage: garbage(); break;
       case Group::Role::Optimizers: optimizers(); break;
       case Group::Role::Parameters: parameters(); break;
       default: tensors();
     }
-    advice_.line = holder_.origin.site;
+    advice_.place = to_string(holder_.origin.site);
+    if (finding_.variable != nullptr) advice_.place = fmt::format("{} ({})", holder_.variable, advice_.place);
     const bool may_be_captured = finding_.graph.hook_captures || advice_.health == Health::Leak;
     if (finding_.graph.hook && advice_.kind != Kind::RunningOp && may_be_captured) hook();
     return std::move(advice_);
@@ -50,7 +53,10 @@ class Advisor {
     advice_.kind = kind;
     const Origin& origin = holder_.origin;
     std::string& text = advice_.summary;
-    text = fmt::format("{} {}{} made at {}", holder_.count, noun, pick("", "s"), to_string(origin.site));
+    const auto* variable = finding_.variable;
+    if (variable != nullptr) text = fmt::format("{}, {}, holds ", variable->name, variable->description);
+    text += fmt::format("{} {}{}", holder_.count, noun, pick("", "s"));
+    if (origin.site.file != nullptr) text += " made at " + to_string(origin.site);
     if (origin.op != nullptr) text += fmt::format(" ({}{})", origin.backward ? "the backward of " : "", origin.op);
     if (!holder_.names.empty()) {
       const std::size_t shown = std::min<std::size_t>(holder_.names.size(), 3);
@@ -60,6 +66,9 @@ class Advisor {
     if (roots_.are_elsewhere)
       text += fmt::format(", on {}{}", holder_.device.is_cpu() ? "the cpu" : holder_.device.str(),
                           predicate.empty() ? "" : ",");
+    const bool is_clause = predicate.starts_with("keep") || predicate.starts_with("hold") ||
+                           predicate.starts_with("is ") || predicate.starts_with("are ");
+    if (variable != nullptr && is_clause) text += roots_.are_elsewhere ? " which" : ", which";
     if (!predicate.empty()) text += " " + predicate;
   }
 
@@ -103,12 +112,20 @@ class Advisor {
                              "an op saved this tensor, and its result was then written into it in place"});
   }
 
+  void garbage() {
+    say(Kind::Cycle, "tensor", "");
+    prescribe(Health::Leak,
+              {holder_.bytes, "call gc.collect() once you have dropped a model, such as at the end of each fold",
+               "no variable reaches them, but they are in a reference cycle, and the garbage collector does not know "
+               "that the GPU is full"});
+  }
+
   void hook() {
     const std::string line = to_string(finding_.graph.hook->site);
     if (finding_.graph.hook_captures) {
       // While the user still has a handle, nothing has leaked yet.
       const bool has_leaked = advice_.health == Health::Leak;
-      advice_.line = finding_.graph.hook->site;
+      advice_.place = line;
       return prescribe(
           has_leaked ? Health::Leak : Health::Mistake,
           {has_leaked ? holder_.bytes : 0, "let the hook capture a .detach() of the tensor, or call remove_hook",
@@ -345,6 +362,34 @@ std::vector<memory::Holder> holders_of(const Finding& finding, const Advice& adv
     }
   }
   return holders;
+}
+
+memory::Explanation explanation_of(const Survey& survey, Device device) {
+  memory::Explanation result;
+  result.device = device;
+  result.allocated = survey.stats.allocated.current;
+  result.reserved = survey.stats.reserved.current;
+  result.fragmented = survey.stats.inactive_split.current;
+  for (const Finding& finding : survey.findings) {
+    for (memory::Holder& holder : holders_of(finding, advise(finding, survey.program)))
+      result.holders.push_back(std::move(holder));
+    for (std::size_t use = 0; use < memory::kUses; ++use) result.by_use.at(use) += finding.by_use.at(use);
+  }
+  std::stable_sort(result.holders.begin(), result.holders.end(), is_larger);
+  return result;
+}
+
+void add_workspace(memory::Explanation& explanation, const std::string& summary, std::size_t most) {
+  const std::size_t listed = std::accumulate(explanation.by_use.begin(), explanation.by_use.end(), std::size_t{0});
+  memory::Holder holder;
+  holder.kind = memory::Holder::Kind::Workspace;
+  holder.device = explanation.device;
+  holder.summary = summary;
+  holder.bytes = std::min(most, explanation.allocated - std::min(explanation.allocated, listed));
+  if (holder.bytes == 0) return;
+  explanation.by_use.at(static_cast<std::size_t>(memory::Use::Workspace)) += holder.bytes;
+  explanation.holders.insert(
+      std::upper_bound(explanation.holders.begin(), explanation.holders.end(), holder, is_larger), holder);
 }
 
 }  // namespace tare::detail

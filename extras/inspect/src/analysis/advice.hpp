@@ -19,7 +19,7 @@ struct Advice {
   memory::Holder::Kind kind = memory::Holder::Kind::Tensors;
   Health health = Health::Healthy;
   std::string summary{};
-  CallSite line{};  ///< Where to look first.
+  std::string place{};  ///< Where to look first.
   Cure cure{};
   std::vector<std::string> hints{};  ///< Further lines of the fix.
 };
@@ -28,5 +28,12 @@ Advice advise(const Finding& finding, const ProgramFacts& program);
 
 /// The finding's portions, with what the advice says of them.
 std::vector<memory::Holder> holders_of(const Finding& finding, const Advice& advice);
+
+/// Its holders are those of the findings, so they leave out what is allocated but belongs to no storage.
+memory::Explanation explanation_of(const Survey& survey, Device device);
+inline constexpr const char* kCublasWorkspaces =
+    "workspaces that PyTorch keeps for cuBLAS, one for each thread and stream";
+/// Lists those bytes, or at most `most` of them.
+void add_workspace(memory::Explanation& explanation, const std::string& summary, std::size_t most = SIZE_MAX);
 
 }  // namespace tare::detail

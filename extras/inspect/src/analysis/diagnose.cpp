@@ -89,7 +89,7 @@ class Diagnosis {
       cure.bytes = std::max(cure.bytes, figures_.requested);
       batch_bytes_ -= std::min(batch_bytes_, figures_.requested);
     }
-    options_.push_back({std::move(cure), to_string(advice.line), advice.health, regrows});
+    options_.push_back({std::move(cure), advice.place, advice.health, regrows});
   }
 
   /// Whether it is a list that this step is filling, and not one whose entries come and go.

@@ -131,6 +131,8 @@ ProgramFacts facts_of_program(const OwnershipGraph& graph) {
 
 Time describe_roots(const OwnershipGraph& graph, const Group& group, Finding& finding) {
   finding.role = group.role;
+  finding.variable = group.variable;
+  if (group.variable != nullptr) finding.holder.variable = group.variable->name;
   finding.holder.origin = group.origin;
   finding.holder.count = group.roots.size();
   finding.holder.device = graph.device;

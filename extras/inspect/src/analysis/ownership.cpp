@@ -38,8 +38,10 @@ std::size_t count_temporaries(const OwnershipGraph& graph, std::span<const Owner
 
 }  // namespace
 
-Line line_of(Role role, const Origin& origin) {
-  return {role, origin.site.line, origin.site.file != nullptr ? origin.site.file : ""};
+Line line_of(const Group& group) {
+  const CallSite& site = group.origin.site;
+  return {group.role, site.line, site.file != nullptr ? site.file : "",
+          group.variable != nullptr ? group.variable->name : ""};
 }
 
 Ownership::Ownership(const OwnershipGraph& graph)
@@ -50,7 +52,7 @@ Ownership::Ownership(const OwnershipGraph& graph)
 
   // An op's handles end with it, so it counts as the owner only of what has no other.
   const auto running_op = static_cast<Index>(groups_.size());
-  groups_.push_back({Role::RunningOp, graph.running_op, temporaries});
+  groups_.push_back({Role::RunningOp, graph.running_op, nullptr, temporaries});
   std::vector<Index> bare_blocks;
   for (Index i = 0; i < graph.size(); ++i) {
     if (graph.held_by(i) == HeldBy::RunningOp)
@@ -58,6 +60,7 @@ Ownership::Ownership(const OwnershipGraph& graph)
   }
   spread(running_op, groups_[running_op].roots, /*only_unowned=*/true);
   const Index set_of_running_op = sets_[0].larger;
+  claim_garbage();
   claim_cycles();
 
   // The library holds a block without a tensor only for a moment, or as a cache that it would give up.
@@ -75,14 +78,15 @@ std::vector<Ownership::Index> Ownership::group_users_handles() {
   for (Index i = 0; i < graph_.size(); ++i) {
     if (graph_.held_by(i) != HeldBy::User) continue;
     Group group = group_for(graph_, i);
-    const auto [entry, is_new] = numbers.try_emplace(line_of(group.role, group.origin), groups_.size());
+    group.variable = graph_.objects[i].variable;
+    const auto [entry, is_new] = numbers.try_emplace(line_of(group), groups_.size());
     if (is_new) groups_.push_back(std::move(group));
     groups_[entry->second].roots.push_back(i);
     if (graph_.has_history(i)) ++groups_[entry->second].with_history;
   }
   std::vector<Index> running;
   for (Group& group : groups_) {
-    if (graph_.running_op.op == nullptr || group.role != Role::Tensors) continue;
+    if (graph_.running_op.op == nullptr || group.role != Role::Tensors || group.variable != nullptr) continue;
     group.temporaries = count_temporaries(graph_, group.roots);
     // Another line's may be waiting for this op further up the stack, but they may also be variables.
     if (!is_same_line(group.origin.site, graph_.running_op.site)) continue;
@@ -97,6 +101,19 @@ std::vector<Ownership::Index> Ownership::group_users_handles() {
   };
   std::sort(groups_.begin(), groups_.end(), [&](const Group& a, const Group& b) { return rank(a) < rank(b); });
   return running;
+}
+
+/// One collection frees all of it, so it is one group.
+void Ownership::claim_garbage() {
+  Group garbage{Role::Garbage, {}};
+  for (Index i = 0; i < graph_.size(); ++i) {
+    if (graph_.held_by(i) != HeldBy::Garbage) continue;
+    if (garbage.roots.empty()) garbage = {Role::Garbage, group_for(graph_, i).origin, graph_.objects[i].variable};
+    garbage.roots.push_back(i);
+  }
+  if (garbage.roots.empty()) return;
+  groups_.push_back(std::move(garbage));
+  spread(static_cast<Index>(groups_.size() - 1), groups_.back().roots, /*only_unowned=*/true);
 }
 
 /// What is still unowned hangs on a cycle. The known ways to close one are tried first, for the line to blame.
@@ -119,7 +136,7 @@ void Ownership::claim_cycles() {
 
 void Ownership::claim_for_cycle(Index root, const Origin& origin) {
   if (set_of_[root] != 0) return;
-  const auto [entry, is_new] = cycle_groups_.try_emplace(line_of(Role::Cycle, origin), groups_.size());
+  const auto [entry, is_new] = cycle_groups_.try_emplace(line_of({Role::Cycle, origin}), groups_.size());
   if (is_new) groups_.push_back({Role::Cycle, origin});
   groups_[entry->second].roots.push_back(root);
   // Lines take turns here, so each must find its set again.

@@ -12,17 +12,19 @@ namespace tare::detail {
 
 struct Group {
   /// Groups that share an object are listed in this order.
-  enum class Role : std::uint8_t { Parameters, Optimizers, Buffers, Tensors, Nodes, RunningOp, Cycle };
+  enum class Role : std::uint8_t { Parameters, Optimizers, Buffers, Tensors, Nodes, RunningOp, Cycle, Garbage };
 
   Role role;
   Origin origin;
+  const OwnershipGraph::Variable* variable = nullptr;
   std::vector<OwnershipGraph::Index> roots{};  ///< Oldest first.
   std::ptrdiff_t with_history = 0;
   std::size_t temporaries = 0;  ///< How many of the roots, at the end, belong to a statement that is still running.
 };
 
-using Line = std::tuple<Group::Role, int, std::string_view>;
-Line line_of(Group::Role role, const Origin& origin);
+using Line = std::tuple<Group::Role, int, std::string_view, std::string>;
+/// What the roots of one group have in common.
+Line line_of(const Group& group);
 
 class Ownership {
  public:
@@ -53,6 +55,7 @@ class Ownership {
 
   /// Returns the temporaries of the running op's own statement.
   std::vector<Index> group_users_handles();
+  void claim_garbage();
   void claim_cycles();
   /// Gives the object, and all that it reaches, to the cycles that this line has closed, unless it has an owner.
   void claim_for_cycle(Index root, const Origin& origin);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <tare/base/call_site.hpp>
@@ -26,7 +27,14 @@ struct OwnershipGraph {
 
   enum class Kind : std::uint8_t { Block, Tensor, Node, Optimizer };
   /// Who has handles on an object from outside the graph. If anybody has, it is a root.
-  enum class HeldBy : std::uint8_t { Nobody, User, RunningOp };
+  /// Garbage is what no variable reaches, and Python's garbage collector has yet to free.
+  enum class HeldBy : std::uint8_t { Nobody, User, RunningOp, Garbage };
+
+  /// Through what the user holds a root. In C++ that cannot be known.
+  struct Variable {
+    std::string name;         ///< "`history['loss']`".
+    std::string description;  ///< "a list in main()".
+  };
 
   struct Object {
     Kind kind;
@@ -35,6 +43,7 @@ struct OwnershipGraph {
     Index first_edge;  ///< Its edges end where the next object's begin.
     Time birth;
     std::uint64_t call;  ///< The user's call during which it was made.
+    const Variable* variable = nullptr;
   };
 
   struct Edge {
@@ -55,6 +64,7 @@ struct OwnershipGraph {
     Index first_size;  ///< Its shape is a part of `sizes`.
     std::uint8_t dims;
     Dtype dtype;
+    const DtypeInfo* dtype_info;  ///< It may be of one of PyTorch's that tare does not have.
     Device device;
     bool is_trainable;  ///< Whether it is a leaf that requires a gradient.
     std::int64_t numel;

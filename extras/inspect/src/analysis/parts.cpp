@@ -58,6 +58,7 @@ void PartList::add(const OwnershipGraph& graph, Index block, memory::Use use, In
   part.origin = origin;
   part.sizes = sizes;
   part.dtype = details.dtype;
+  part.dtype_name = details.dtype_info->name;
 }
 
 std::vector<memory::Holder::Part> PartList::finish(const OwnershipGraph& graph, const Ownership& ownership) const {

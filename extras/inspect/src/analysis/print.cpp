@@ -22,11 +22,13 @@ constexpr std::size_t kMostParts = 3;
 constexpr std::size_t kMostHolders = 6;
 
 std::string describe(const Holder::Part& part) {
-  const std::string shape = fmt::format("{} {}", to_string(part.sizes), to_string(part.dtype));
-  return fmt::format("{} {}: {}{} {}{}, by {}", format_bytes(part.bytes),
+  const std::string shape =
+      fmt::format("{} {}", to_string(part.sizes), part.dtype_name.empty() ? to_string(part.dtype) : part.dtype_name);
+  return fmt::format("{} {}: {}{} {}{}{}", format_bytes(part.bytes),
                      part.use == Use::Activation ? "saved for backward" : to_string(part.use), part.count,
                      part.all_alike ? " x" : " tensors, the largest", shape,
-                     part.name.empty() ? "" : fmt::format(" \"{}\"", part.name), to_string(part.origin));
+                     part.name.empty() ? "" : fmt::format(" \"{}\"", part.name),
+                     part.origin.op != nullptr ? ", by " + to_string(part.origin) : "");
 }
 
 /// Says in words how the holder's tensors keep the part alive. It is empty if they are the part.
@@ -131,6 +133,11 @@ std::vector<std::string> detail::HolderRow::details(const std::string& diagnosis
     if (diagnosis.find(fix) == std::string::npos) lines.push_back(fix);
   }
   return lines;
+}
+
+std::string detail::describe_failure(const Failure& failure, const Explanation& explanation) {
+  std::string text = failure.describe() + "\n" + describe_uses(explanation);
+  return text.insert(text.find('\n'), "\n" + explanation.diagnosis);
 }
 
 std::string detail::describe_uses(const Explanation& explanation) {

@@ -4,6 +4,8 @@
 
 #include <tare/inspect/explain.hpp>
 
+#include "memory/internal/listener.hpp"
+
 namespace tare::detail {
 
 /// A holder as it is printed: once, with all its portions, whoever else owns them.
@@ -19,6 +21,8 @@ struct HolderRow {
   std::size_t shared_bytes = 0;
 };
 
+/// The request, the verdict, and where the capacity went.
+std::string describe_failure(const Failure& failure, const memory::Explanation& explanation);
 /// What follows the line about the capacity.
 std::string describe_uses(const memory::Explanation& explanation);
 std::string describe_holders(const memory::Explanation& explanation);

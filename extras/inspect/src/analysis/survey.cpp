@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/internal/op_scope.hpp"
 #include "extras/inspect/src/analysis/evidence.hpp"
 #include "extras/inspect/src/analysis/parts.hpp"
 
@@ -92,7 +93,9 @@ class Surveyor {
   void describe_other_owners(Index set) {
     const std::vector<Index> groups = ownership_.groups_in(set);
     for (const Index group : std::span(groups).subspan(1)) {
-      portions_[set].other_owners.push_back(ownership_.groups()[group].origin);
+      Origin& other = portions_[set].other_owners.emplace_back(ownership_.groups()[group].origin);
+      if (const auto* variable = ownership_.groups()[group].variable)
+        other = {intern(variable->name.c_str()), other.site};
       if (tallies_[group].finding.roots.line_is_differentiated) portions_[set].is_awaited = true;
     }
   }
@@ -107,7 +110,7 @@ class Surveyor {
     BlockFacts& facts = facts_behind(i);
     facts.tensor = i;
     if (graph_.held_by(i) != OwnershipGraph::HeldBy::User) return;
-    facts.shown += tensor.numel * element_size(tensor.dtype);
+    facts.shown += tensor.numel * tensor.dtype_info->size;
     facts.is_users_input = facts.is_users_input || !graph_.has_history(i);
   }
 

@@ -53,7 +53,8 @@ struct GraphFacts {
 struct Finding {
   Group::Role role = Group::Role::Tensors;
   OwnershipGraph::Index group = 0;  ///< Its place in Ownership::groups().
-  memory::Holder holder;            ///< The totals, with no parts. Its kind, summary and fix are left to advise().
+  const OwnershipGraph::Variable* variable = nullptr;
+  memory::Holder holder;  ///< The totals, with no parts. Its kind, summary and fix are left to advise().
   /// The same bytes with their parts, split by who else owns them. The largest comes first.
   std::vector<memory::Holder> portions;
   RootFacts roots;

@@ -90,8 +90,11 @@ class Census final : private OwnedVisitor {
     // It is the module's caller who may be keeping it too long.
     Origin origin = tensor.origin;
     if (tensor.returned_to.file != nullptr) origin.site = tensor.returned_to;
-    return {origin,        tensor.label,   first_size,        static_cast<std::uint8_t>(array.dim()),
-            array.dtype(), array.device(), tensor.wants_grad, array.numel()};
+    return {origin,         tensor.label,
+            first_size,     static_cast<std::uint8_t>(array.dim()),
+            array.dtype(),  &info_of(array.dtype()),
+            array.device(), tensor.wants_grad,
+            array.numel()};
   }
 
   OwnershipGraph::Node describe(const Node& node) {

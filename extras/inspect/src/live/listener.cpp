@@ -6,9 +6,8 @@
 
 #include "extras/files/internal/system.hpp"
 #include "extras/inspect/internal/recording.hpp"
-#include "extras/inspect/src/analysis/diagnose.hpp"
+#include "extras/inspect/src/analysis/device_requests.hpp"
 #include "extras/inspect/src/analysis/print.hpp"
-#include "extras/inspect/src/analysis/recent_blocks.hpp"
 #include "extras/inspect/src/live/activity.hpp"
 #include "extras/inspect/src/live/examine.hpp"
 #include "extras/inspect/src/live/imitation.hpp"
@@ -26,7 +25,7 @@ class Inspector final : public Listener {
   Inspector() { want_events_from(RequestLog::kSmallest); }
 
   void on_event(Device device, const MemoryEvent& event) noexcept override {
-    if (event.bytes >= RequestLog::kSmallest || event.op == MemoryEvent::Op::EmptyCache) note_request(device, event);
+    if (DeviceRequests::wants(event)) note_request(device, event);
     for_each_recording([&](Recording& recording) { recording.add(device, event); });
   }
 
@@ -44,9 +43,7 @@ class Inspector final : public Listener {
       // The host may be too full for a census. The failure itself must still be told.
       return std::nullopt;
     }
-    // The verdict goes right after the line about the request.
-    std::string summary = failure.describe() + "\n" + describe_uses(*explanation);
-    summary.insert(summary.find('\n'), "\n" + explanation->diagnosis);
+    const std::string summary = describe_failure(failure, *explanation);
     for_each_recording([&](Recording& recording) { recording.note_failure(*explanation, summary); });
     return OutOfMemoryError(summary + describe_holders(*explanation), failure.device, failure.figures, explanation);
   }
@@ -76,21 +73,17 @@ class Inspector final : public Listener {
   void note_request(Device device, const MemoryEvent& event) noexcept {
     try {
       const std::lock_guard lock(mutex_);
-      RequestLog& requests = requests_.at(slot_of(device));
-      RecentBlocks& recent = recent_blocks_.at(slot_of(device));
-      if (event.op == MemoryEvent::Op::Alloc) requests.add(current_origin, running_call, event.bytes, !event.failed);
-      if (!device.is_cpu()) recent.add(event);
-      // A job has ended when its model goes, or the device is left empty. What was usual for it says nothing of the
-      // next.
-      const bool frees_model = event.op == MemoryEvent::Op::Free && event.use == memory::Use::Parameter;
-      if (frees_model || (event.op == MemoryEvent::Op::EmptyCache && recent.is_empty())) requests.clear();
+      requests_.at(slot_of(device)).add(event, current_origin, running_call);
     } catch (const std::bad_alloc&) {
       return;  // The advice can do without this request.
     }
   }
 
   Circumstances circumstances_of(const Failure& failure) {
-    Circumstances circumstances{failure, {}, [this, &failure] { return settings_that_help(failure); }};
+    const CachingAllocator* allocator = failure.device.is_cpu() ? nullptr : &caching_allocator_of(failure.device);
+    std::unique_lock lock(mutex_);
+    Circumstances circumstances = requests_.at(slot_of(failure.device)).around(failure, allocator);
+    lock.unlock();
     const Imitated imitated = imitated_on(failure.device);
     if (imitated.workspace_bytes == failure.figures.requested)
       circumstances.remark = "the request is for a workspace that PyTorch keeps for cuBLAS";
@@ -99,22 +92,7 @@ class Inspector final : public Listener {
           {imitated.foreach_wanted, "give the optimizer fused=True in Python",
            "PyTorch's default, foreach=True, takes temporaries as large as all the parameters"});
     }
-    const std::lock_guard lock(mutex_);
-    circumstances.earlier =
-        requests_.at(slot_of(failure.device)).around_failure(failure.origin, failure.figures.requested);
     return circumstances;
-  }
-
-  std::vector<std::string> settings_that_help(const Failure& failure) {
-    if (failure.device.is_cpu()) return {};
-    const CachingAllocator& allocator = caching_allocator_of(failure.device);
-    const std::size_t capacity = failure.figures.capacity;
-    const std::size_t for_large_pool = capacity - std::min(capacity, allocator.stats().small_pool.reserved.current);
-    const AllocatorSettings in_force = allocator.settings();
-    std::unique_lock lock(mutex_);
-    const RecentBlocks recent = recent_blocks_.at(slot_of(failure.device));
-    lock.unlock();
-    return recent.settings_that_serve(failure.figures.requested, for_large_pool, in_force, !failure.device.is_cuda());
   }
 
   std::shared_ptr<const Recordings> recordings() {
@@ -123,8 +101,7 @@ class Inspector final : public Listener {
   }
 
   std::mutex mutex_;
-  std::array<RequestLog, kDeviceSlots> requests_;
-  std::array<RecentBlocks, kDeviceSlots> recent_blocks_;
+  std::array<DeviceRequests, kDeviceSlots> requests_;
   std::shared_ptr<const Recordings> recordings_ = std::make_shared<Recordings>();
 };
 

@@ -41,8 +41,9 @@ struct Holder {
     Shape sizes;  ///< Of the largest.
     Dtype dtype = kFloat32;
     bool all_alike = true;
-    std::string name;  ///< Of the largest, if it has one.
-    std::string path;  ///< From a handle to the largest: "grad_fn > to > relu > saved".
+    std::string name;          ///< Of the largest, if it has one.
+    std::string path;          ///< From a handle to the largest: "grad_fn > to > relu > saved".
+    std::string dtype_name{};  ///< It can name one of PyTorch's that tare does not have.
   };
 
   Kind kind = Kind::Tensors;
@@ -60,8 +61,9 @@ struct Holder {
 
   /// Whether it holds what has outlived its step, again and again.
   bool looks_like_leak = false;
-  std::string summary;  ///< "48 tensors made at infer.cpp:15 (to), on the cpu, keep their graphs alive".
-  std::string fix;      ///< One piece of advice a line. A healthy holder has none.
+  std::string summary;     ///< "48 tensors made at infer.cpp:15 (to), on the cpu, keep their graphs alive".
+  std::string fix;         ///< One piece of advice a line. A healthy holder has none.
+  std::string variable{};  ///< What holds the tensors. Only the Python package knows that.
 };
 
 struct Explanation {

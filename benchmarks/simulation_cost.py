@@ -1,0 +1,55 @@
+"""What the Python package costs in time. docs/python.md has the figures."""
+
+import statistics
+import time
+
+import torch
+from torch import nn
+
+import tare
+
+
+def seconds_per_step(device: str) -> float:
+    model = nn.Sequential(
+        *(nn.Conv2d(1, 32, 3), nn.ReLU(), nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(0.25)),
+        *(nn.Flatten(), nn.Linear(9216, 128), nn.ReLU(), nn.Linear(128, 10)),
+    ).to(device)
+    optimizer = torch.optim.Adam(model.parameters())
+    images, labels = torch.randn(64, 1, 28, 28), torch.randint(10, (64,))
+    times = []
+    for _ in range(30):
+        start = time.perf_counter()
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(images.to(device)), labels.to(device)).backward()
+        optimizer.step()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def compare_small_cnn() -> None:
+    ratios = []
+    for _ in range(7):
+        plain = seconds_per_step("cpu")
+        with tare.simulate("1GiB"):
+            ratios.append(seconds_per_step("cuda") / plain)
+    print(f"a small CNN at batch 64 takes {statistics.median(ratios):.2f} times as long as without tare")
+
+
+def rehearse_large_model() -> None:
+    start = time.perf_counter()
+    with tare.simulate(gpu="a100", dry=True) as simulation:
+        layers = [nn.TransformerEncoderLayer(2048, 16, 8192, batch_first=True) for _ in range(18)]
+        model = nn.Sequential(nn.Embedding(32_000, 2048), *layers, nn.Linear(2048, 32_000)).cuda()
+        optimizer = torch.optim.AdamW(model.parameters())
+        for _ in range(2):
+            optimizer.zero_grad()
+            tokens = torch.randint(32_000, (8, 1024)).cuda()
+            nn.functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten()).backward()
+            optimizer.step()
+        count = sum(parameter.numel() for parameter in model.parameters())
+        print(f"two dry steps of {count:,} parameters take {time.perf_counter() - start:.1f} s: {simulation.summary()}")
+
+
+if __name__ == "__main__":
+    compare_small_cnn()
+    rehearse_large_model()

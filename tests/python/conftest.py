@@ -1,0 +1,34 @@
+import gc
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import tare
+
+
+@pytest.fixture
+def gpu():
+    """A fresh simulated GPU of 1 GiB."""
+    gc.collect()
+    with tare.simulate("1GiB") as simulation:
+        yield simulation
+
+
+@pytest.fixture
+def dry_gpu():
+    with tare.simulate("80GiB", dry=True) as simulation:
+        yield simulation
+
+
+@pytest.fixture
+def run_script(tmp_path):
+    """Runs the text as train.py, by `python -m tare`, in a folder of its own."""
+
+    def run(text, *options, arguments=(), environment=None):
+        (tmp_path / "train.py").write_text(textwrap.dedent(text).lstrip())
+        command = [sys.executable, "-m", "tare", *options, "train.py", *arguments]
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600)
+
+    return run

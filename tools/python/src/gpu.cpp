@@ -1,0 +1,180 @@
+#include "tools/python/src/gpu.hpp"
+
+#include "base/internal/op_scope.hpp"
+#include "extras/inspect/internal/cache_view.hpp"
+#include "memory/internal/simulated_driver.hpp"
+
+namespace tare::detail::python {
+namespace {
+
+/// A node that is older than so many others is told with the line of the oldest that is still known.
+constexpr std::size_t kMostNodes = 500'000;
+
+CallSite site_at(const std::string& file, int line) { return {CallSite::Here(), intern(file.c_str()), line}; }
+
+}  // namespace
+
+Gpu::Gpu(std::size_t capacity, std::size_t max_events)
+    : allocator_(kSim, std::make_unique<SimulatedDriver>(0, SimulatedDriver::Backing::None), listeners_),
+      history_(max_events) {
+  allocator_.set_capacity(capacity);
+  listeners_.add(*this);
+  want_events_from(kAllEvents);
+}
+
+Gpu::~Gpu() {
+  want_events_from(kNoEvents);
+  free_workspaces();
+  for (const auto& [key, block] : blocks_) allocator_.free(block.allocation);
+}
+
+void Gpu::begin_op(const std::string& op, const std::string& file, int line, std::uint64_t call, std::int64_t node,
+                   bool is_on_device) {
+  origin_ = {intern(op.c_str()), site_at(file, line)};
+  call_ = call;
+  // If the number is known, this op has made no node. The time before it is left to the views that came first.
+  if (!nodes_.contains(node)) nodes_[node] = {origin_, (clock_ += 2) - 1, call, is_on_device};
+  if (nodes_.size() > kMostNodes) nodes_.erase(nodes_.begin());
+}
+
+bool Gpu::begin_derivative(std::int64_t number) {
+  if (const auto known = nodes_.find(number); known != nodes_.end()) known->second.has_run = true;
+  const Node made = node(number);
+  // A leaf's gradient is added up under the line of the derivative that gave it.
+  if (number >= 0 && made.origin.op != nullptr) origin_ = made.origin;
+  origin_.backward = true;
+  return made.is_on_device;
+}
+
+void Gpu::begin_backward(const std::string& file, int line,
+                         const std::function<std::vector<std::int64_t>()>& list_nodes) {
+  origin_ = {"backward", site_at(file, line)};
+  // For the report's colours: what the forward has left alive is what it saved.
+  for (const Key key : std::exchange(new_blocks_, {})) note_use(key, memory::Use::Activation);
+  log_.on_backward(call(), [&] {
+    std::vector<Origin> ops;
+    for (const std::int64_t number : list_nodes()) ops.push_back(node(number).origin);
+    return ops;
+  });
+}
+
+Gpu::Node Gpu::node(std::int64_t number) const {
+  const auto next = nodes_.lower_bound(number);
+  if (next == nodes_.end()) return {origin_, clock_, call_};
+  Node result = next->second;
+  if (next->first != number) result = {result.origin, result.birth - 1, result.call, result.is_on_device};
+  return result;
+}
+
+ActivityLog::Operand Gpu::operand_of(const Operand& operand) const {
+  const Block* block = find(operand.first);
+  if (block == nullptr) return {.is_whole = true};
+  const Allocation& allocation = block->allocation;
+  return {block, allocation.bytes, allocation.use == memory::Use::Parameter, operand.second == allocation.bytes};
+}
+
+void Gpu::note_operands(Work work, const std::vector<Operand>& outputs, const std::vector<Operand>& inputs) {
+  std::vector<ActivityLog::Operand> operands;
+  operands.reserve(outputs.size() + inputs.size());
+  for (const Operand& output : outputs) operands.push_back(operand_of(output));
+  for (const Operand& input : inputs) operands.push_back(operand_of(input));
+  if (work == Work::Product && !inputs.empty()) operands.back().is_right_factor = true;
+  for (std::size_t i = outputs.size(); work == Work::Copy && !outputs.empty() && i < operands.size(); ++i)
+    log_.on_copy(call(), operands[0], operands[i], /*crosses=*/false);
+  log_.on_use(call(), operands, outputs.size());
+}
+
+void Gpu::mark_step(const std::string& name) {
+  log_.on_mark(clock_);
+  history_.add_mark(name);
+}
+
+std::optional<Allocation> Gpu::take(std::size_t bytes) {
+  try {
+    return allocator_.allocate(bytes, 0);
+  } catch (const OutOfMemoryError&) {
+    return std::nullopt;
+  }
+}
+
+bool Gpu::allocate(Key key, std::size_t bytes) {
+  std::optional<Allocation> allocation = take(bytes);
+  if (!allocation) return false;
+  const Block* old = find(key);
+  allocation->use = old != nullptr ? old->allocation.use : memory::Use::Tensor;
+  free(key);
+  blocks_[key] = {*allocation, origin_, clock_++, call_};
+  if (new_blocks_.size() > 2 * blocks_.size() + 1000)
+    std::erase_if(new_blocks_, [&](Key one) { return !blocks_.contains(one); });
+  if (!origin_.backward && new_blocks_.size() < kMostNodes) new_blocks_.push_back(key);
+  return true;
+}
+
+bool Gpu::allocate_workspace(std::size_t bytes) {
+  const std::optional<Allocation> allocation = take(bytes);
+  if (allocation) workspaces_.push_back(*allocation);
+  return allocation.has_value();
+}
+
+void Gpu::free_workspaces() {
+  for (const Allocation& workspace : std::exchange(workspaces_, {})) allocator_.free(workspace);
+}
+
+std::size_t Gpu::workspace_bytes() const {
+  std::size_t bytes = 0;
+  for (const Allocation& workspace : workspaces_) bytes += workspace.size;
+  return bytes;
+}
+
+void Gpu::free(Key key) noexcept {
+  const auto found = blocks_.find(key);
+  if (found == blocks_.end()) return;
+  log_.on_free(operand_of({key, 0}), clock_);
+  allocator_.free(found->second.allocation);
+  blocks_.erase(found);
+}
+
+void Gpu::note_use(Key key, memory::Use use) {
+  const auto found = blocks_.find(key);
+  if (found != blocks_.end()) found->second.allocation.use = std::max(found->second.allocation.use, use);
+}
+
+const Gpu::Block* Gpu::find(Key key) const {
+  const auto found = blocks_.find(key);
+  return found != blocks_.end() ? &found->second : nullptr;
+}
+
+void Gpu::on_event(Device /*device*/, const MemoryEvent& event) noexcept {
+  try {
+    if (DeviceRequests::wants(event)) requests_.add(event, origin_, call_);
+    history_.add({event, origin_});
+  } catch (const std::bad_alloc&) {
+    return;  // The advice and the report can do without this event.
+  }
+}
+
+std::optional<OutOfMemoryError> Gpu::on_failure(const Failure& failure) {
+  failure_ = failure;
+  failure_.origin = origin_;
+  return std::nullopt;
+}
+
+void Gpu::keep_for_report(const memory::Explanation& explanation, const std::string& summary) {
+  history_.failure = HolderList::of(explanation, summary, history_.events());
+}
+
+Timeline Gpu::timeline() const {
+  std::unordered_map<std::uint64_t, memory::Use> live;
+  for (const auto& [key, block] : blocks_) {
+    if (block.allocation) live[allocator_.describe(block.allocation).id] = block.allocation.use;
+  }
+  for (const Allocation& workspace : workspaces_) live[allocator_.describe(workspace).id] = memory::Use::Workspace;
+  Timeline timeline = history_.timeline(live);
+  timeline.device = "cuda:0";
+  timeline.capacity = allocator_.capacity() - std::min(allocator_.capacity(), allocator_.set_aside());
+  timeline.settings = allocator_.settings().text;
+  timeline.memory_fraction = CacheView(allocator_).memory_fraction();
+  return timeline;
+}
+
+}  // namespace tare::detail::python

@@ -1,0 +1,104 @@
+// A simulated GPU for PyTorch's storages. It has the allocator and the history, and none of the data. Python's global
+// lock guards it.
+#pragma once
+
+#include <map>
+#include <memory_resource>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "extras/inspect/internal/history.hpp"
+#include "extras/inspect/src/analysis/activity_log.hpp"
+#include "extras/inspect/src/analysis/device_requests.hpp"
+
+namespace tare::detail::python {
+
+/// The address of a StorageImpl, which names a block for as long as it lives.
+using Key = std::uintptr_t;
+
+class Gpu final : private Listener {
+ public:
+  struct Block {
+    Allocation allocation;
+    Origin origin;
+    Time birth = 0;
+    std::uint64_t call = 0;
+  };
+
+  /// What made a node of autograd's graph.
+  struct Node {
+    Origin origin;
+    Time birth = 0;
+    std::uint64_t call = 0;
+    bool is_on_device = true;
+    bool has_run = false;
+  };
+
+  /// A tensor's block, and how many of its bytes the tensor has.
+  using Operand = std::pair<Key, std::size_t>;
+  enum class Work : std::uint8_t { Other, Product, Copy };
+
+  Gpu(std::size_t capacity, std::size_t max_events);
+  ~Gpu();
+
+  // One of these three comes before each op, and says what the blocks that follow are for.
+  /// `node` is the number of the newest node, and `call` that of the user's call.
+  void begin_op(const std::string& op, const std::string& file, int line, std::uint64_t call, std::int64_t node,
+                bool is_on_device);
+  /// Returns whether the node's op ran on the device.
+  bool begin_derivative(std::int64_t node);
+  /// `list_nodes` gives the numbers of those that are about to run.
+  void begin_backward(const std::string& file, int line, const std::function<std::vector<std::int64_t>()>& list_nodes);
+  void note_operands(Work work, const std::vector<Operand>& outputs, const std::vector<Operand>& inputs);
+  void note_step() { log_.on_step(clock_); }
+  void mark_step(const std::string& name);
+
+  /// False if it does not fit, and failure() then says why. A block that the key had before is freed afterwards.
+  bool allocate(Key key, std::size_t bytes);
+  bool allocate_workspace(std::size_t bytes);
+  void free_workspaces();
+  void free(Key key) noexcept;
+  void note_use(Key key, memory::Use use);
+  const Block* find(Key key) const;
+
+  CachingAllocator& allocator() { return allocator_; }
+  const std::unordered_map<Key, Block>& blocks() const { return blocks_; }
+  /// Views leave no record of their own, and take that of the next op.
+  Node node(std::int64_t number) const;
+  const ActivityLog& log() const { return log_; }
+  Time now() const { return clock_; }
+  std::size_t workspace_bytes() const;
+
+  /// Of the last request that did not fit.
+  Circumstances failure() const { return requests_.around(failure_, &allocator_); }
+  void keep_for_report(const memory::Explanation& explanation, const std::string& summary);
+  Timeline timeline() const;
+
+ private:
+  ActivityLog::Call call() const { return {origin_, call_, clock_}; }
+  ActivityLog::Operand operand_of(const Operand& operand) const;
+  std::optional<Allocation> take(std::size_t bytes);
+  void on_event(Device device, const MemoryEvent& event) noexcept override;
+  std::optional<OutOfMemoryError> on_failure(const Failure& failure) override;
+
+  Listeners listeners_;
+  CachingAllocator allocator_;
+  std::unordered_map<Key, Block> blocks_;
+  std::vector<Allocation> workspaces_;
+  // Small objects that stay would land between PyTorch's tensors on the heap, and keep it from using their room again.
+  std::pmr::unsynchronized_pool_resource node_pool_;
+  std::pmr::map<std::int64_t, Node> nodes_{&node_pool_};  ///< By their sequence numbers.
+  std::vector<Key> new_blocks_;                           ///< Those that ops have made since the last backward().
+
+  Origin origin_;
+  std::uint64_t call_ = 0;
+  Time clock_ = 1;
+  ActivityLog log_;
+  DeviceRequests requests_;
+  History history_;
+  Failure failure_{};
+};
+
+}  // namespace tare::detail::python

@@ -1,0 +1,265 @@
+// The module tare._engine. tare/_engine.pyi lists what it has.
+#include <sstream>
+
+#include <fmt/core.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "extras/files/internal/file.hpp"
+#include "extras/inspect/internal/cache_view.hpp"
+#include "extras/inspect/src/analysis/growth_watch.hpp"
+#include "extras/inspect/src/analysis/print.hpp"
+#include "tools/cli/src/advise.hpp"
+#include "tools/cli/src/lines.hpp"
+#include "tools/cli/src/report.hpp"
+#include "tools/python/src/census.hpp"
+#include "tools/python/src/objects.hpp"
+#include "tools/python/src/words.hpp"
+
+namespace tare::detail::python {
+namespace {
+
+namespace nb = nanobind;
+using memory::Explanation;
+using memory::Holder;
+
+/// Under the keys of torch.cuda.memory_stats().
+std::map<std::string, std::size_t> statistics_of(Gpu& gpu) {
+  const memory::Stats stats = gpu.allocator().stats();
+  std::map<std::string, std::size_t> figures = {{"num_alloc_retries", stats.alloc_retries},
+                                                {"num_ooms", stats.ooms},
+                                                {"num_device_alloc", stats.device_allocs},
+                                                {"num_device_free", stats.device_frees}};
+  const auto add = [&](const std::string& name, const memory::Stat& stat) {
+    figures.insert({{name + ".current", stat.current},
+                    {name + ".peak", stat.peak},
+                    {name + ".allocated", stat.added},
+                    {name + ".freed", stat.removed}});
+  };
+  constexpr std::array kNames = {"allocated_bytes",      "active_bytes", "requested_bytes", "reserved_bytes",
+                                 "inactive_split_bytes", "allocation",   "active",          "segment",
+                                 "inactive_split"};
+  for (std::size_t i = 0; i < kNames.size(); ++i) {
+    const Ledger::Field field = Ledger::kRows.at(i).field;
+    add(fmt::format("{}.all", kNames.at(i)), stats.*field);
+    add(fmt::format("{}.small_pool", kNames.at(i)), stats.small_pool.*field);
+    add(fmt::format("{}.large_pool", kNames.at(i)), stats.large_pool.*field);
+  }
+  add("oversize_allocations", stats.oversize_allocations);
+  add("oversize_segments", stats.oversize_segments);
+  return figures;
+}
+
+Explanation explanation_on(Gpu& gpu, const Survey& found) {
+  Explanation explanation = explanation_of(found, kSim);
+  explanation.capacity = gpu.allocator().capacity();
+  explanation.foreign = gpu.allocator().set_aside();
+  explanation.largest_free = CacheView(gpu.allocator()).largest_free_block();
+  add_workspace(explanation, kCublasWorkspaces);
+  return explanation;
+}
+
+Explanation explain_simulated(Gpu& gpu, Census& census) {
+  const OwnershipGraph graph = census.graph();
+  return explanation_on(gpu, survey(graph, Ownership(graph)));
+}
+
+/// On the cpu nobody counts, and the figures are 0.
+Explanation explain_real(Census& census, const std::string& device, std::size_t allocated, std::size_t reserved) {
+  const OwnershipGraph graph = census.graph();
+  Survey found = survey(graph, Ownership(graph));
+  std::size_t seen = 0;
+  for (const Finding& finding : found.findings) seen += finding.holder.bytes;
+  found.stats.allocated.current = std::max(allocated, seen);
+  found.stats.reserved.current = std::max(reserved, found.stats.allocated.current);
+  found.program.is_on_cpu = Device(device).is_cpu();
+  Explanation explanation = explanation_of(found, Device(device));
+  explanation.capacity = Allocator::kMaxBytes;
+  add_workspace(explanation,
+                "memory that PyTorch holds inside, such as cuBLAS's workspaces, and the rounding of blocks");
+  return explanation;
+}
+
+/// The error's message, and its explanation.
+std::pair<std::string, Explanation> explain_failure(Gpu& gpu, Census& census) {
+  const Circumstances circumstances = gpu.failure();
+  const OwnershipGraph graph = census.graph(circumstances.failure.origin);
+  const Survey found = survey(graph, Ownership(graph));
+  Explanation explanation = explanation_on(gpu, found);
+  diagnose(explanation, found, circumstances);
+  std::string summary = describe_failure(circumstances.failure, explanation);
+  const std::string device = Device(kSim).str();
+  summary.replace(summary.find(device), device.size(),
+                  fmt::format("a simulated {} GPU", memory::format_bytes(explanation.capacity)));
+  summary = in_pytorchs_words(summary);
+  for (Holder& holder : explanation.holders) holder.fix = in_pytorchs_words(holder.fix);
+  explanation.diagnosis = in_pytorchs_words(explanation.diagnosis);
+  gpu.keep_for_report(explanation, summary);
+  // Programs that catch the error look for PyTorch's own words in it.
+  return {fmt::format("{}{}\n\nCUDA out of memory. Tried to allocate {}.", summary,
+                      in_pytorchs_words(describe_holders(explanation)),
+                      memory::format_bytes(circumstances.failure.figures.requested)),
+          explanation};
+}
+
+void bind_gpu(nb::module_& module) {
+  nb::enum_<memory::Use>(module, "Use")
+      .value("OPTIMIZER_STATE", memory::Use::OptimizerState)
+      .value("GRADIENT", memory::Use::Gradient)
+      .value("PARAMETER", memory::Use::Parameter);
+  nb::enum_<Gpu::Work>(module, "Work")
+      .value("OTHER", Gpu::Work::Other)
+      .value("PRODUCT", Gpu::Work::Product)
+      .value("COPY", Gpu::Work::Copy);
+  nb::class_<Gpu>(module, "Gpu")
+      .def(nb::init<std::size_t, std::size_t>())
+      .def("begin_op", &Gpu::begin_op)
+      .def("begin_derivative", &Gpu::begin_derivative)
+      .def("begin_backward", &Gpu::begin_backward)
+      .def("note_operands", &Gpu::note_operands)
+      .def("note_step", &Gpu::note_step)
+      .def("mark_step", &Gpu::mark_step)
+      .def("note_use", &Gpu::note_use)
+      .def("allocate", &Gpu::allocate)
+      .def("allocate_workspace", &Gpu::allocate_workspace)
+      .def("free_workspaces", &Gpu::free_workspaces)
+      .def("free", &Gpu::free)
+      .def("has", [](const Gpu& gpu, Key key) { return gpu.find(key) != nullptr; })
+      .def("bytes_of",
+           [](const Gpu& gpu, Key key) { return gpu.find(key) != nullptr ? gpu.find(key)->allocation.bytes : 0; })
+      .def("statistics", statistics_of)
+      .def("summary",
+           [](Gpu& gpu) {
+             return format_summary("a simulated GPU", gpu.allocator().stats(), gpu.allocator().capacity());
+           })
+      .def("reset_peaks", [](Gpu& gpu) { gpu.allocator().reset_peak(); })
+      .def("empty_cache", [](Gpu& gpu) { gpu.allocator().empty_cache(); })
+      .def("set_capacity",
+           [](Gpu& gpu, std::size_t capacity, std::size_t context) {
+             gpu.allocator().set_capacity(capacity);
+             gpu.allocator().set_aside(context);
+           })
+      .def("memory_fraction", [](Gpu& gpu) { return CacheView(gpu.allocator()).memory_fraction(); })
+      .def("set_memory_fraction", [](Gpu& gpu, double fraction) { gpu.allocator().set_memory_fraction(fraction); })
+      .def("set_settings",
+           [](Gpu& gpu, const std::string& text) {
+             gpu.allocator().set_settings(AllocatorSettings::parse_and_warn(text));
+           })
+      .def("smallest_capacity",
+           [](const Gpu& gpu) {
+             const Trace trace{"the run", gpu.timeline()};
+             return smallest_capacity(trace, trace.timeline.settings);
+           })
+      .def("snapshot",
+           [](const Gpu& gpu) {
+             const Timeline timeline = gpu.timeline();
+             std::ostringstream out;
+             write_snapshot({&timeline, 1}, out);
+             return nb::bytes(out.view().data(), out.view().size());
+           })
+      .def("write_report", [](const Gpu& gpu, const std::string& title, const std::string& path) {
+        Timeline timeline = gpu.timeline();
+        timeline.peak = lines_at_peak(timeline);
+        write_report(timeline, title, path);
+      });
+
+  static std::array<PyType_Slot, 2> buffer_slots = {
+      {{Py_bf_getbuffer, reinterpret_cast<void*>(&Buffer::expose)}, {0, nullptr}}};
+  nb::class_<Buffer>(module, "Buffer", nb::type_slots(buffer_slots.data()))
+      .def(nb::init<std::shared_ptr<Gpu>, std::size_t, std::uintptr_t, nb::object>())
+      .def(nb::init<std::shared_ptr<Gpu>, std::size_t>())
+      .def_rw("key", &Buffer::key);
+}
+
+void bind_census(nb::module_& module) {
+  using HeldBy = OwnershipGraph::HeldBy;
+  nb::enum_<HeldBy>(module, "HeldBy")
+      .value("USER", HeldBy::User)
+      .value("RUNNING_OP", HeldBy::RunningOp)
+      .value("GARBAGE", HeldBy::Garbage);
+  nb::enum_<Link>(module, "Link")
+      .value("GRAD_FN", Link::GradFn)
+      .value("BASE", Link::Base)
+      .value("GRAD", Link::Grad)
+      .value("SAVED", Link::Saved)
+      .value("PACKED", Link::Packed)
+      .value("INPUT", Link::Input)
+      .value("LEAF", Link::Leaf)
+      .value("CAPTURED", Link::Captured)
+      .value("PARAMETER", Link::Parameter)
+      .value("STATE", Link::State);
+  nb::class_<Census>(module, "Census")
+      .def(nb::init<Gpu*>(), nb::arg("gpu").none(), nb::keep_alive<1, 2>())
+      .def("add_tensor", &Census::add_tensor)
+      .def("add_node", &Census::add_node)
+      .def("add_optimizer", &Census::add_optimizer)
+      .def("add_variable", &Census::add_variable)
+      .def("link", &Census::link)
+      .def("name", &Census::name)
+      .def("hold", &Census::hold)
+      .def("is_new", &Census::is_new)
+      .def("unexplained_bytes", &Census::unexplained_bytes);
+  module.def("find_garbage", find_garbage);
+}
+
+void bind_explanations(nb::module_& module) {
+  nb::class_<Holder>(module, "Holder")
+      .def_ro("bytes", &Holder::bytes)
+      .def_ro("count", &Holder::count)
+      .def_ro("variable", &Holder::variable)
+      .def_ro("looks_like_leak", &Holder::looks_like_leak)
+      .def_prop_ro("line", [](const Holder& holder) { return to_string(holder.origin.site); })
+      .def_prop_ro("summary", [](const Holder& holder) { return in_pytorchs_words(holder.summary); })
+      .def_prop_ro("fix", [](const Holder& holder) { return in_pytorchs_words(holder.fix); })
+      .def("__repr__", [](const Holder& holder) { return in_pytorchs_words(to_string(holder)); });
+  nb::class_<Explanation>(module, "Explanation")
+      .def_ro("allocated", &Explanation::allocated)
+      .def_ro("reserved", &Explanation::reserved)
+      .def_ro("holders", &Explanation::holders)
+      .def_ro("diagnosis", &Explanation::diagnosis)
+      .def("__repr__", [](const Explanation& explanation) { return in_pytorchs_words(to_string(explanation)); });
+  nb::class_<memory::Leak>(module, "Leak")
+      .def_ro("holder", &memory::Leak::holder)
+      .def_ro("steps", &memory::Leak::steps)
+      .def_ro("bytes_per_step", &memory::Leak::bytes_per_step)
+      .def("__repr__", [](const memory::Leak& leak) { return in_pytorchs_words(to_string(leak)); });
+  nb::class_<GrowthWatch>(module, "GrowthWatch")
+      .def("__init__", [](GrowthWatch* watch, const Gpu& gpu,
+                          std::size_t patience) { new (watch) GrowthWatch(patience, gpu.now()); })
+      .def("count_step", &GrowthWatch::count_step)
+      .def("judge", [](GrowthWatch& watch, Census& census) { return watch.judge(census.graph()); });
+  module.def("explain_simulated", explain_simulated);
+  module.def("explain_real", explain_real);
+  module.def("explain_failure", explain_failure);
+}
+
+}  // namespace
+
+// Public headers refer to this, which in a C++ program attaches the inspector. Python has a census of its own.
+extern "C" bool tare_attach_inspector() { return false; }
+
+}  // namespace tare::detail::python
+
+NB_MODULE(_engine, module) {
+  using namespace tare::detail::python;
+  // Storages may outlive the module, and each then keeps its Buffer.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const tare::Error& error) {
+      PyErr_SetString(PyExc_ValueError, error.what());
+    }
+  });
+  bind_gpu(module);
+  bind_census(module);
+  bind_explanations(module);
+  module.def("parse_bytes", [](const std::string& text) { return tare::memory::parse_bytes(text); });
+  module.def("format_bytes", [](std::size_t bytes) { return tare::memory::format_bytes(bytes); });
+  module.def("require_writable_file", tare::detail::require_writable_file);
+}

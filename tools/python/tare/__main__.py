@@ -1,0 +1,81 @@
+"""python -m tare --capacity 4GiB train.py --its-own-flags"""
+
+import argparse
+import os
+import runpy
+import sys
+import traceback
+
+import torch
+
+from . import _engine, lines
+from .api import simulate
+from .cards import CARDS
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m tare", description="Runs a PyTorch script on a simulated GPU.")
+    parser.add_argument("--capacity", help="the GPU's memory, such as 4GiB")
+    parser.add_argument("--gpu", help=f"a card by name: {', '.join(CARDS)}")
+    parser.add_argument("--dry", action="store_true", help="skip the arithmetic, and take no memory for large tensors")
+    parser.add_argument("--report", metavar="FILE", help="draw the run as a page of HTML")
+    parser.add_argument("script")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="these go to the script")
+    return parser
+
+
+def _is_due_to_tare(frame: traceback.FrameSummary) -> bool:
+    is_detour = "handle_torch_function" in f"{frame.name} {frame.line}"
+    return is_detour or lines.is_tares(frame.filename) or "runpy" in frame.filename
+
+
+def _print_without_tares_frames(error: BaseException) -> None:
+    told = traceback.TracebackException.from_exception(error)
+    told.stack[:] = [frame for frame in told.stack if not _is_due_to_tare(frame)]
+    sys.stdout.flush()
+    sys.stderr.write("".join(told.format()))
+
+
+def _run(script: str, arguments: list[str]) -> int:
+    """Returns the exit status."""
+    sys.argv = [script, *arguments]
+    sys.path[0] = os.path.dirname(os.path.abspath(script))
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as end:
+        if isinstance(end.code, str):
+            print(end.code, file=sys.stderr)
+        return end.code if isinstance(end.code, int) else int(end.code is not None)
+    except (Exception, KeyboardInterrupt) as error:
+        _print_without_tares_frames(error)
+        return 130 if isinstance(error, KeyboardInterrupt) else 1
+    return 0
+
+
+def main() -> int:
+    parser = _parser()
+    options = parser.parse_args()
+    report = options.report and os.path.abspath(options.report)  # The script may change its directory.
+    if not os.path.isfile(options.script):
+        parser.error(f"there is no file '{options.script}'")
+    try:
+        if report:
+            _engine.require_writable_file(report)
+        simulation = simulate(options.capacity, gpu=options.gpu, dry=options.dry)
+    except ValueError as error:
+        parser.error(str(error))
+    except (AttributeError, RuntimeError) as error:
+        parser.exit(1, f"tare: it does not work with PyTorch {torch.__version__}; install 2.10 to 2.16 ({error})\n")
+
+    status = _run(options.script, options.arguments)
+    if report:
+        simulation.write_report(report, os.path.basename(options.script))
+    if status == 0:
+        sys.stdout.flush()
+        print(f"tare: {simulation.summary()}", file=sys.stderr)
+    simulation.stop()
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,305 @@
+"""Every use of PyTorch's private interface. A new version of PyTorch can break this file, and should break no other."""
+
+import functools
+import pickle
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .patches import Patches
+
+TESTED_VERSIONS = ("2.10", "2.13", "2.14", "2.15", "2.16")
+
+_C = torch._C
+Op = Any
+Node = Any
+TensorBase = _C.TensorBase
+without_function_mode = _C.DisableTorchFunction
+parse_to_arguments = _C._nn._parse_to
+
+# Storages
+
+
+def key_of(tensor: torch.Tensor) -> int:
+    """Names the tensor's storage, without making a Python object for it. It is 0 if there is none."""
+    if _C._has_storage(tensor):
+        return int(_C._storage_address(tensor))
+    parts = parts_of_sparse(tensor)
+    return key_of(parts[-1]) if parts else 0
+
+
+def parts_of_sparse(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Its indices and then its values. It is empty for any other tensor."""
+    with without_function_mode(), torch.no_grad():
+        if tensor.layout is torch.sparse_coo:
+            return [tensor._indices(), tensor._values()]
+        if tensor.layout is torch.sparse_csr:
+            return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+        return []
+
+
+def key_of_storage(storage: torch.UntypedStorage) -> int:
+    return int(storage._cdata)
+
+
+def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
+    return tensor._base
+
+
+def is_held_inside_pytorch(tensor: torch.Tensor) -> bool:
+    return bool(tensor._use_count() > 1)
+
+
+def hooks_of(tensor: torch.Tensor) -> list[object]:
+    return [hooks for hooks in (tensor._backward_hooks, tensor._post_accumulate_grad_hooks) if hooks]
+
+
+def own_tensors_of(module: torch.nn.Module) -> dict[str, Any]:
+    """The attributes under which a module keeps its parameters, buffers and children."""
+    attributes = vars(module)
+    return {name: attributes.get(f"_{name}", {}) for name in ("parameters", "buffers", "modules")}
+
+
+# Autograd
+
+
+def newest_node_number() -> int:
+    return int(_C._autograd._get_sequence_nr()) - 1
+
+
+def number_of(node: Node) -> int:
+    """A leaf's node has none, and gives -1."""
+    number = int(node._sequence_nr())
+    return number if number < 1 << 62 else -1
+
+
+def running_node() -> Node | None:
+    return _C._current_autograd_node()
+
+
+def is_in_backward() -> bool:
+    return bool(_C._current_graph_task_id() != -1)
+
+
+@functools.cache
+def _saved_attributes(kind: Any) -> list[str]:
+    return [name for name in dir(kind) if name.startswith("_raw_saved_")]
+
+
+def is_saved_tensor(value: object) -> bool:
+    return type(value) is _C._autograd.SavedTensor
+
+
+def parts_of_saved(saved: Any) -> tuple[object, object]:
+    return saved.data, saved.unpack_hook
+
+
+def saved_by(node: Node) -> Iterator[tuple[object, object]]:
+    """What the node keeps for each tensor that it saved, and the hook that unpacks that. None if it was released."""
+    for name in _saved_attributes(node.__class__):
+        try:
+            found = getattr(node, name)
+        except RuntimeError:
+            continue
+        for saved in found if isinstance(found, (tuple, list)) else [found]:
+            if saved is not None:
+                yield parts_of_saved(saved)
+
+
+def has_released_saved(node: Node) -> bool:
+    """It asks only for tensors that are gone, since unpacking one could run a checkpoint again."""
+    for name in _saved_attributes(node.__class__):
+        try:
+            saved = getattr(node, name)
+            if getattr(saved, "data", True) is None and saved.unpack_hook is None:
+                getattr(node, name.removeprefix("_raw"))
+        except RuntimeError:
+            return True
+    return False
+
+
+# The dispatcher.
+#
+# Ops are seen at a key that lies below autograd and that PyTorch does not use. Unlike a TorchDispatchMode, it does not
+# change what PyTorch allocates. Factories skip that key, so they are seen at another, which lies above autograd.
+
+_OP_KEY = "CustomRNGKeyId"
+_FACTORY_KEY = "DeferredInit"
+_KEYS = [_C._dispatch_key_parse(name) for name in (_OP_KEY, _FACTORY_KEY)]
+_KEY_SET = _C.DispatchKeySet(_KEYS[0]) | _C.DispatchKeySet(_KEYS[1])
+_AUTOCAST_KEY = _C._dispatch_key_parse("AutocastCUDA")
+_AUTOCAST_SET = _C.DispatchKeySet(_AUTOCAST_KEY)
+_COMPOSITE = _C.DispatchKey.CompositeImplicitAutograd
+
+
+def unseen() -> Any:
+    """A context in which ops run as if nothing were simulated."""
+    return _C._ExcludeDispatchKeyGuard(_KEY_SET)
+
+
+def without_autocast() -> Any:
+    return _C._ExcludeDispatchKeyGuard(_AUTOCAST_SET)
+
+
+def see_ops_on_this_thread(sees: bool) -> None:
+    # A cpu tensor does not carry CUDA's autocast key, so the thread must. It is still off outside torch.autocast.
+    for key in (*_KEYS, _AUTOCAST_KEY):
+        _C._dispatch_tls_set_dispatch_key_included(key, sees)
+
+
+def find_op(name: str) -> Op | None:
+    packet, _, overload = name.removeprefix("aten::").partition(".")
+    return getattr(getattr(torch.ops.aten, packet, None), overload or "default", None)
+
+
+def name_of(op: Op) -> str:
+    return str(op._schema.name.partition("::")[2])
+
+
+def argument_names(op: Op) -> list[str]:
+    return [argument.name for argument in op._schema.arguments]
+
+
+def written_arguments(op: Op) -> list[tuple[int, str]]:
+    """Their positions and names."""
+    arguments = enumerate(op._schema.arguments)
+    return [(i, one.name) for i, one in arguments if one.alias_info is not None and one.alias_info.is_write]
+
+
+def returns_of(op: Op) -> list[bool]:
+    """For each result, whether it is one of the arguments."""
+    return [result.alias_info is not None for result in op._schema.returns]
+
+
+def run_decomposed(op: Op, *args: Any, **kwargs: Any) -> Any:
+    return op._op_dk(_COMPOSITE, *args, **kwargs)
+
+
+class Kernels:
+    """Python functions that are registered with the dispatcher, until close()."""
+
+    def __init__(self) -> None:
+        self._aten = torch.library.Library("aten", "IMPL")
+        self._fallbacks = torch.library.Library("_", "IMPL")
+
+    def see_all_ops(self, kernel_for: Callable[[Op], Callable[..., Any]]) -> None:
+        """Views, and ops that are made of others, pass unseen."""
+        self._fallbacks.fallback(lambda op, *args, **kwargs: kernel_for(op)(*args, **kwargs), _OP_KEY)
+        self._fallbacks.fallback(torch.library.fallthrough_kernel, _FACTORY_KEY)
+        # The fallback alone would lose to the kernels that serve all back ends.
+        has_kernel = _C._dispatch_has_kernel_for_dispatch_key
+        for name in _C._dispatch_get_all_op_names():
+            op = find_op(name) if name.startswith("aten::") else None
+            if op is None or (has_kernel(name, "CompositeImplicitAutograd") and not has_kernel(name, "CPU")):
+                continue
+            if has_kernel(name, "BackendSelect") and not any("Tensor" in str(one.type) for one in op._schema.arguments):
+                self._aten.impl(op, kernel_for(op), _FACTORY_KEY)
+            else:
+                self._aten.impl(op, torch.library.fallthrough_kernel if op.is_view else kernel_for(op), _OP_KEY)
+
+    def replace(self, op: Op, kernel: Callable[..., Any], key: str) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            self._aten.impl(op, kernel, key)
+
+    def close(self) -> None:
+        self._aten._destroy()
+        self._fallbacks._destroy()
+
+
+# Modes
+
+
+def push_function_mode(mode: torch.overrides.TorchFunctionMode) -> None:
+    _C._push_on_torch_function_stack(mode)
+
+
+def remove_function_mode(mode: torch.overrides.TorchFunctionMode) -> None:
+    modes = [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
+    for other in reversed(modes):
+        if other is not mode:
+            _C._push_on_torch_function_stack(other)
+
+
+def default_device_for(function: object) -> torch.device | None:
+    """What torch.set_default_device would give the function."""
+    devices = torch.utils._device
+    return devices.CURRENT_DEVICE if devices.CURRENT_DEVICE and function in devices._device_constructors() else None
+
+
+# Places where PyTorch and Python offer no hook
+
+Around = Callable[..., Any]
+
+
+def import_what_inspects_torch() -> None:
+    """Optimizers import these on first use, and they would then take tare's functions for PyTorch's."""
+    import torch._dynamo
+    import torch.utils._device
+
+    torch.utils._device._device_constructors()
+
+
+def wrap_backward(patches: Patches, around: Around) -> None:
+    patches.wrap(torch.autograd, "_engine_run_backward", around)
+
+
+def wrap_threads(patches: Patches, around: Around) -> None:
+    patches.wrap(threading.Thread, "_bootstrap_inner", around)
+
+
+def wrap_module_conversion(patches: Patches, around: Around) -> None:
+    patches.wrap(torch.nn.Module, "_apply", around)
+
+
+def replace_scatter(patches: Patches) -> None:
+    """With one GPU, all that DataParallel has to do with a tensor is to move it there."""
+    patches.set(torch.nn.parallel._functions.Scatter, "apply", lambda gpus, sizes, dim, tensor: (tensor.cuda(),))
+
+
+def hook_optimizers(after_step: Callable[..., None]) -> Any:
+    from torch.optim.optimizer import register_optimizer_step_post_hook
+
+    return register_optimizer_step_post_hook(after_step)
+
+
+def add_serialization(patches: Patches, tag: Callable[..., Any], restore: Callable[..., Any]) -> None:
+    patches.set(torch.serialization, "_package_registry", [(0, tag, restore), *torch.serialization._package_registry])
+
+
+def replace_cuda_internals(
+    patches: Patches, set_settings: Callable[[str], None], snapshot: Callable[[], bytes], free_blas: Callable[[], None]
+) -> None:
+    def dump_snapshot(filename: str = "dump_snapshot.pickle", *_: object, **__: object) -> None:
+        with open(filename, "wb") as file:
+            file.write(snapshot())
+
+    patches.set(torch.cuda, "_lazy_init", lambda: None)
+    patches.set(torch.cuda, "_exchange_device", lambda index: 0)
+    patches.set(torch.cuda, "_maybe_exchange_device", lambda index: 0)
+    patches.set(torch.cuda.memory, "_record_memory_history", lambda *_, **__: None)  # It is always recorded.
+    patches.set(torch.cuda.memory, "_snapshot", lambda *_, **__: pickle.loads(snapshot()))
+    patches.set(torch.cuda.memory, "_dump_snapshot", dump_snapshot)
+    patches.set(torch.cuda.memory, "_set_allocator_settings", set_settings)
+    patches.set(_C, "_accelerator_setAllocatorSettings", lambda settings: set_settings(settings))
+    patches.set(_C, "_cuda_clearCublasWorkspaces", free_blas)
+    patches.set(_C, "_get_accelerator", lambda *_, **__: torch.device("cuda"))
+    patches.set(_C, "_accelerator_exchangeDevice", lambda index: 0)
+    patches.set(_C, "_accelerator_maybeExchangeDevice", lambda index: 0)
+
+
+def snapshot_segments() -> Any:
+    return torch.cuda.memory._snapshot()["segments"]
+
+
+def copy_op() -> Op:
+    return torch.ops.aten._to_copy.default
+
+
+def plain_gradients(result: torch.Tensor, leaves: list[torch.Tensor], gradient: torch.Tensor) -> Any:
+    """As torch.autograd.grad, but it does not count as a backward() of the script's."""
+    engine = torch.autograd.Variable._execution_engine
+    return engine.run_backward((result,), (gradient,), False, False, tuple(leaves), False, accumulate_grad=False)

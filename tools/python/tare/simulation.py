@@ -1,0 +1,131 @@
+"""Starting and stopping the simulation."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from . import _engine, autocast, cuda_api, fused_ops, kernels, lines, private, tensors
+from ._engine import Use
+from .device import Card, Device
+from .patches import Patches
+
+
+def _node_numbers(outputs: tuple[Any, ...]) -> list[int]:
+    """Of all the nodes that a backward from these goes through."""
+    pending = [output.grad_fn if isinstance(output, torch.Tensor) else output.node for output in outputs]
+    seen = set()
+    while pending:
+        node = pending.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            pending.extend(child for child, _ in node.next_functions)
+    return [number for number in map(private.number_of, seen) if number >= 0]
+
+
+class Simulation:
+    """While it lasts, PyTorch has one CUDA device, which is simulated. It can be used in a `with` statement."""
+
+    running: "Simulation | None" = None
+
+    def __init__(self, card: Card, is_dry: bool) -> None:
+        version = ".".join(torch.__version__.split(".")[:2])
+        if version not in private.TESTED_VERSIONS:
+            tested = ", ".join(private.TESTED_VERSIONS)
+            warnings.warn(f"tare is tested with PyTorch {tested}, and may be wrong with {version}", stacklevel=3)
+        private.import_what_inspects_torch()
+        self.device = Device(card, is_dry)
+        self._mode = tensors.DeviceArguments(self.device)
+        self._patches = Patches()
+        self._kernels = private.Kernels()
+        self._step_hook = private.hook_optimizers(self._after_step)
+        Simulation.running = self
+        try:
+            self._install()
+        except Exception:
+            self.stop()
+            raise
+
+    def __enter__(self) -> "Simulation":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        """The tensors that were on the GPU become cpu tensors."""
+        if Simulation.running is self:
+            Simulation.running = None
+            self._leave_thread()
+            self._step_hook.remove()
+            self._kernels.close()
+            self._patches.undo()
+            self.device.collector.close()
+
+    def write_report(self, path: str | os.PathLike[str], title: str = "a simulated GPU") -> None:
+        """Draws the run so far as one page of HTML."""
+        self.device.gpu.write_report(title, os.fspath(path))
+
+    def summary(self) -> str:
+        """The peak so far, and the smallest capacity that would do."""
+        device = self.device
+        allocated, reserved = map(_engine.format_bytes, device.peaks())
+        capacity = _engine.format_bytes(device.card.capacity)
+        smallest = _engine.format_bytes(device.gpu.smallest_capacity() + device.card.context)
+        unknown = sorted(device.unknown_memory) + ([] if device.card.context else ["the CUDA context"])
+        text = f"the peak is {allocated} allocated and {reserved} reserved, of {capacity}; {smallest} would do"
+        return f"{text}, not counting {', nor '.join(unknown)}" if unknown else text
+
+    def _install(self) -> None:
+        device = self.device
+        device.gpu.set_settings(os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF", ""))
+        kernels.install(device, self._kernels)
+        autocast.install(device, self._kernels, self._patches)
+        fused_ops.install(device, self._kernels)
+        tensors.install(device, self._patches)
+        cuda_api.install(device, self._patches)
+        private.wrap_backward(self._patches, self._around_backward)
+        private.wrap_threads(self._patches, self._around_thread)
+        self._enter_thread()
+
+    def _enter_thread(self) -> None:
+        private.see_ops_on_this_thread(True)
+        private.push_function_mode(self._mode)
+
+    def _leave_thread(self) -> None:
+        private.see_ops_on_this_thread(False)
+        private.remove_function_mode(self._mode)
+
+    def _around_thread(self, run: Callable[..., None], thread: object) -> None:
+        self._enter_thread()
+        try:
+            run(thread)
+        finally:
+            self._leave_thread()
+
+    def _around_backward(self, run: Callable[..., Any], outputs: tuple[Any, ...], *args: Any, **kwargs: Any) -> Any:
+        thread = self.device.thread
+        if not private.is_in_backward():
+            self.device.gpu.begin_backward(*lines.users_line(), lambda: _node_numbers(outputs))
+        outer = thread.function, thread.factories_on_gpu
+        thread.function = thread.factories_on_gpu = None
+        try:
+            # PyTorch has taken the mode off for the call of backward(), but hooks and checkpoints need it.
+            with self._mode:
+                return run(outputs, *args, **kwargs)
+        finally:
+            thread.function, thread.factories_on_gpu = outer
+
+    def _after_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
+        gpu = self.device.gpu
+        gpu.note_step()
+        with private.without_function_mode():
+            for parameter in (one for group in optimizer.param_groups for one in group["params"]):
+                gpu.note_use(private.key_of(parameter), Use.PARAMETER)
+                if parameter.grad is not None:
+                    gpu.note_use(private.key_of(parameter.grad), Use.GRADIENT)
+                for value in optimizer.state.get(parameter, {}).values():
+                    if isinstance(value, torch.Tensor):
+                        gpu.note_use(private.key_of(value), Use.OPTIMIZER_STATE)
