@@ -46,3 +46,16 @@ def test_the_manuals_example_runs(tmp_path):
     (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     run = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0 and "`losses`" in run.stderr, run.stderr
+
+
+def test_the_gpu_lasts_for_threads_and_exit_handlers_and_takes_the_scripts_own_settings(run_script):
+    script = """
+        import atexit, os, threading, torch
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "large_segment_size_mb:64"
+        def use():
+            print(torch.ones(1 << 20).cuda().device, torch.cuda.memory_reserved() >> 20)
+        atexit.register(use)
+        threading.Timer(0.2, use).start()
+        """
+    run = run_script(script, "--capacity", "1GiB")
+    assert run.stdout == "cuda:0 64\n" * 2 and "4.0 MiB allocated" in run.stderr

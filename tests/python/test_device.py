@@ -4,6 +4,8 @@ import copy
 import gc
 import io
 import pickle
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -270,3 +272,48 @@ def test_the_garbage_collector_runs_no_sooner_than_without_tare():
     with tare.simulate("1GiB"):
         assert collections_during_work("cuda") <= plain
     assert plain > 0
+
+
+def test_a_gradient_crosses_back_through_a_copy_between_devices(gpu):
+    weight = torch.ones(3, device="cuda", requires_grad=True)
+    results = torch.zeros(2, 3)
+    results[0] = weight + 1
+    results.sum().backward()
+    assert weight.grad.is_cuda
+
+
+def test_subclasses_transforms_and_choices_of_attention_work(gpu):
+    class Image(torch.Tensor):
+        pass
+
+    assert type(torch.ones(2).as_subclass(Image).cuda()) is Image
+    assert torch.nn.LazyLinear(2).cuda()(torch.ones(2, device="cuda")).is_cuda
+    x = torch.ones(2, 2, 4, 8, device="cuda")
+    assert torch.vmap(lambda row: row + torch.ones(8, device=row.device))(x).is_cuda
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+        assert torch.nn.functional.scaled_dot_product_attention(x, x, x).is_cuda
+    packed = torch.nn.utils.rnn.pack_padded_sequence(x[0], [2, 2, 1, 1])
+    assert not torch.nn.utils.rnn.pad_packed_sequence(packed)[1].is_cuda
+
+
+def test_training_brings_the_next_collection_no_nearer_than_on_the_cpu(run_script, tmp_path):
+    script = """
+        import gc, torch
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        def fold():
+            model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.ReLU(), torch.nn.Dropout()).to(device)
+            optimizer = torch.optim.Adam(model.parameters(), foreach=True)
+            for _ in range(20):
+                optimizer.zero_grad()
+                model(torch.ones(8).to(device)).sum().backward()
+                optimizer.step()
+            return optimizer, model(torch.ones(8).to(device)).cpu()
+        fold()
+        gc.disable()
+        gc.collect()
+        kept = [fold() for _ in range(10)]
+        print(gc.get_count()[0] - gc.get_threshold()[0])
+        """
+    simulated = run_script(script, "--capacity", "1GiB").stdout
+    plain = subprocess.check_output([sys.executable, "train.py"], cwd=tmp_path)
+    assert int(simulated) <= int(plain)

@@ -40,3 +40,11 @@ def test_small_values_are_real_and_the_lack_of_others_is_told(dry_gpu, capsys):
     assert "test_dry.py" in capsys.readouterr().err
     with pytest.raises(RuntimeError, match=r"test_dry.py:\d+ needs real values"):
         large[large > 0]
+
+
+def test_printing_distributions_and_known_masks_need_no_values(dry_gpu):
+    logits = torch.ones(1 << 20, device="cuda")[:4] * 2
+    assert "cuda:0" in f"{logits}" + repr(logits.sum())
+    assert torch.distributions.Categorical(logits=logits).sample().is_cuda
+    assert torch.distributions.Beta(logits, logits).sample().is_cuda
+    assert logits[torch.arange(4, device="cuda") > 0].shape == (3,)

@@ -1,6 +1,8 @@
 """Explanations name the variable, the line, the bytes and the cure."""
 
+import functools
 import gc
+import os
 import re
 import sys
 import weakref
@@ -72,6 +74,7 @@ def test_what_only_a_cycle_keeps_is_found_and_not_collected():
     class Fold:
         def __init__(self):
             self.model = nn.Linear(2048, 2048).cuda()
+            self.model(torch.ones(2048, device="cuda")).sum().backward()
             self.on_epoch = lambda: self.model
 
     def cross_validate():
@@ -81,12 +84,13 @@ def test_what_only_a_cycle_keeps_is_found_and_not_collected():
     gc.collect()
     gc.disable()
     try:
-        with tare.simulate("100MiB"):
+        with tare.simulate("120MiB"):
             message = failure_of(cross_validate)
             assert re.search(r"most likely a leak.*gc\.collect\(\)", message) and "through Fold" in message
-            assert torch.cuda.memory_allocated() > 64 * MIB
+            assert "no variable names" not in message
+            before = torch.cuda.memory_allocated()
             gc.collect()
-            assert torch.cuda.memory_allocated() == 0
+            assert torch.cuda.memory_allocated() <= before - 64 * MIB
     finally:
         gc.enable()
 
@@ -122,7 +126,8 @@ def test_a_list_in_a_forward_hook_and_a_kept_exception_are_named(gpu):
     model = attach(nn.Tanh())
     for _ in range(3):
         model(matrix())
-    assert top_holder().variable.startswith("`model._forward_hooks") and top_holder().bytes == 3 * MIB
+    assert (top_holder().variable, top_holder().bytes) == ("`outputs`", 3 * MIB)
+    assert "which is kept by `model._forward_hooks`" in top_holder().summary
     del model
 
     def fail():
@@ -182,3 +187,109 @@ def test_explain_works_on_a_real_runs_cpu_tensors():
     assert "torch.no_grad()" in holder.fix
     with pytest.raises(RuntimeError, match="simulate"):
         tare.LeakWatch()
+
+
+def keep_exceptions():
+    def fail():
+        batch = matrix().exp()  # noqa: F841
+        raise ValueError
+
+    errors = []
+    while True:
+        try:
+            fail()
+        except ValueError as error:
+            errors.append(error)
+
+
+def fill_a_cache():
+    mask = functools.cache(lambda offset: matrix().triu(offset))
+    for offset in range(200):
+        mask(offset)
+
+
+def capture_in_hooks():
+    def step():
+        hidden = matrix(requires_grad=True).exp()
+        hidden.register_hook(lambda gradient: gradient * hidden)
+
+    while True:
+        step()
+
+
+def register_hooks_in_a_loop():
+    model, outputs = nn.Tanh(), []
+    while True:
+        model.register_forward_hook(lambda *call: outputs.append(call[2] + 1))
+        model(matrix())
+
+
+def keep_a_model_for_each_fold():
+    results = {}
+    for fold in range(8):
+        results[f"fold{fold}"] = model = nn.Linear(2048, 2048).cuda()
+        model(torch.ones(2048, device="cuda")).sum().backward()
+
+
+def create_graphs():
+    while True:
+        matrix(requires_grad=True).exp().sum().backward(create_graph=True)
+
+
+def step_with_foreach():
+    model = nn.Sequential(*[nn.Linear(1024, 1024, bias=False) for _ in range(6)]).cuda()
+    sum(weight.sum() for weight in model.parameters()).backward()
+    torch.optim.Adam(model.parameters()).step()
+
+
+@pytest.mark.parametrize(
+    "job, pattern",
+    [
+        (keep_exceptions, r"a leak.*keep str\(error\) in place of the exception in `errors`"),
+        (fill_a_cache, r"a leak.*`mask`.*maxsize"),
+        (capture_in_hooks, r"let the hook capture a \.detach"),
+        (register_hooks_in_a_loop, r"`model` has \d+ hooks.*remove\(\)"),
+        (keep_a_model_for_each_fold, r"`results` .*drop each model"),
+        (create_graphs, r"a leak.*torch\.autograd\.grad"),
+        (step_with_foreach, r"foreach=False"),
+    ],
+)
+def test_a_failure_has_pythons_own_cure(run_script, job, pattern):
+    # Some of these leaks last as long as their process.
+    script = f"import sys; sys.path.append({os.path.dirname(__file__)!r}); import test_holders; "
+    run = run_script(f"{script}test_holders.{job.__name__}()", "--capacity", "110MiB")
+    assert re.search(pattern, run.stderr), run.stderr
+
+
+def test_a_second_copy_from_torch_load_is_sent_to_the_cpu(gpu, tmp_path):
+    tare.simulate("40MiB")
+    model = nn.Linear(2500, 2500).cuda()
+    torch.save(model.state_dict(), tmp_path / "model.pt")
+    assert 'map_location="cpu"' in failure_of(lambda: torch.load(tmp_path / "model.pt"))
+
+
+def test_a_view_has_its_own_line(gpu):
+    weight = matrix(requires_grad=True)
+    rows = []
+    for _ in range(4):
+        rows.append(weight.tanh().sum(0, keepdim=True).squeeze())
+        line = line_above()
+        matrix()
+    assert top_holder().line == line
+
+
+def test_a_failure_in_backward_does_not_blame_retain_graph(gpu):
+    def step():
+        hidden = torch.ones(16 << 18, device="cuda", requires_grad=True).exp()
+        (hidden * hidden * hidden).sum().backward()
+
+    tare.simulate("90MiB")
+    message = failure_of(step)
+    assert "the backward of" in message and "retain_graph" not in message
+
+
+def test_an_error_keeps_no_temporaries(gpu):
+    tare.simulate("40MiB")
+    with pytest.raises(torch.OutOfMemoryError) as caught:
+        torch.ones(30 << 18, device="cuda").exp()
+    assert caught.tb is not None and torch.cuda.memory_allocated() == 0

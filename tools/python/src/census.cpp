@@ -75,9 +75,16 @@ void Census::name(Index tensor, const std::string& name, bool is_buffer, bool is
       Label{name, is_buffer ? Label::Role::Buffer : Label::Role::Parameter, details.origin, is_in_eval});
 }
 
-Census::Index Census::add_variable(const std::string& name, const std::string& description) {
+Census::Index Census::add_variable(const std::string& name, const std::string& description, const std::string& cure,
+                                   const std::string& why) {
   variables_.push_back({name, description});
+  if (!cure.empty()) cures_[&variables_.back()] = {0, cure, why};
   return static_cast<Index>(variables_.size() - 1);
+}
+
+const Cure* Census::cure_for(const OwnershipGraph::Variable* variable) const {
+  const auto found = cures_.find(variable);
+  return found != cures_.end() ? &found->second : nullptr;
 }
 
 void Census::hold(Index object, OwnershipGraph::HeldBy held_by, Index variable) {
@@ -136,20 +143,21 @@ void Census::take_origins_from_nodes() {
       head.call = objects_[node].head.call;
     }
     if (head.kind != Kind::Optimizer) continue;
-    // An optimizer is as old as its first parameter, and is told with the line of its first step.
+    // An optimizer is as old as its first parameter, and is told with the line of its first step, or else of that.
     const Index parameter = linked(i, Link::Parameter);
     const Index state = linked(i, Link::State);
     if (parameter != OwnershipGraph::kNone) head.birth = objects_[parameter].head.birth;
-    if (state != OwnershipGraph::kNone)
-      graph_.optimizers[head.details].site = graph_.tensors[objects_[state].head.details].origin.site;
+    if (const Index first = state != OwnershipGraph::kNone ? state : parameter; first != OwnershipGraph::kNone)
+      graph_.optimizers[head.details].site = graph_.tensors[objects_[first].head.details].origin.site;
   }
 }
 
 /// All the parameters behind one variable are one holder, which has the line of the first.
 void Census::take_lines_of_models() {
   std::unordered_map<const void*, Origin> lines;
-  for (const Object& object : objects_) {
-    if (object.head.kind != Kind::Tensor) continue;
+  for (Index i = 0; i < objects_.size(); ++i) {
+    const Object& object = objects_[i];
+    if (object.head.kind != Kind::Tensor || linked(i, Link::GradFn) != OwnershipGraph::kNone) continue;
     std::shared_ptr<const Label>& label = graph_.tensors[object.head.details].label;
     if (!label) continue;
     const Origin& model = lines.try_emplace(object.head.variable, label->model).first->second;

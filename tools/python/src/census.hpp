@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "extras/inspect/src/analysis/advice.hpp"
 #include "extras/inspect/src/analysis/ownership_graph.hpp"
 #include "tools/python/src/gpu.hpp"
 
@@ -23,7 +24,10 @@ class Census {
   void link(Index owner, Index owned, Link link) { objects_[owner].edges.push_back({owned, link}); }
   void name(Index tensor, const std::string& name, bool is_buffer, bool is_in_eval);
 
-  Index add_variable(const std::string& name, const std::string& description);
+  /// `cure` and `why` are given if the variable is, or lies behind, something of Python's that has a cure of its own.
+  Index add_variable(const std::string& name, const std::string& description, const std::string& cure,
+                     const std::string& why);
+  const Cure* cure_for(const OwnershipGraph::Variable* variable) const;
   void hold(Index object, OwnershipGraph::HeldBy held_by, Index variable);
   /// Whether the object is younger than the step that is running.
   bool is_new(Index object) const;
@@ -32,6 +36,8 @@ class Census {
 
   /// It refers to this object. `running_op` is the one that has failed, if one has.
   OwnershipGraph graph(const Origin& running_op = {});
+
+  std::string remark;  ///< It is added to the diagnosis of a failure.
 
  private:
   struct Object {
@@ -53,6 +59,7 @@ class Census {
   std::vector<Object> objects_;
   std::unordered_map<Key, Index> blocks_;
   std::deque<OwnershipGraph::Variable> variables_;
+  std::unordered_map<const OwnershipGraph::Variable*, Cure> cures_;
   std::map<std::string, DtypeInfo> dtypes_;
 };
 

@@ -32,17 +32,22 @@ void Gpu::begin_op(const std::string& op, const std::string& file, int line, std
                    bool is_on_device) {
   origin_ = {intern(op.c_str()), site_at(file, line)};
   call_ = call;
+  note_node(node, is_on_device);
+}
+
+void Gpu::note_node(std::int64_t node, bool is_on_device) {
   // If the number is known, this op has made no node. The time before it is left to the views that came first.
-  if (!nodes_.contains(node)) nodes_[node] = {origin_, (clock_ += 2) - 1, call, is_on_device};
+  if (!nodes_.contains(node)) nodes_[node] = {origin_, (clock_ += 2) - 1, call_, is_on_device};
   if (nodes_.size() > kMostNodes) nodes_.erase(nodes_.begin());
 }
 
-bool Gpu::begin_derivative(std::int64_t number) {
-  if (const auto known = nodes_.find(number); known != nodes_.end()) known->second.has_run = true;
+bool Gpu::begin_derivative(std::int64_t number, std::int64_t newest) {
+  running_nodes_.push_back(number);
   const Node made = node(number);
   // A leaf's gradient is added up under the line of the derivative that gave it.
   if (number >= 0 && made.origin.op != nullptr) origin_ = made.origin;
   origin_.backward = true;
+  note_node(newest, made.is_on_device);
   return made.is_on_device;
 }
 
@@ -56,6 +61,12 @@ void Gpu::begin_backward(const std::string& file, int line,
     for (const std::int64_t number : list_nodes()) ops.push_back(node(number).origin);
     return ops;
   });
+}
+
+void Gpu::end_backward(bool has_finished) {
+  for (const std::int64_t number : std::exchange(running_nodes_, {})) {
+    if (const auto known = nodes_.find(number); known != nodes_.end() && has_finished) known->second.has_run = true;
+  }
 }
 
 Gpu::Node Gpu::node(std::int64_t number) const {

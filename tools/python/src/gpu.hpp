@@ -47,10 +47,12 @@ class Gpu final : private Listener {
   /// `node` is the number of the newest node, and `call` that of the user's call.
   void begin_op(const std::string& op, const std::string& file, int line, std::uint64_t call, std::int64_t node,
                 bool is_on_device);
-  /// Returns whether the node's op ran on the device.
-  bool begin_derivative(std::int64_t node);
+  /// Returns whether the node's op ran on the device. Under create_graph, the derivative makes the `newest` node.
+  bool begin_derivative(std::int64_t node, std::int64_t newest);
   /// `list_nodes` gives the numbers of those that are about to run.
   void begin_backward(const std::string& file, int line, const std::function<std::vector<std::int64_t>()>& list_nodes);
+  /// The nodes that it has gone through count as having run only from now on.
+  void end_backward(bool has_finished);
   void note_operands(Work work, const std::vector<Operand>& outputs, const std::vector<Operand>& inputs);
   void note_step() { log_.on_step(clock_); }
   void mark_step(const std::string& name);
@@ -79,6 +81,7 @@ class Gpu final : private Listener {
  private:
   ActivityLog::Call call() const { return {origin_, call_, clock_}; }
   ActivityLog::Operand operand_of(const Operand& operand) const;
+  void note_node(std::int64_t node, bool is_on_device);
   std::optional<Allocation> take(std::size_t bytes);
   void on_event(Device device, const MemoryEvent& event) noexcept override;
   std::optional<OutOfMemoryError> on_failure(const Failure& failure) override;
@@ -90,7 +93,8 @@ class Gpu final : private Listener {
   // Small objects that stay would land between PyTorch's tensors on the heap, and keep it from using their room again.
   std::pmr::unsynchronized_pool_resource node_pool_;
   std::pmr::map<std::int64_t, Node> nodes_{&node_pool_};  ///< By their sequence numbers.
-  std::vector<Key> new_blocks_;                           ///< Those that ops have made since the last backward().
+  std::vector<std::int64_t> running_nodes_;
+  std::vector<Key> new_blocks_;  ///< Those that ops have made since the last backward().
 
   Origin origin_;
   std::uint64_t call_ = 0;

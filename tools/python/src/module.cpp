@@ -33,6 +33,7 @@ std::map<std::string, std::size_t> statistics_of(Gpu& gpu) {
   const memory::Stats stats = gpu.allocator().stats();
   std::map<std::string, std::size_t> figures = {{"num_alloc_retries", stats.alloc_retries},
                                                 {"num_ooms", stats.ooms},
+                                                {"num_sync_all_streams", 0},
                                                 {"num_device_alloc", stats.device_allocs},
                                                 {"num_device_free", stats.device_frees}};
   const auto add = [&](const std::string& name, const memory::Stat& stat) {
@@ -55,8 +56,60 @@ std::map<std::string, std::size_t> statistics_of(Gpu& gpu) {
   return figures;
 }
 
-Explanation explanation_on(Gpu& gpu, const Survey& found) {
-  Explanation explanation = explanation_of(found, kSim);
+/// A holder that has a cure of Python's gets that as its fix.
+Explanation explanation_with_cures(const Survey& found, const Census& census, Device device) {
+  Explanation explanation = explanation_of(found, device);
+  for (const Finding& finding : found.findings) {
+    const Cure* cure = census.cure_for(finding.variable);
+    if (cure == nullptr) continue;
+    for (Holder& holder : explanation.holders) {
+      if (holder.summary.starts_with(fmt::format("{}, {},", finding.variable->name, finding.variable->description)))
+        holder.fix = fmt::format("{}\nwhy: {}", cure->action, cure->evidence);
+    }
+  }
+  return explanation;
+}
+
+/// The cures that only a Python program has, each with the bytes that it frees.
+std::vector<Cure> cures_of_python(const Survey& found, const Census& census, const Failure& failure) {
+  const auto is_by = [](const Origin& origin, std::string_view op) {
+    return origin.op != nullptr && std::string_view(origin.op).starts_with(op);
+  };
+  const Cure load{0, "pass map_location=\"cpu\" to torch.load",
+                  "it puts each tensor on the device that it was saved from"};
+  std::vector<Cure> cures;
+  const auto add = [&](const Cure& cure, std::size_t bytes) {
+    const auto same = std::ranges::find(cures, cure.action, &Cure::action);
+    (same != cures.end() ? *same : cures.emplace_back(cure)).bytes += bytes;
+  };
+  for (const Finding& finding : found.findings) {
+    if (const Cure* cure = census.cure_for(finding.variable)) add(*cure, finding.holder.bytes);
+    if (is_by(finding.holder.origin, "load") && finding.roots.read == 0)
+      add(load, finding.bytes_of(memory::Use::Tensor));
+    if (is_by(finding.holder.origin, "load") && finding.roots.read > 0) add(load, finding.copied_weight_bytes);
+  }
+  if (is_by(failure.origin, "load")) add(load, failure.figures.requested);
+  if (is_by(failure.origin, "foreach")) {
+    add({0, "pass fused=True or foreach=False to the optimizer",
+         "its step makes temporaries as large as all the weights"},
+        found.program.parameter_bytes);
+  }
+  std::erase_if(cures, [](const Cure& cure) { return cure.bytes == 0; });
+  return cures;
+}
+
+/// If the largest holder has leaked and has a cure of Python's, that replaces the engine's.
+void lead_with_cure(std::string& diagnosis, const Finding& largest, const Census& census) {
+  const Cure* cure = census.cure_for(largest.variable);
+  if (cure == nullptr) return;
+  const std::string place =
+      fmt::format("behind {} ({}), ", largest.holder.variable, to_string(largest.holder.origin.site));
+  if (const auto at = diagnosis.find(place); at < diagnosis.find('\n'))
+    diagnosis = fmt::format("{}{}\nwhy: {}", diagnosis.substr(0, at + place.size()), cure->action, cure->evidence);
+}
+
+Explanation explanation_on(Gpu& gpu, const Survey& found, const Census& census) {
+  Explanation explanation = explanation_with_cures(found, census, kSim);
   explanation.capacity = gpu.allocator().capacity();
   explanation.foreign = gpu.allocator().set_aside();
   explanation.largest_free = CacheView(gpu.allocator()).largest_free_block();
@@ -66,7 +119,7 @@ Explanation explanation_on(Gpu& gpu, const Survey& found) {
 
 Explanation explain_simulated(Gpu& gpu, Census& census) {
   const OwnershipGraph graph = census.graph();
-  return explanation_on(gpu, survey(graph, Ownership(graph)));
+  return explanation_on(gpu, survey(graph, Ownership(graph)), census);
 }
 
 /// On the cpu nobody counts, and the figures are 0.
@@ -78,7 +131,7 @@ Explanation explain_real(Census& census, const std::string& device, std::size_t 
   found.stats.allocated.current = std::max(allocated, seen);
   found.stats.reserved.current = std::max(reserved, found.stats.allocated.current);
   found.program.is_on_cpu = Device(device).is_cpu();
-  Explanation explanation = explanation_of(found, Device(device));
+  Explanation explanation = explanation_with_cures(found, census, Device(device));
   explanation.capacity = Allocator::kMaxBytes;
   add_workspace(explanation,
                 "memory that PyTorch holds inside, such as cuBLAS's workspaces, and the rounding of blocks");
@@ -87,11 +140,15 @@ Explanation explain_real(Census& census, const std::string& device, std::size_t 
 
 /// The error's message, and its explanation.
 std::pair<std::string, Explanation> explain_failure(Gpu& gpu, Census& census) {
-  const Circumstances circumstances = gpu.failure();
+  Circumstances circumstances = gpu.failure();
   const OwnershipGraph graph = census.graph(circumstances.failure.origin);
   const Survey found = survey(graph, Ownership(graph));
-  Explanation explanation = explanation_on(gpu, found);
+  Explanation explanation = explanation_on(gpu, found, census);
+  for (const Cure& cure : cures_of_python(found, census, circumstances.failure))
+    circumstances.free_cures.push_back(cure);
+  if (circumstances.remark.empty()) circumstances.remark = census.remark;
   diagnose(explanation, found, circumstances);
+  if (!found.findings.empty()) lead_with_cure(explanation.diagnosis, found.findings[0], census);
   std::string summary = describe_failure(circumstances.failure, explanation);
   const std::string device = Device(kSim).str();
   summary.replace(summary.find(device), device.size(),
@@ -121,6 +178,7 @@ void bind_gpu(nb::module_& module) {
       .def("begin_op", &Gpu::begin_op)
       .def("begin_derivative", &Gpu::begin_derivative)
       .def("begin_backward", &Gpu::begin_backward)
+      .def("end_backward", &Gpu::end_backward)
       .def("note_operands", &Gpu::note_operands)
       .def("note_step", &Gpu::note_step)
       .def("mark_step", &Gpu::mark_step)
@@ -195,6 +253,7 @@ void bind_census(nb::module_& module) {
       .value("STATE", Link::State);
   nb::class_<Census>(module, "Census")
       .def(nb::init<Gpu*>(), nb::arg("gpu").none(), nb::keep_alive<1, 2>())
+      .def_rw("remark", &Census::remark)
       .def("add_tensor", &Census::add_tensor)
       .def("add_node", &Census::add_node)
       .def("add_optimizer", &Census::add_optimizer)

@@ -1,10 +1,11 @@
 """python -m tare --capacity 4GiB train.py --its-own-flags"""
 
 import argparse
+import atexit
 import os
-import runpy
 import sys
 import traceback
+import types
 
 import torch
 
@@ -26,12 +27,15 @@ def _parser() -> argparse.ArgumentParser:
 
 def _is_due_to_tare(frame: traceback.FrameSummary) -> bool:
     is_detour = "handle_torch_function" in f"{frame.name} {frame.line}"
-    return is_detour or lines.is_tares(frame.filename) or "runpy" in frame.filename
+    return is_detour or lines.is_tares(frame.filename)
 
 
 def _print_without_tares_frames(error: BaseException) -> None:
     told = traceback.TracebackException.from_exception(error)
-    told.stack[:] = [frame for frame in told.stack if not _is_due_to_tare(frame)]
+    link: traceback.TracebackException | None = told
+    while link is not None:
+        link.stack[:] = [frame for frame in link.stack if not _is_due_to_tare(frame)]
+        link = link.__cause__ or link.__context__
     sys.stdout.flush()
     sys.stderr.write("".join(told.format()))
 
@@ -40,8 +44,14 @@ def _run(script: str, arguments: list[str]) -> int:
     """Returns the exit status."""
     sys.argv = [script, *arguments]
     sys.path[0] = os.path.dirname(os.path.abspath(script))
+    os.environ.setdefault("USE_HUB_KERNELS", "0")  # Or else transformers downloads CUDA kernels, which cannot run.
+    # Unlike runpy's, this module stays, for the threads and exit handlers that outlast the script's last line.
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__file__ = os.path.abspath(script)
     try:
-        runpy.run_path(script, run_name="__main__")
+        with open(script, "rb") as file:
+            code = compile(file.read(), module.__file__, "exec")
+        exec(code, vars(module))
     except SystemExit as end:
         if isinstance(end.code, str):
             print(end.code, file=sys.stderr)
@@ -67,13 +77,17 @@ def main() -> int:
     except (AttributeError, RuntimeError) as error:
         parser.exit(1, f"tare: it does not work with PyTorch {torch.__version__}; install 2.10 to 2.16 ({error})\n")
 
+    @atexit.register
+    def finish() -> None:
+        """It comes after the script's threads and its own exit handlers."""
+        if report:
+            simulation.write_report(report, os.path.basename(options.script))
+        if status == 0:
+            sys.stdout.flush()
+            print(f"tare: {simulation.summary()}", file=sys.stderr)
+        simulation.stop()
+
     status = _run(options.script, options.arguments)
-    if report:
-        simulation.write_report(report, os.path.basename(options.script))
-    if status == 0:
-        sys.stdout.flush()
-        print(f"tare: {simulation.summary()}", file=sys.stderr)
-    simulation.stop()
     return status
 
 

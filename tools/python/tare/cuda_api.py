@@ -105,6 +105,11 @@ def _device_functions(device: Device) -> dict[str, Callable[..., Any]]:
     }
 
 
+def _profile_the_cpu(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    kwargs.pop("use_cuda", None)
+    original(*args, **{**kwargs, "use_device": None, "use_cpu": True})
+
+
 def _refuse_triton(patches: Patches) -> None:
     """Libraries import Triton without using it, so only the launch of a kernel is refused."""
     if "triton.runtime.jit" in sys.modules:
@@ -150,6 +155,7 @@ def install(device: Device, patches: Patches) -> None:
     for name in ("range_push", "range_pop", "mark"):
         patches.set(torch.cuda.nvtx, name, _nothing)
     patches.set(torch.cuda, "default_generators", (torch.default_generator,))
+    patches.wrap(torch.autograd.profiler.profile, "__init__", _profile_the_cpu)
     patches.set(torch, "Generator", cuda_objects.Generator)
     patches.set(torch.backends.cudnn, "is_acceptable", _always(False))
     private.replace_cuda_internals(patches, device.gpu.set_settings, device.gpu.snapshot, device.free_cublas_workspaces)

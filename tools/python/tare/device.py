@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import os
 import sys
 import threading
 import weakref
@@ -33,23 +34,28 @@ class ThreadState(threading.local):
     # Inside that call, PyTorch's own factories say "cpu". This says whether they mean the GPU.
     factories_on_gpu: bool | None = None
     copies_to_gpu: bool | None = None  # Set while .to() changes a tensor's device.
+    makes_graph = False  # Whether the op that is running has made a node.
+    node = -1  # The number of the newest node of autograd's whose line is known.
 
 
-class StorageWatch(weakref.ref[torch.UntypedStorage]):
-    __slots__ = ("key",)
-    key: int
+class Watch(weakref.ref[object]):
+    __slots__ = ("key", "objects")
+    key: int  # Of the block that ends with it, or 0.
+    objects: int  # How many of Python's objects end with it that a real run would not have.
 
 
 class CollectorDelay:
     """Python collects garbage after so many new objects. tare's own must not count, or cycles would be freed sooner
     than in a real run, and a leak through them would look smaller."""
 
-    _TEMPORARY_OBJECTS = 50
+    _TEMPORARY_OBJECTS = 100
+    _SPARE_TUPLES = 2000
 
     def __init__(self) -> None:
         self._own = self._threshold = gc.get_threshold()[0]
         self._extra = 0
         gc.callbacks.append(self._on_collection)
+        self._stock_tuples()
 
     def add(self, objects: int) -> None:
         if (now := gc.get_threshold()[0]) != self._threshold:  # The script has set another.
@@ -63,14 +69,25 @@ class CollectorDelay:
         gc.set_threshold(self._own)
         self.add = lambda objects: None  # type: ignore[method-assign]
 
-    def _on_collection(self, phase: str, _: object) -> None:
+    def _on_collection(self, phase: str, details: dict[str, int]) -> None:
         if phase == "stop":
             self.add(-self._extra)
+            if details["generation"] == 2:
+                self._stock_tuples()
+
+    def _stock_tuples(self) -> None:
+        """Python keeps spare tuples until a full collection, and counts each as new. A function mode adds one with
+        each call until the stock is full, so it is filled at once, where it can be made up for."""
+        before = gc.get_count()[0]
+        gc.set_threshold(0)
+        stock = [tuple([None] * size) for size in (1, 2) for _ in range(self._SPARE_TUPLES)]
+        del stock
+        self._threshold = 0
+        self.add(gc.get_count()[0] - before)
 
 
 class Device:
     _MOST_EVENTS = 1_000_000
-    _OBJECTS_PER_STORAGE = 3  # Its Python object, the watch on that, and the Python object of its tensor.
 
     def __init__(self, card: Card, is_dry: bool) -> None:
         self.gpu = _engine.Gpu(card.capacity, self._MOST_EVENTS)
@@ -80,15 +97,23 @@ class Device:
         self.calls = itertools.count(1)
         self.unknown_memory: set[str] = set()  # What the run used, whose memory on a real GPU is not known.
         self.collector = CollectorDelay()
-        self._watches: dict[int, StorageWatch] = {}
+        self._watches: dict[int, Watch] = {}
         self._on_death = self._free  # One bound method serves all the watches.
         self._workspaces: set[int | None] = set()
         self._said: set[str] = set()
         self._earlier_peaks = (0, 0)
+        self._settings = ""
+        self._is_unused = True
 
     def set_card(self, card: Card) -> None:
         self.card = card
         self.gpu.set_capacity(card.capacity, card.context)
+
+    def read_settings(self) -> None:
+        settings = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF", "")
+        if settings != self._settings:
+            self._settings = settings
+            self.gpu.set_settings(settings)
 
     def has(self, tensor: torch.Tensor) -> bool:
         return self.gpu.has(private.key_of(tensor))
@@ -112,18 +137,29 @@ class Device:
         """Says which op, at which line, the blocks that follow are for."""
         thread = self.thread
         call = thread.call if thread.function else next(self.calls)
-        self.gpu.begin_op(thread.function or op, *lines.users_line(), call, private.newest_node_number(), is_on_gpu)
+        node = private.newest_node_number()
+        thread.node, thread.makes_graph = node, node != thread.node
+        self.gpu.begin_op(thread.function or op, *lines.users_line(), call, node, is_on_gpu)
 
     def allocate(self, key: int, size: int) -> None:
+        if self._is_unused:  # A script may set the variable itself, before it uses the GPU.
+            self._is_unused = False
+            self.read_settings()
         if not self.gpu.allocate(key, size):
             raise self._out_of_memory()
 
     def adopt_storage(self, storage: torch.UntypedStorage) -> None:
         key = private.key_of_storage(storage)
         self.allocate(key, storage.nbytes())
-        watch = self._watches[key] = StorageWatch(storage, self._on_death)
-        watch.key = key
-        self.collector.add(self._OBJECTS_PER_STORAGE)
+        # In a graph there is usually a third, for a saved tensor that the script never sees.
+        self.watch(storage, 3 if self.thread.makes_graph else 2, key)
+
+    def watch(self, watched: object, objects: int, key: int = 0) -> None:
+        """The count of objects includes the watched one and the watch."""
+        watch = Watch(watched, self._on_death)
+        watch.key, watch.objects = key, objects
+        self._watches[id(watch)] = watch
+        self.collector.add(objects)
 
     def adopt(self, tensor: torch.Tensor) -> torch.Tensor:
         """Moves a new cpu tensor to the GPU. Use the result in its place."""
@@ -136,6 +172,7 @@ class Device:
         size = storage.nbytes()
         # Autograd adds to a gradient in place only if Python has no object for its storage.
         if size > 0 and private.is_in_backward():
+            self.watch(storage, 3)  # The third is the gradient's.
             return self._on_buffer(_engine.Buffer(self.gpu, size, storage.data_ptr(), storage), size, tensor)
         self.adopt_storage(storage)
         return tensor
@@ -166,10 +203,10 @@ class Device:
             self.allocate(buffer.key, size)
         return tensor
 
-    def _free(self, watch: StorageWatch) -> None:
+    def _free(self, watch: Watch) -> None:
         self.gpu.free(watch.key)
-        del self._watches[watch.key]
-        self.collector.add(-self._OBJECTS_PER_STORAGE)
+        del self._watches[id(watch)]
+        self.collector.add(-watch.objects)
 
     def _out_of_memory(self) -> Exception:
         with holders.census_of(self.gpu, has_failed=True) as census:

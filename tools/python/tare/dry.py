@@ -52,7 +52,7 @@ class DryRun:
             shapes = self._run_on_meta(op, args, kwargs, bool(inputs))
         except (RuntimeError, NotImplementedError) as error:
             if not has_values:
-                return self._without_meta(op, args, kwargs, error)
+                return self._mark_new(self._without_meta(op, args, kwargs, error), inputs, has_values=False)
             shapes = None
         if shapes is None or (is_cheap and all(map(_is_small, tensors_in([shapes])))):
             return self._mark_new(op(*args, **kwargs), inputs, has_values=True)
@@ -84,14 +84,22 @@ class DryRun:
         return op(*map_tensors(to_meta, args), **named)
 
     def _without_meta(self, op: private.Op, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> Any:
-        if torch.Tag.data_dependent_output in op.tags:
+        if torch.Tag.data_dependent_output in op.tags or self._device.thread.function in ("repr", "format"):
             self._tell_of_read()
             return op(*args, **kwargs)
-        if torch.Tag.dynamic_output_shape not in op.tags and not isinstance(error, NotImplementedError):
-            raise error
+        name = private.name_of(op)
+        is_mask_known = name == "index" and not any(
+            private.key_of(index) in self._without_values for index in tensors_in(args[1]) if self._device.has(index)
+        )
+        if is_mask_known or name == "_pack_padded_sequence":
+            return op(*args, **kwargs)
+        if torch.Tag.dynamic_output_shape not in op.tags:
+            if not isinstance(error, NotImplementedError):
+                raise error
+            return op(*args, **kwargs)  # It has no meta kernel, so it works on the zeros.
         file, line = lines.users_line()
         raise RuntimeError(
-            f"{private.name_of(op)} at {file}:{line} needs real values to know the shape of its result, and a dry run "
+            f"{name} at {file}:{line} needs real values to know the shape of its result, and a dry run "
             "has none; run without --dry"
         ) from None
 

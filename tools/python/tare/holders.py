@@ -13,7 +13,20 @@ import torch
 
 from . import _engine, lines, private
 from ._engine import HeldBy, Link
+from .tensor_lists import tensors_in
 from .variables import Path, children_of, frames_of_program, variables_of
+
+_UNNAMED = Path("something that no variable names", "", "such as a hook or a library's cache", is_code=False)
+_HOOK_CYCLE = Path(
+    "a tensor's hook",
+    "",
+    "from register_hook()",
+    is_code=False,
+    cure=(
+        "let the hook capture a .detach() of its tensor, or call remove() on its handle",
+        "a hook that refers to its own tensor makes a cycle that not even gc.collect() frees",
+    ),
+)
 
 
 class Walk:
@@ -26,7 +39,7 @@ class Walk:
         self._seen: dict[int, object] = {}
         self._numbers: dict[int, tuple[int, object]] = {}
         self._named_models: set[int] = set()
-        self._variables: dict[tuple[str, str], int] = {}
+        self._variables: dict[tuple[str, ...], int] = {}
         self._unlinked: list[tuple[int, Any]] = []
         self._captures: list[tuple[int, Link, object]] = []
         self._has_opaque_nodes = False
@@ -37,15 +50,17 @@ class Walk:
 
     def run(self) -> None:
         frames = list(frames_of_program())
-        for is_users in (True, False):
-            chosen = [frame for frame in frames if lines.is_users(frame.f_code.co_filename) == is_users]
-            roots = [root for frame in chosen for root in variables_of(frame)]
-            if is_users:
-                self.follow(roots)
-                self.follow(self._roots_outside_frames())
-            elif self.census.unexplained_bytes() > 0:
+        users = [frame for frame in frames if lines.is_users(frame.f_code.co_filename)]
+        self.follow(root for frame in users for root in variables_of(frame))
+        self.follow(self._roots_outside_frames())
+        self._link_all()
+        # A library's variables name only what the user's do not reach.
+        self._seen.update(self._numbers)
+        for frame in frames:
+            if frame not in users and self.census.unexplained_bytes() > 0:
+                roots = variables_of(frame)
                 if self._has_failed:
-                    self.follow(list(filter(_is_part_of_call, roots)), HeldBy.RUNNING_OP)
+                    self.follow(filter(_is_part_of_call, roots), HeldBy.RUNNING_OP)
                 self.follow(roots)
         self._link_all()
         if self.census.unexplained_bytes() > 0:
@@ -69,14 +84,25 @@ class Walk:
         while queue:
             value, path = queue.popleft()
             kind = type(value)
-            if id(value) in self._seen or not gc.is_tracked(value):
+            if id(value) in self._seen or not (gc.is_tracked(value) or kind.__name__ == "ndarray"):
                 continue
             self._seen[id(value)] = value
-            if issubclass(kind, (torch.Tensor, torch.optim.Optimizer)):
+            if issubclass(kind, torch.Tensor):
                 self._hold(value, path, held_by)
+            elif issubclass(kind, torch.optim.Optimizer) and "param_groups" in vars(value):  # Not a wrapper of one.
+                self._hold(value, path, held_by)
+                others = vars(value).items()
+                queue.extend(
+                    (one, path.then(f".{name}")) for name, one in others if name not in ("param_groups", "state")
+                )
             elif issubclass(kind, torch.nn.Module):
                 self._hold_model(value, path.closed_at(value), held_by)
                 queue.extend(children_of(value, path))
+                if (hooks := private.count_hooks(value)) > 2 and not self.census.remark:
+                    self.census.remark = (
+                        f"{path.words()[0]} has {hooks} hooks of one kind; if a loop registers them, call remove() on "
+                        "each handle"
+                    )
             else:
                 queue.extend(children_of(value, path))
 
@@ -112,7 +138,8 @@ class Walk:
             else:
                 name = value.name().removeprefix("torch::autograd::")
                 self._has_opaque_nodes |= name == "CopySlices"
-                number = self.census.add_node(name, private.number_of(value), private.has_released_saved(value))
+                has_run = not private.is_in_backward() and private.has_released_saved(value)
+                number = self.census.add_node(name, private.number_of(value), has_run)
             self._numbers[id(value)] = number, value
             self._unlinked.append((number, value))
         return self._numbers[id(value)][0]
@@ -169,17 +196,29 @@ class Walk:
         """Tensors that no variable reaches: garbage, temporaries, and those in libraries' own objects."""
         everything = gc.get_objects()
         garbage = _engine.find_garbage(everything)
-        is_garbage = set(map(id, garbage))
-        for value in everything:
-            if issubclass(type(value), torch.Tensor) and id(value) not in is_garbage and self._is_unexplained(value):
-                is_temporary = self._has_failed and self.census.is_new(self._number_of(value))
-                path = Path("something that no variable names", "", "such as a hook or a library's cache", False)
-                self._hold(value, path, HeldBy.RUNNING_OP if is_temporary else HeldBy.USER)
         kinds = {type(value).__name__ for value in garbage if _is_worth_naming(type(value))}
         around = f"through {' and '.join(sorted(kinds)[:3])}" if kinds else "which no variable reaches"
         path = Path("a reference cycle", "", around, is_code=False)
         self.follow(((value, path) for value in garbage), HeldBy.GARBAGE)
         self._link_all()
+
+        tensors = [value for value in everything if issubclass(type(value), torch.Tensor)]
+        for rank in range(3):
+            for tensor in [one for one in tensors if _rank_of(one) == rank and self._is_unexplained(one)]:
+                number = self._number_of(tensor)
+                # After create_graph, a leaf and its gradient keep each other, which the engine sees for itself.
+                if not (tensor.is_leaf and tensor.grad is not None and tensor.grad.requires_grad):
+                    path = _HOOK_CYCLE if private.hooks_of(tensor) and not tensor.is_leaf else _UNNAMED
+                    is_temporary = self._has_failed and path is _UNNAMED and self.census.is_new(number)
+                    self._hold(tensor, path, HeldBy.RUNNING_OP if is_temporary else HeldBy.USER)
+            self._link_all()
+
+
+def _rank_of(tensor: torch.Tensor) -> int:
+    """Leaves own gradients, and results own what their graphs have saved, so they are looked at before those."""
+    if tensor.requires_grad and tensor.is_leaf:
+        return 0
+    return 2 if private.is_held_inside_pytorch(tensor) else 1
 
 
 def _is_part_of_call(root: tuple[object, Path]) -> bool:
@@ -206,8 +245,7 @@ def _owned_by(value: Any) -> Iterator[tuple[Link, Any]]:
     elif isinstance(value, torch.optim.Optimizer):
         yield from ((Link.PARAMETER, one) for group in vars(value).get("param_groups", ()) for one in group["params"])
         for state in vars(value).get("state", {}).values():
-            values = state.values() if isinstance(state, dict) else ()
-            tensors = [one for one in values if isinstance(one, torch.Tensor)]
+            tensors = tensors_in(state.values() if isinstance(state, dict) else [state])
             # The first gives the optimizer its line, so the count of steps, which is on the cpu, comes last.
             yield from ((Link.STATE, one) for one in sorted(tensors, key=lambda tensor: tensor.dim() == 0))
     else:

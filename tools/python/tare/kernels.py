@@ -56,7 +56,9 @@ class Kernel:
 
         node = private.running_node()
         is_derivative = node is not None and not (device.thread.function and torch.is_grad_enabled())
-        derives_on_gpu = is_derivative and device.gpu.begin_derivative(private.number_of(node))
+        derives_on_gpu = is_derivative and device.gpu.begin_derivative(
+            private.number_of(node), private.newest_node_number()
+        )
         is_on_gpu = self.choose_device(kwargs, reads_gpu if inputs else None, derives_on_gpu)
         if not is_derivative and (is_on_gpu or reads_gpu or any(tensor.requires_grad for tensor in inputs)):
             device.begin(self.name, is_on_gpu or reads_gpu)

@@ -27,6 +27,8 @@ def key_of(tensor: torch.Tensor) -> int:
     """Names the tensor's storage, without making a Python object for it. It is 0 if there is none."""
     if _C._has_storage(tensor):
         return int(_C._storage_address(tensor))
+    if _C._functorch.is_functorch_wrapped_tensor(tensor):
+        return key_of(_C._functorch.get_unwrapped(tensor))
     parts = parts_of_sparse(tensor)
     return key_of(parts[-1]) if parts else 0
 
@@ -55,6 +57,11 @@ def is_held_inside_pytorch(tensor: torch.Tensor) -> bool:
 
 def hooks_of(tensor: torch.Tensor) -> list[object]:
     return [hooks for hooks in (tensor._backward_hooks, tensor._post_accumulate_grad_hooks) if hooks]
+
+
+def count_hooks(module: torch.nn.Module) -> int:
+    """Of the kind that it has most of."""
+    return max(len(vars(module).get(f"_{kind}_hooks", ())) for kind in ("forward", "forward_pre", "backward"))
 
 
 def own_tensors_of(module: torch.nn.Module) -> dict[str, Any]:
@@ -224,6 +231,12 @@ def remove_function_mode(mode: torch.overrides.TorchFunctionMode) -> None:
             _C._push_on_torch_function_stack(other)
 
 
+def overrides_functions(tensor: torch.Tensor) -> bool:
+    if torch.nn.parameter.is_lazy(tensor):
+        return False
+    return type(tensor).__torch_function__ is not _C._disabled_torch_function_impl and _C._is_torch_function_enabled()
+
+
 def default_device_for(function: object) -> torch.device | None:
     """What torch.set_default_device would give the function."""
     devices = torch.utils._device
@@ -253,6 +266,10 @@ def wrap_threads(patches: Patches, around: Around) -> None:
 
 def wrap_module_conversion(patches: Patches, around: Around) -> None:
     patches.wrap(torch.nn.Module, "_apply", around)
+
+
+def skip_validation(patches: Patches) -> None:
+    patches.set(torch.distributions.Distribution, "_validate_args", False)
 
 
 def replace_scatter(patches: Patches) -> None:

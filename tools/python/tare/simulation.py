@@ -41,6 +41,7 @@ class Simulation:
         self._patches = Patches()
         self._kernels = private.Kernels()
         self._step_hook = private.hook_optimizers(self._after_step)
+        self._had_onednn = torch.backends.mkldnn.enabled
         Simulation.running = self
         try:
             self._install()
@@ -62,6 +63,7 @@ class Simulation:
             self._step_hook.remove()
             self._kernels.close()
             self._patches.undo()
+            torch.backends.mkldnn.enabled = self._had_onednn
             self.device.collector.close()
 
     def write_report(self, path: str | os.PathLike[str], title: str = "a simulated GPU") -> None:
@@ -80,12 +82,15 @@ class Simulation:
 
     def _install(self) -> None:
         device = self.device
-        device.gpu.set_settings(os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF", ""))
+        device.read_settings()
         kernels.install(device, self._kernels)
         autocast.install(device, self._kernels, self._patches)
         fused_ops.install(device, self._kernels)
         tensors.install(device, self._patches)
         cuda_api.install(device, self._patches)
+        if device.is_dry:
+            private.skip_validation(self._patches)  # Distributions would find fault with the zeros.
+            torch.backends.mkldnn.enabled = False  # What oneDNN's LSTM saves has no size until it has run.
         private.wrap_backward(self._patches, self._around_backward)
         private.wrap_threads(self._patches, self._around_thread)
         self._enter_thread()
@@ -107,16 +112,21 @@ class Simulation:
 
     def _around_backward(self, run: Callable[..., Any], outputs: tuple[Any, ...], *args: Any, **kwargs: Any) -> Any:
         thread = self.device.thread
-        if not private.is_in_backward():
+        is_outermost, has_finished = not private.is_in_backward(), False
+        if is_outermost:
             self.device.gpu.begin_backward(*lines.users_line(), lambda: _node_numbers(outputs))
         outer = thread.function, thread.factories_on_gpu
         thread.function = thread.factories_on_gpu = None
         try:
             # PyTorch has taken the mode off for the call of backward(), but hooks and checkpoints need it.
             with self._mode:
-                return run(outputs, *args, **kwargs)
+                result = run(outputs, *args, **kwargs)
+            has_finished = True
+            return result
         finally:
             thread.function, thread.factories_on_gpu = outer
+            if is_outermost:
+                self.device.gpu.end_backward(has_finished)
 
     def _after_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
         gpu = self.device.gpu

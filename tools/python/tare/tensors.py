@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import private
+from . import lines, private
 from ._engine import Use
 from .device import CPU, CUDA, Device
 from .kernels import check_index
@@ -15,7 +15,7 @@ from .private import TensorBase
 from .tensor_lists import tensors_in
 
 # These copy data in without running an op.
-_FROM_DATA = {torch.tensor, torch.as_tensor, torch.asarray, TensorBase.new_tensor}
+_FROM_DATA = {torch.tensor, torch.as_tensor, torch.asarray, TensorBase.new_tensor, torch.sparse_coo_tensor}
 _TAKE_A_DEVICE_AS_IT_IS = {torch.device, private.parse_to_arguments}
 
 
@@ -40,6 +40,7 @@ class ToCopy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tensor: torch.Tensor, device: Device, to_gpu: bool, options: dict[str, Any]) -> torch.Tensor:
         ctx.way_back = device, not to_gpu, {"dtype": tensor.dtype}
+        device.watch(ctx, 5)  # With its attributes.
         return _copy(device, tensor, to_gpu, options)
 
     @staticmethod
@@ -100,6 +101,10 @@ class DeviceArguments(torch.overrides.TorchFunctionMode):
         if function in _FROM_DATA and (on_gpu or reads_gpu):
             return self._from_data(function, args, kwargs, on_gpu)
 
+        if name in ("copy_", "__setitem__") and isinstance(args[-1], torch.Tensor) and args[-1].requires_grad:
+            # The gradient has to cross back to the source's device.
+            args = (*args[:-1], move(device, args[-1], args[0].device)) if torch.is_grad_enabled() else args
+
         thread = device.thread
         outer = thread.function, thread.call, thread.factories_on_gpu, thread.copies_to_gpu
         thread.function, thread.call, thread.factories_on_gpu = name.strip("_"), next(device.calls), on_gpu
@@ -108,7 +113,16 @@ class DeviceArguments(torch.overrides.TorchFunctionMode):
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
         try:
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
+            if private.newest_node_number() != thread.node and not private.is_in_backward():
+                device.begin(name, on_gpu)  # A view makes a node, though no op is seen.
+            if name == "_pad_packed_sequence":
+                return result[0], move(device, result[1], CPU)  # The lengths stay on the cpu.
+            return result
+        except RuntimeError as error:
+            del args, kwargs, read
+            lines.clear_tares_frames(error)
+            raise
         finally:
             thread.function, thread.call, thread.factories_on_gpu, thread.copies_to_gpu = outer
 
@@ -132,6 +146,15 @@ def _install_properties(device: Device, patches: Patches) -> None:
     for name, value in (("device", CUDA), ("is_cuda", True), ("is_cpu", False)):
         patches.set(torch.Tensor, name, unless_on_gpu(name, value))
     patches.set(torch.Tensor, "get_device", lambda tensor: 0 if device.has(tensor) else -1)
+
+
+def _keeping_subclass(method: Callable[..., Any]) -> Callable[..., Any]:
+    def overridable(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        if type(tensor) is torch.Tensor or not private.overrides_functions(tensor):
+            return method(tensor, *args, **kwargs)
+        return type(tensor).__torch_function__(overridable, (type(tensor),), (tensor, *args), kwargs)
+
+    return overridable
 
 
 def _install_methods(device: Device, patches: Patches) -> None:
@@ -182,7 +205,7 @@ def _install_methods(device: Device, patches: Patches) -> None:
         "record_stream": lambda tensor, stream: None,
     }
     for name, method in methods.items():
-        patches.set(torch.Tensor, name, method)
+        patches.set(torch.Tensor, name, _keeping_subclass(method) if name in ("to", "cuda", "cpu") else method)
     patches.wrap(torch.Tensor, "new", legacy_new)
 
 

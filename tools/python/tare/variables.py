@@ -4,6 +4,7 @@ import collections
 import gc
 import inspect
 import json
+import re
 import sys
 import threading
 import types
@@ -18,6 +19,19 @@ from . import lines
 _MOST_KEYS_NAMED = 8
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 
+# Each is what to do, and why.
+_CURES_BY_TYPE = {
+    "_lru_cache_wrapper": ("give the cache a small maxsize, or call its cache_clear()", "it keeps every result"),
+    "EvalLoopContainer": (
+        "set eval_accumulation_steps, or pass preprocess_logits_for_metrics to the Trainer",
+        "it gathers the logits of all batches on the GPU",
+    ),
+}
+_CURE_FOR_EXCEPTION = (
+    "keep str(error) in place of {}, and do any retry after the except block has ended",
+    "an exception's traceback keeps the variables of all the functions that it has come through",
+)
+
 
 class Path(NamedTuple):
     """How an object is reached. It is closed at the first list or model, since all in that are one holder."""
@@ -26,6 +40,7 @@ class Path(NamedTuple):
     scope: str
     kind: str = ""  # "a list", once it is closed.
     is_code: bool = True
+    cure: tuple[str, str] = ("", "")
 
     def closed_at(self, value: object) -> "Path":
         if self.kind:
@@ -36,9 +51,9 @@ class Path(NamedTuple):
     def then(self, step: str) -> "Path":
         return self if self.kind or not self.is_code else self._replace(expression=self.expression + step)
 
-    def words(self) -> tuple[str, str]:
+    def words(self) -> tuple[str, str, str, str]:
         name = f"`{self.expression}`" if self.is_code else self.expression
-        return name, f"{self.kind} in {self.scope}" if self.scope else self.kind
+        return name, f"{self.kind} in {self.scope}" if self.scope else self.kind, *self.cure
 
 
 def frames_of_program() -> Iterator[types.FrameType]:
@@ -75,11 +90,17 @@ def _attributes_of(value: object) -> dict[str, Any]:
     return dict(attributes) if isinstance(attributes, (dict, types.MappingProxyType)) else {}
 
 
+def _are_alike(items: list[tuple[str, object]]) -> bool:
+    """Whether they are a series, such as a result for each fold, and not the fields of a record."""
+    kinds = [type(value) for _, value in items if gc.is_tracked(value) and type(value) is not list]
+    stems = {re.sub(r"\d+", "", key) for key, _ in items}
+    return len(stems) < len(items) or any(kinds.count(kind) > 2 for kind in kinds)
+
+
 def _items_of(mapping: dict[Any, Any], path: Path) -> Iterator[tuple[object, Path]]:
     items = list(dict.items(mapping))
     is_record = len(items) <= _MOST_KEYS_NAMED and all(type(key) is str for key, _ in items)
-    tensors = sum(issubclass(type(value), torch.Tensor) for _, value in items)
-    if not is_record or tensors > 2:
+    if not is_record or _are_alike(items):
         path = path.closed_at(mapping)
     for key, value in items:
         yield key, path
@@ -94,10 +115,20 @@ def _members_of_module(module: Any, path: Path) -> Iterator[tuple[object, Path]]
             yield value, path.then(f".{name}")
 
 
+def _is_users_function(function: object) -> bool:
+    return type(function) is types.FunctionType and lines.is_users(function.__code__.co_filename)
+
+
 def children_of(value: Any, path: Path) -> Iterator[tuple[object, Path]]:
     kind = type(value)
     if issubclass(kind, (types.ModuleType, types.CodeType)) or str(kind.__module__).startswith("tare."):
         return
+    if kind.__name__ in _CURES_BY_TYPE:
+        path = path._replace(cure=_CURES_BY_TYPE[kind.__name__])
+    elif issubclass(kind, (BaseException, types.TracebackType)) and not path.cure[0]:
+        action, why = _CURE_FOR_EXCEPTION
+        kept = f"the exception in `{path.expression}`" if path.is_code else "the exception"
+        path = path._replace(cure=(action.format(kept), why))
     if issubclass(kind, _SEQUENCES):
         path = path.closed_at(value)
         yield from ((item, path) for item in gc.get_referents(value) if not isinstance(item, type))
@@ -106,13 +137,23 @@ def children_of(value: Any, path: Path) -> Iterator[tuple[object, Path]]:
     elif issubclass(kind, torch.nn.Module):
         yield from _members_of_module(value, path)
     elif kind is types.FunctionType:
-        path = path.closed_at(value)
-        yield from ((item, path) for item in (*(value.__closure__ or ()), value.__defaults__, value.__dict__))
+        scope = f"the closure of {value.__name__}(), which is kept by {path.words()[0]}"
+        has_names = _is_users_function(value) and (path.is_code or not path.kind)
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            yield cell, Path(name, scope, cure=path.cure) if has_names else path.closed_at(value)
+        yield from ((item, path.closed_at(value)) for item in (value.__defaults__, value.__kwdefaults__))
+        yield from ((item, path.then(f".{name}")) for name, item in list(vars(value).items()))
+    elif kind is types.MethodType and path.is_code and _is_users_function(value.__func__):
+        scope = f"{value.__func__.__qualname__}(), which is kept by {path.words()[0]}"
+        yield value.__self__, Path("self", scope, cure=path.cure)
+    elif kind.__name__ == "ndarray":  # It hides its objects from the garbage collector.
+        yield from ((item, path.closed_at(value)) for item in (value.flat if value.dtype == object else ()))
     elif kind is types.FrameType:
         if not lines.is_tares(value.f_code.co_filename):
             note = f", whose frame is kept by {path.words()[0]}"
             yield from (
-                (item, own if path.is_code or not path.kind else path) for item, own in variables_of(value, note)
+                (item, own._replace(cure=path.cure) if path.is_code or not path.kind else path)
+                for item, own in variables_of(value, note)
             )
     elif issubclass(kind, type):
         module = getattr(sys.modules.get(value.__module__), "__file__", None)
