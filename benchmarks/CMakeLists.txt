@@ -1,6 +1,6 @@
 # Within tare's build this makes tare's programs, on request. Built alone with -DLIBTORCH=PREFIX, it makes libtorch's.
 if(TARGET tare)
-  foreach(program IN ITEMS workloads fast_paths memory fit)
+  foreach(program IN ITEMS workloads fast_paths memory fit precision)
     add_executable(${program}_benchmark EXCLUDE_FROM_ALL ${program}.cpp)
     set_target_properties(${program}_benchmark PROPERTIES OUTPUT_NAME ${program})
     target_link_libraries(${program}_benchmark PRIVATE tare)

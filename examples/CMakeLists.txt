@@ -20,7 +20,7 @@ function(add_example name)
 endfunction()
 
 add_example(cross_validation cross_validation/main.cpp cross_validation/chart.cpp cross_validation/flags.cpp)
-foreach(name IN ITEMS first_loop csv_folds char_transformer will_it_fit)
+foreach(name IN ITEMS first_loop csv_folds char_transformer gpt2 will_it_fit)
   add_example(${name} ${name}.cpp)
 endforeach()
 if(STB_INCLUDE_DIR AND STB_LIBRARY)

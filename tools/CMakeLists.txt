@@ -1,7 +1,7 @@
 # Each lesson is a program of its own, which `cmake --build . --target lesson_NAME` builds. The command has them all,
 # each with its main() under another name.
 set(lessons cross_validation inference cache scope batches running_loss recurrent views fragmentation training_step
-  make_it_fit)
+  mixed_precision make_it_fit)
 set(folder ${PROJECT_SOURCE_DIR}/examples/lessons)
 add_library(lesson_flags STATIC ${folder}/lesson.cpp)
 target_link_libraries(lesson_flags PUBLIC tare PRIVATE CLI11::CLI11)

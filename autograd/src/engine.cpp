@@ -15,6 +15,7 @@
 #include <tare/autograd/grad.hpp>
 #include <tare/autograd/grad_mode.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/internal/derivative.hpp"
 #include "autograd/src/accumulate.hpp"
 #include "base/internal/fail.hpp"
@@ -89,6 +90,7 @@ class Engine {
     }
     // Derivatives are made of ordinary ops, which record a graph of their own only with create_graph.
     const AutoGradMode mode(create_graph);
+    const WithoutAutocast in_the_dtypes_of_the_forward;
     for (LaunchObserver* observer : launch_observers.all()) observer->on_backward([this] { return list_ops(); });
     for (std::size_t i = 0; i < roots_.size(); ++i) ++root_tasks_[i]->waiting;
     for (std::size_t i = 0; i < roots_.size(); ++i) {

@@ -98,7 +98,7 @@ std::string to_string(const Tensor& tensor) {
   if (tensor.numel() == 0 && tensor.dim() != 1) text += fmt::format(", size={}", to_string(tensor.sizes()));
   if (!tensor.is_cpu()) text += fmt::format(", device={}", tensor.device().str());
   const bool looks_plain =
-      tensor.numel() > 0 ? tensor.dtype() != kUInt8 && tensor.dtype() != kFloat64 : tensor.dtype() == kFloat32;
+      tensor.dtype() == kFloat32 || (tensor.numel() > 0 && (tensor.dtype() == kInt64 || tensor.dtype() == kBool));
   if (!looks_plain) text += fmt::format(", dtype={}", to_string(tensor.dtype()));
   if (const GradFn node = tensor.grad_fn()) {
     text += fmt::format(", grad_fn={}", node.name());

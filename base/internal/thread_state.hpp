@@ -12,6 +12,7 @@
 
 namespace tare::detail {
 
+class CastCache;
 struct Label;
 struct Packer;
 class RandomDraws;
@@ -20,6 +21,13 @@ class ReadLog;
 /// All devices are numbered below this: see slot_of().
 inline constexpr std::size_t kDeviceSlots = 64;
 
+struct AutocastState {
+  bool is_enabled = false;
+  bool uses_cache = true;
+  std::uint8_t dtype = 0;  ///< The number of a Dtype.
+  std::shared_ptr<CastCache> cache;
+};
+
 struct ThreadState {
   bool grad_enabled = true;
   bool checks_for_nan = false;
@@ -27,6 +35,7 @@ struct ThreadState {
   bool is_rerun = false;
   std::uint8_t default_device_slot = 0;
   std::array<std::uint8_t, kDeviceSlots> streams{};  ///< The current stream of each device.
+  AutocastState autocast;
 
   // Each of these is null unless a guard has set it.
   std::shared_ptr<const Label> label;    ///< The name that new tensors get.

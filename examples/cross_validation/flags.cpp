@@ -24,6 +24,7 @@ Flags parse_flags(int argc, char** argv) {
   app.add_option("--device", device, "sim, cpu or cuda");
   app.add_option("--capacity", capacity, "The device's memory, such as 512MiB or 2g");
   app.add_option("--seed", flags.seed, "For the folds, the weights and the order of batches");
+  app.add_flag("--amp", flags.amp, "Train in mixed precision, with float16 and a GradScaler");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -14,6 +14,7 @@ struct Flags {
   tare::Device device;
   std::size_t capacity = 0;
   std::uint64_t seed = 0;
+  bool amp = false;
 };
 
 /// Ends the program after --help, or a mistake.

@@ -50,13 +50,18 @@ void train(const nn::Sequential& model, const data::Subset& samples, const Flags
   const std::int64_t steps = flags.epochs * loader.size();
   tare::optim::Adam optimizer(model.parameters(), 3e-3);
   tare::optim::CosineAnnealingLR schedule(optimizer, steps);
+  tare::amp::GradScaler scaler({.enabled = flags.amp});
+  const auto loss_of = [&](const Tensor& images, const Tensor& labels) {
+    const tare::AutocastGuard autocast(tare::kFloat16, flags.amp);
+    return tare::cross_entropy_loss(model(prepare(images, flags.device)), labels.to(flags.device));
+  };
   std::int64_t step = 0;
   for (int epoch = 0; epoch < flags.epochs; ++epoch) {
     for (const auto& [images, labels] : loader) {
       optimizer.zero_grad();
-      const Tensor loss = tare::cross_entropy_loss(model(prepare(images, flags.device)), labels.to(flags.device));
-      loss.backward();
-      optimizer.step();
+      scaler.scale(loss_of(images, labels)).backward();
+      scaler.step(optimizer);
+      scaler.update();
       schedule.step();
       chart.show_progress(++step, steps);
     }

@@ -2,6 +2,7 @@
 // files.
 #pragma once
 
+#include <tare/autograd/autocast.hpp>
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/function.hpp>
 #include <tare/autograd/functional.hpp>
@@ -17,6 +18,7 @@
 #include <tare/nn/containers.hpp>
 #include <tare/nn/data_loader.hpp>
 #include <tare/nn/dataset.hpp>
+#include <tare/nn/grad_scaler.hpp>
 #include <tare/nn/layers.hpp>
 #include <tare/nn/losses.hpp>
 #include <tare/nn/module.hpp>

@@ -37,7 +37,7 @@ struct Strided {
   bool is_constant() const { return axes.size() == 1 && axes[0].stride == 0; }
 };
 
-/// out[i] = functor(in[0][i], ...), converting each operand to and from `dtype`.
+/// out[i] = functor(in[0][i], ...), converting each operand to and from arithmetic_dtype(dtype).
 struct Map {
   Functor functor;
   Dtype dtype;
@@ -54,10 +54,12 @@ struct Reduce {
   std::int64_t length;  ///< May be 0.
   Strided in;           ///< Its axes are the kept ones.
   Axes reduced;
-  Strided out;                    ///< Contiguous. Its data may be null if only the indices are wanted.
-  std::int64_t* indices;          ///< For ArgMax and ArgMin: the winning j.
-  const void* centers = nullptr;  ///< For SquaredDeviation: one for each output, or null for zeros.
+  Strided out;            ///< Contiguous. Its data may be null if only the indices are wanted.
+  std::int64_t* indices;  ///< For ArgMax and ArgMin: the winning j.
+  /// For SquaredDeviation: one for each output, in the arithmetic dtype, or null for zeros.
+  const void* centers = nullptr;
   double divisor = 1;
+  bool takes_root = false;  ///< Before the result is rounded, since its square may be too large for its dtype.
 
   /// Whether neighbouring outputs are closer in memory than neighbouring terms.
   bool outputs_lie_together() const {
@@ -124,7 +126,8 @@ struct Convolve {
 };
 
 /// Batch normalisation of dense [batch, channels, pixels], or with the channels last. Only `mean` and
-/// `rstd` in eval, and the running statistics in training, may be null.
+/// `rstd` in eval, and the running statistics in training, may be null. All that has a number for each channel is
+/// in the arithmetic dtype.
 struct BatchNormalize {
   Dtype dtype;
   std::int64_t batch;
@@ -159,7 +162,7 @@ struct Sort {
   std::int64_t* indices;
 };
 
-/// `weight` and `bias` may be null.
+/// `weight` and `bias` may be null. The statistics are in the arithmetic dtype.
 struct LayerNorm {
   Rows rows;
   const void* in;

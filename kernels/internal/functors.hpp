@@ -202,7 +202,7 @@ inline constexpr Functor kFunctor = {index_in<F>(fn::All{}), arity_of(&F::templa
 
 /// Whether a back end needs F in T. Bool is computed as uint8.
 template <class F, class T>
-inline constexpr bool kComputesIn =
-    std::is_floating_point_v<T> ? F::kDomain != Domain::Integral : F::kDomain != Domain::Floating;
+inline constexpr bool kComputesIn = std::is_same_v<T, Arithmetic<T>>&& F::kDomain !=
+                                    (std::is_floating_point_v<T> ? Domain::Integral : Domain::Floating);
 
 }  // namespace tare::detail

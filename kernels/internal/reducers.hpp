@@ -16,7 +16,7 @@ namespace reducer {
 
 /// Floats add up in double, so that the result hardly depends on the order or the length.
 template <class T>
-using Wide = std::conditional_t<std::is_floating_point_v<T>, double, std::int64_t>;
+using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
 
 template <class T>
 struct Sum {
@@ -34,7 +34,8 @@ struct AbsoluteSum : Sum<T> {
 template <class T>
 struct SquaredDeviation : Sum<T> {
   TARE_HD static Wide<T> lift(T x, T center, std::int64_t /*index*/) {
-    return static_cast<Wide<T>>(x - center) * (x - center);
+    const Wide<T> deviation = static_cast<Wide<T>>(x) - center;
+    return deviation * deviation;
   }
 };
 
@@ -85,7 +86,8 @@ void with_reducer(Reducer kind, Dtype dtype, Body&& body) {
       case Reducer::ArgMin: return body(reducer::ArgExtreme<T, false>{}, zero);
     }
   };
-  with_type(dtype, [&]<class T>(T) { choose(std::conditional_t<std::is_integral_v<T>, std::int64_t, T>{}); });
+  with_type(dtype,
+            [&]<class T>(T) { choose(std::conditional_t<std::is_integral_v<T>, std::int64_t, Arithmetic<T>>{}); });
 }
 
 // Sorting and running sums, as every back end does them.
@@ -94,7 +96,7 @@ void with_reducer(Reducer kind, Dtype dtype, Body&& body) {
 template <class T>
 TARE_HD std::int64_t sort_key(T value, bool descending) {
   std::int64_t key = 0;
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (!std::is_integral_v<T>) {
     const auto bits = __builtin_bit_cast(std::int64_t, static_cast<double>(value));
     key = value != value ? INT64_MAX : bits < 0 ? -(bits & INT64_MAX) : bits;
   } else {

@@ -69,7 +69,7 @@ struct Sequence {
 
   template <class T>
   TARE_HD T at(std::int64_t i) const {
-    using Real = std::conditional_t<std::is_same_v<T, float>, float, double>;
+    using Real = std::conditional_t<std::is_same_v<Arithmetic<T>, float>, float, double>;
     switch (kind) {
       case Kind::Ramp: return convert<T>(i + 1 == count ? last : first + static_cast<double>(i) * scale);
       case Kind::IntegerRamp: return convert<T>(static_cast<std::int64_t>(low + i * span));
@@ -78,8 +78,8 @@ struct Sequence {
       case Kind::Normal:
         return convert<T>(Real(first) + Real(scale) * standard_normal(uniform<Real>(i, 0), uniform<Real>(i, 1)));
       default:
-        const Real value = Real(first) + Real(last - first) * uniform<Real>(i, 0);
-        return convert<T>(value < Real(last) ? value : Real(first));  // Rounding can reach the open end.
+        const T value = convert<T>(Real(first) + Real(last - first) * uniform<Real>(i, 0));
+        return value < convert<T>(last) ? value : convert<T>(first);  // Rounding can reach the open end.
     }
   }
 };

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "base/internal/fail.hpp"
-#include "kernels/src/cpu/cpu_backend.hpp"
+#include "kernels/src/cpu/widening_backend.hpp"
 #include "memory/internal/devices.hpp"
 #include "memory/internal/gpu.hpp"
 
@@ -49,7 +49,7 @@ Backend& backend_of(Device device) {
 #ifdef TARE_HAS_CUDA
   if (device.is_cuda()) return cuda_backend(device);
 #endif
-  static constinit CpuBackend cpu;
+  static constinit WideningBackend cpu;
   static constinit MetaBackend meta;
   return device.is_meta() ? static_cast<Backend&>(meta) : cpu;
 }

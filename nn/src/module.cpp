@@ -172,7 +172,7 @@ bool Module::is_training() const { return state_->training; }
 
 void Module::to(const TensorOptions& options, CallSite site) {
   const OpScope scope("to", site);
-  if (!is_floating_point(options.dtype())) fail("a module cannot be {}; use float32 or float64", options.dtype());
+  if (!is_floating_point(options.dtype())) fail("a module cannot be {}; use a floating-point dtype", options.dtype());
   if (is_in_standard_library(state_->origin.site)) {
     state_->origin.site = current_origin.site;
     for (const auto& [name, tensor] : named_parameters()) adopt(*state_, name, tensor, Label::Role::Parameter);

@@ -4,6 +4,7 @@
 #include <tare/autograd/functional.hpp>
 #include <tare/nn/recurrent.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/internal/ops/stacker.hpp"
 #include "base/internal/fail.hpp"
 #include "nn/src/module_state.hpp"
@@ -14,12 +15,12 @@ using detail::Recurrent;
 
 /// All steps share one view of each weight, since explain() takes many uses of a weight for many forwards.
 struct Recurrent::Views {
-  static Tensor of(const Tensor& weight) { return weight.defined() ? weight.view_as(weight) : weight; }
   explicit Views(const Weights& all)
-      : weight_ih(of(all.weight_ih)),
-        weight_hh(of(all.weight_hh)),
-        bias_ih(of(all.bias_ih)),
-        bias_hh(of(all.bias_hh)) {}
+      : weight_ih(all.weight_ih), weight_hh(all.weight_hh), bias_ih(all.bias_ih), bias_hh(all.bias_hh) {
+    const std::array tensors{&weight_ih, &weight_hh, &bias_ih, &bias_hh};
+    if (is_autocasting()) cast_operands("recurrent", tensors);
+    for (Tensor* tensor : tensors) *tensor = tensor->defined() ? tensor->view_as(*tensor) : *tensor;
+  }
 
   Tensor weight_ih, weight_hh, bias_ih, bias_hh;
 };
@@ -81,9 +82,11 @@ void Recurrent::reset_parameters() {
 
 Tensor Recurrent::compute(const Tensor& /*x*/) const { fail_several_results(); }
 
-Tensor Recurrent::run(Cell cell, const Tensor& input, Tensors& state, CallSite site) const {
+Tensor Recurrent::run(Cell cell, const Tensor& given, Tensors& state, CallSite site) const {
   const LayerCall call(*this, site);
   const OpScope scope("forward", site);
+  Tensor input = given;
+  if (is_autocasting()) cast_operands("recurrent", std::array{&input, &state.front(), &state.back()});
   const std::int64_t features = all_weights[0].weight_ih.size(1);
   const bool is_batched = input.dim() == 3;
   const std::int64_t time = is_batched && options_.batch_first ? 1 : 0;

@@ -37,12 +37,14 @@ struct ReduceOptions {
   bool keepdim = false;
   std::optional<Dtype> dtype{};  ///< The input's, if not given.
   double divisor = 1;
-  const Array* centers = nullptr;  ///< For SquaredDeviation: contiguous, with one element for each of the result.
+  /// For SquaredDeviation: contiguous, in the arithmetic dtype, and with one element for each of the result.
+  const Array* centers = nullptr;
+  bool takes_root = false;
 };
 
 Array reduce(Reducer reducer, const Array& in, Dims dims, const ReduceOptions& options = {});
+/// The result is in the arithmetic dtype.
 Array mean(const Array& in, Dims dims, bool keepdim);
-Array variance(const Array& in, const Array& mean, Dims dims, bool keepdim, double correction);
 
 struct Extremes {
   Array values;
@@ -77,7 +79,7 @@ Array gather(const Array& in, std::int64_t dim, const Array& index);
 /// The transpose of gather: zeros of the given shape, with out[index[i][j]][j] += values[i][j].
 Array scatter_sum(const Array& values, std::int64_t dim, const Array& index, const Shape& sizes);
 
-/// Refuses an index that is not int64, or is on another device than what it indexes.
+/// Refuses an index that is not int64 or int32, or is on another device than what it indexes.
 void require_index(const Array& index, Device device);
 
 // Layer and batch normalisation. A weight, a bias or a running statistic may be undefined.

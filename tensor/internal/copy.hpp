@@ -19,6 +19,8 @@ Scalar first_element(const Array& in);
 /// A copy that keeps the order of the dims in memory.
 Array convert(const Array& in, Dtype dtype, Device device, bool non_blocking = false);
 inline Array clone(const Array& in) { return convert(in, in.dtype(), in.device()); }
+/// A float32 copy of a half array, and otherwise the array itself.
+Array widened(const Array& in);
 /// The array itself if it is contiguous or undefined, and otherwise a copy that is.
 Array contiguous(const Array& in, bool channels_last = false);
 /// As contiguous(), and on a GPU at a multiple of 16 bytes, which cuDNN may demand and a view need not be.

@@ -60,6 +60,9 @@ void require_representable(const Scalar& value, Dtype dtype) {
     switch (dtype) {
       case kUInt8: return size <= 255;
       case kInt64: return value.type() != kFloat64 || size < 0x1p63;
+      case kInt32: return value.toDouble() >= -0x1p31 && value.toDouble() < 0x1p31;
+      case kFloat16: return !std::isfinite(size) || size <= 65504;
+      case kBFloat16: return !std::isfinite(size) || size <= 0x1.fep127;
       case kFloat32: return !std::isfinite(size) || size <= std::numeric_limits<float>::max();
       case kFloat64:
       case kBool: return true;
@@ -112,9 +115,9 @@ Scalar first_element(const Array& in) {
   before_read(in);
   Scalar result;
   with_type(in.dtype(), [&]<class T>(T value) {
-    if (in.device().is_meta()) return void(result = unknown_value(in.dtype(), in.dtype()).to<T>());
+    if (in.device().is_meta()) return void(result = unknown_value(in.dtype(), in.dtype()).to<Arithmetic<T>>());
     if (in.device().is_cuda()) transfer(Array(&value, {}, {}, in.dtype()), in.view({}, {}, in.offset()), false);
-    result = in.device().is_cuda() ? value : *as<T>(in.data());
+    result = Arithmetic<T>(in.device().is_cuda() ? value : *as<T>(in.data()));
   });
   return result;
 }
@@ -126,6 +129,8 @@ Array convert(const Array& in, Dtype dtype, Device device, bool non_blocking) {
   launch_copy(out, in, non_blocking);
   return out;
 }
+
+Array widened(const Array& in) { return in.defined() && is_half(in.dtype()) ? convert(in, kFloat32, in.device()) : in; }
 
 Array contiguous(const Array& in, bool channels_last) {
   if (!in.defined() || has_format(in, channels_last)) return in;

@@ -13,7 +13,7 @@ Array with_a_dim(const Array& array) { return array.dim() == 0 ? unsqueeze(array
 Indexing describe_indexing(const Array& dense, const Array& indexed, std::int64_t dim, const Array& index) {
   Indexing job{.count = 1,
                .width = 1,
-               .index = {index.data(), kInt64, false, {{1, 1}}},
+               .index = {index.data(), index.dtype(), false, {{1, 1}}},
                .dense = {dense.data(), dense.dtype(), false, {{1, 1}}},
                .indexed = {indexed.data(), indexed.dtype(), false, {{1, 1}}},
                .stride = indexed.stride(dim),
@@ -37,7 +37,7 @@ Indexing describe_indexing(const Array& dense, const Array& indexed, std::int64_
 }  // namespace
 
 void require_index(const Array& index, Device device) {
-  if (index.dtype() != kInt64) {
+  if (index.dtype() != kInt64 && index.dtype() != kInt32) {
     fail("the indices are {}, but must be int64; convert them with .to(tare::kInt64)", index.dtype());
   }
   require_same_device(device, index.device());

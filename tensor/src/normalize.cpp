@@ -11,10 +11,21 @@ namespace tare::detail::compute {
 namespace {
 
 void require_shape(const Array& in, const Array& part, const Shape& shape, const char* name) {
-  require_alike(in, part);
   if (part.defined() && part.sizes() != shape) {
     fail("the {} has the shape {}, but for the input {} it must be {}", name, part.sizes(), in.sizes(), shape);
   }
+}
+
+/// As on CUDA, half images may come with float32 numbers for their channels, which is what autocast gives.
+void require_per_channel(const Array& in, const Array& part, const char* name) {
+  if (!part.defined()) return;
+  require_same_device(in.device(), part.device());
+  if (part.dtype() != arithmetic_dtype(in.dtype())) require_alike(in, part);
+  require_shape(in, part, in.size(1), name);
+}
+
+bool has_half(std::initializer_list<const Array*> arrays) {
+  return std::any_of(arrays.begin(), arrays.end(), [](const Array* one) { return is_half(one->dtype()); });
 }
 
 /// One number for each channel, shaped to broadcast against `in`.
@@ -48,7 +59,7 @@ std::optional<Normalized> fused_batch_norm(const Array& in, const Array& weight,
                                            const BatchNorm& norm) {
   if (!can_fuse(in, weight) || !bias.defined()) return {};
   if (!is_plain(bias) || !is_plain(norm.running_mean) || !is_plain(norm.running_var)) return {};
-  const auto statistic = [&] { return norm.training ? Array(in.size(1), in.dtype(), in.device()) : Array(); };
+  const auto statistic = [&] { return norm.training ? Array(in.size(1), weight.dtype(), in.device()) : Array(); };
   Normalized result{empty_like(in), statistic(), statistic()};
   // In training the running statistics are no operands, since only the first run touches them.
   const auto kernel = [eps = norm.eps, training = norm.training, momentum = norm.momentum,
@@ -94,12 +105,14 @@ Normalized layer_norm(const Array& in, const Shape& shape, const Array& weight, 
       !std::equal(shape.begin(), shape.end(), in.sizes().end() - shape.size())) {
     fail("the input has the shape {}, but must end in the normalized shape {}", in.sizes(), shape);
   }
+  require_alike(in, weight);
+  require_alike(in, bias);
   require_shape(in, weight, shape, "weight");
   require_shape(in, bias, shape, "bias");
   Shape per_row = in.sizes();
   std::fill(per_row.end() - shape.size(), per_row.end(), 1);
-  Normalized result{
-      {in.sizes(), in.dtype(), in.device()}, {per_row, in.dtype(), in.device()}, {per_row, in.dtype(), in.device()}};
+  const auto statistic = [&] { return Array(per_row, arithmetic_dtype(in.dtype()), in.device()); };
+  Normalized result{{in.sizes(), in.dtype(), in.device()}, statistic(), statistic()};
   if (in.numel() == 0) return result;
   const Rows rows{in.dtype(), result.mean.numel(), checked_numel(shape)};
   const auto kernel = [rows, eps](const Array& y, const Array& mean, const Array& rstd, const Array& x,
@@ -134,10 +147,10 @@ NormGradients layer_norm_backward(const Array& grad, const Array& in, const Arra
 Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, const BatchNorm& norm) {
   require_floating(in, "input");
   if (in.dim() < 2) fail("the input has the shape {}, but must be [batch, channels, ...]", in.sizes());
-  require_shape(in, weight, in.size(1), "weight");
-  require_shape(in, bias, in.size(1), "bias");
-  require_shape(in, norm.running_mean, in.size(1), "running mean");
-  require_shape(in, norm.running_var, in.size(1), "running variance");
+  require_per_channel(in, weight, "weight");
+  require_per_channel(in, bias, "bias");
+  require_per_channel(in, norm.running_mean, "running mean");
+  require_per_channel(in, norm.running_var, "running variance");
   const bool has_running = norm.running_mean.defined();
   if (has_running != norm.running_var.defined() || (!has_running && !norm.training)) {
     fail("give both the running mean and the running variance; only in training can they be left out");
@@ -149,10 +162,22 @@ Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, c
          in.sizes());
   }
 
+  if (has_half({&weight, &bias, &norm.running_mean, &norm.running_var})) {
+    const BatchNorm wide{widened(norm.running_mean), widened(norm.running_var), norm.training, norm.momentum, norm.eps};
+    Normalized result = batch_norm(in, widened(weight), widened(bias), wide);
+    if (!norm.training) result.mean = norm.running_mean;
+    if (norm.training && has_running && !thread_state().is_rerun) {
+      copy_into(norm.running_mean, wide.running_mean);
+      copy_into(norm.running_var, wide.running_var);
+    }
+    return result;
+  }
   if (const auto fused = fused_batch_norm(in, weight, bias, norm)) return *fused;
 
   Normalized result{empty_like(in), norm.training ? mean(in, dims, false) : norm.running_mean, {}};
-  const Array spread = norm.training ? variance(in, result.mean, dims, false, 0) : norm.running_var;
+  const Array spread =
+      norm.training ? reduce(Reducer::SquaredDeviation, in, dims, {false, result.mean.dtype(), count, &result.mean})
+                    : norm.running_var;
   result.rstd = map<fn::Rsqrt>({map<fn::Add>({spread, norm.eps})});
   const Array shift = bias.defined() ? per_channel(bias, in) : Array();
   map_into<fn::Normalize>(result.out,
@@ -170,16 +195,20 @@ Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, c
 NormGradients batch_norm_backward(const Array& grad, const Array& in, const Array& weight, const Normalized& forward,
                                   double eps, bool training, bool for_in) {
   require_alike(grad, in);
-  require_alike(grad, weight);
+  require_per_channel(in, weight, "weight");
+  if (has_half({&weight, &forward.mean, &forward.rstd}))
+    return batch_norm_backward(grad, in, widened(weight), {{}, widened(forward.mean), widened(forward.rstd)}, eps,
+                               training, for_in);
   if (const auto fused = fused_batch_norm_backward(grad, in, weight, forward, eps, training)) return *fused;
 
   const Dims dims = Dims::all_but(1);
-  const Array grad_bias = reduce(Reducer::Sum, grad, dims);
+  const ReduceOptions wide{.dtype = arithmetic_dtype(in.dtype())};
+  const Array grad_bias = reduce(Reducer::Sum, grad, dims, wide);
   const Array center = per_channel(forward.mean, in);
   const Array out = empty_like(in);
   map_into<fn::ScaledDifference>(out, {in, center, grad});
   const Array grad_weight = in.numel() == 0 ? full(in.size(1), 0, in.dtype(), in.device())
-                                            : map<fn::Mul>({reduce(Reducer::Sum, out, dims), forward.rstd});
+                                            : map<fn::Mul>({reduce(Reducer::Sum, out, dims, wide), forward.rstd});
   if (!for_in) return {{}, grad_weight, grad_bias};
 
   const Array scale = times_weight(forward.rstd, weight);

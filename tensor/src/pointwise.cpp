@@ -93,6 +93,27 @@ void launch_map(const Functor& functor, Dtype dtype, const Array& out, Terms ter
   map_kernel(functor, dtype, out, terms);
 }
 
+/// Kernels read half operands as float32, and so would read the others more exactly than PyTorch, which first rounds
+/// them to the common dtype. Arithmetic takes plain numbers as they are, but a comparison rounds those too.
+void launch_promoted(const Functor& functor, Dtype dtype, const Array& out, Terms terms) {
+  if (!is_half(dtype)) return launch_map(functor, dtype, out, terms);
+  std::array<Array, kMaxArity> copies;
+  SmallVector<Term, kMaxArity> rounded;
+  for (const Term& term : terms) {
+    const bool is_number = term.array == nullptr || is_host_number(*term.array);
+    rounded.push_back(term);
+    Term& own = rounded.back();
+    if (is_number && !functor.predicate) continue;
+    if (term.array == nullptr) {
+      const double value = term.number.toDouble();
+      own.number = dtype == kFloat16 ? float{Half(value)} : float{BFloat16(value)};
+    } else if (term.array->dtype() != dtype && element_size(term.array->dtype()) > 1) {
+      own.array = &(copies.at(rounded.size() - 1) = convert(*term.array, dtype, term.array->device()));
+    }
+  }
+  launch_map(functor, dtype, out, {rounded.data(), rounded.size()});
+}
+
 /// The usual case, which needs no broadcasting, promotion or choice of layout: plain floating-point arrays, all alike.
 /// FastPath::UniformOperands makes tiny_ops 1.4 times as fast.
 bool are_uniform(const Functor& functor, Terms terms, const Array* model) {
@@ -159,7 +180,7 @@ Array map(const Functor& functor, Terms terms) {
   };
   Array out = common.all_contiguous ? Array(common.sizes, out_dtype, device)
                                     : Array(common.sizes, strides(), out_dtype, device);
-  launch_map(functor, dtype, out, terms);
+  launch_promoted(functor, dtype, out, terms);
   return out;
 }
 
@@ -188,7 +209,7 @@ void map_into(const Functor& functor, const Array& out, Terms terms) {
     copies.reserve(kMaxArity);
     term.array = &copies.emplace_back(clone(*term.array));
   }
-  launch_map(functor, dtype, out, {safe.data(), safe.size()});
+  launch_promoted(functor, dtype, out, {safe.data(), safe.size()});
 }
 
 }  // namespace tare::detail::compute

@@ -35,13 +35,15 @@ void launch_reduction(Reducer reducer, const Array& in, Dims dims, const ReduceO
   if (reducer >= Reducer::Max && dims.length(in.sizes()) == 0) {
     fail("the shape {} leaves no elements to choose from; check numel() first", in.sizes());
   }
-  const auto kernel = [=, dtype = options.dtype.value_or(in.dtype()), divisor = options.divisor](
-                          const Array& values, const Array& places, const Array& x, const Array& centers) {
+  const auto kernel = [=, dtype = options.dtype.value_or(in.dtype()), divisor = options.divisor,
+                       takes_root = options.takes_root](const Array& values, const Array& places, const Array& x,
+                                                        const Array& centers) {
     Reduce job = describe_reduction(reducer, x, dims, dtype);
     if (values.defined()) job.out = strided(values);
     job.indices = as<std::int64_t>(places.data());
     job.centers = centers.data();
     job.divisor = divisor;
+    job.takes_root = takes_root;
     backend_of(x.device()).reduce(job);
   };
   if (out.numel() + indices.numel() == 0) return;
@@ -80,12 +82,8 @@ Array reduce(Reducer reducer, const Array& in, Dims dims, const ReduceOptions& o
 
 Array mean(const Array& in, Dims dims, bool keepdim) {
   require_floating(in, "input");
-  return reduce(Reducer::Sum, in, dims, {.keepdim = keepdim, .divisor = static_cast<double>(dims.length(in.sizes()))});
-}
-
-Array variance(const Array& in, const Array& mean, Dims dims, bool keepdim, double correction) {
-  const double freedom = std::max(0.0, static_cast<double>(dims.length(in.sizes())) - correction);
-  return reduce(Reducer::SquaredDeviation, in, dims, {.keepdim = keepdim, .divisor = freedom, .centers = &mean});
+  return reduce(Reducer::Sum, in, dims,
+                {keepdim, arithmetic_dtype(in.dtype()), static_cast<double>(dims.length(in.sizes()))});
 }
 
 Extremes locate(Reducer reducer, const Array& in, Dims dims, bool keepdim, bool with_values) {

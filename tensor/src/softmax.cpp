@@ -16,7 +16,7 @@ std::optional<Rows> as_rows(const Array& out, std::int64_t dim) {
 }
 
 Array along(Reducer reducer, const Array& in, std::int64_t dim) {
-  return reduce(reducer, in, Dims(dim, in.dim()), {.keepdim = true});
+  return reduce(reducer, in, Dims(dim, in.dim()), {.keepdim = true, .dtype = arithmetic_dtype(in.dtype())});
 }
 
 }  // namespace
@@ -37,8 +37,8 @@ Array softmax(const Array& in, std::int64_t dim, bool log) {
   const Array sum = along(Reducer::Sum, out, dim);
   if (log) {
     map_into<fn::Log>(sum, {sum});
-    map_into<fn::Sub>(out, {in, largest});
-    map_into<fn::Sub>(out, {out, sum});
+    map_into<fn::Neg>(sum, {sum});
+    map_into<fn::Normalize>(out, {in, largest, 1, sum});
   } else {
     map_into<fn::Div>(out, {out, sum});
   }

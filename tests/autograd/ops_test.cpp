@@ -15,9 +15,9 @@ struct Answer {
   std::string peaks;
 };
 
-std::map<std::string, Answer> libtorch_answers() {
+std::map<std::string, Answer> libtorch_answers(const std::string& file = "ops") {
   std::map<std::string, Answer> answers;
-  std::istringstream lines(read_file(source_path("tests/data/ops.expected")));
+  std::istringstream lines(read_file(source_path("tests/data/" + file + ".expected")));
   for (std::string name; std::getline(lines, name, '\t');) {
     std::getline(lines, answers[name].values, '\t');
     std::getline(lines, answers[name].lifetimes, '\t');
@@ -26,7 +26,7 @@ std::map<std::string, Answer> libtorch_answers() {
   return answers;
 }
 
-bool digests_agree(const std::string& got, const std::string& expected) {
+bool digests_agree(const std::string& got, const std::string& expected, double tolerance = 1e-4) {
   if (got == "throws" || expected == "throws") return got == expected;
   std::istringstream ours(got);
   std::istringstream theirs(expected);
@@ -34,7 +34,7 @@ bool digests_agree(const std::string& got, const std::string& expected) {
   std::string our_kind;
   for (double length = 0, projection = 0, our_length = 0, our_projection = 0; theirs >> kind >> length >> projection;) {
     if (!(ours >> our_kind >> our_length >> our_projection) || our_kind != kind) return false;
-    if (std::max(std::abs(our_length - length), std::abs(our_projection - projection)) > 1e-4 * length + 1e-5)
+    if (std::max(std::abs(our_length - length), std::abs(our_projection - projection)) > tolerance * (length + 0.1))
       return false;
   }
   return !(ours >> our_kind);
@@ -68,6 +68,17 @@ const std::map<std::string, std::int64_t> kKnownExcess = {
     {"attention_causal", 12 * 70},
     {"attention_in_parts", 12 << 19},
     {"attention_of_a_long_sequence", 12 << 19}};
+
+/// How many numbers each norm saves: two for each of its rows, groups or channels.
+const std::map<std::string, std::int64_t> kSavedStatistics = {{"layer_norm", 2 * 2},
+                                                              {"layer_norm_plain", 2 * 4},
+                                                              {"layer_norm_large", 2 * 300},
+                                                              {"batch_norm_1d", 2 * 3},
+                                                              {"batch_norm_2d", 2 * 2},
+                                                              {"batch_norm_plain", 2 * 2},
+                                                              {"batch_norm_channels_last", 2 * 3},
+                                                              {"group_norm", 2 * 4},
+                                                              {"group_norm_plain", 2 * 6}};
 
 enum class Layout { Contiguous, Strided, Broadcast };
 
@@ -142,6 +153,25 @@ TEST_CASE("each op's graph holds exactly the bytes that libtorch's holds") {
     INFO(one.name << " on " << device);
     CHECK(peer::lifetimes_of(one, device) == answers.at(one.name).lifetimes);
     REQUIRE(memory::allocated(device) == before);
+  }
+}
+
+TEST_CASE("in float16 and bfloat16 too, values and saved bytes are libtorch's") {
+  const tare::Device device = EACH_DEVICE();
+  const tare::Dtype dtype = GENERATE(tare::kFloat16, tare::kBFloat16);
+  const auto answers = libtorch_answers("ops." + to_string(dtype));
+  for (const peer::Case& one : peer::all_cases()) {
+    const Answer& answer = answers.at(one.name);
+    const std::string got = peer::values_of(one, device, dtype);
+    INFO(one.name << " in " << dtype << " on " << device << "\n" << got << "\n" << answer.values);
+    // To three of its last bits. Rounding gives the long sort ties, whose order libtorch does not define.
+    if (one.name != "sort")
+      CHECK(digests_agree(got, answer.values, dtype == tare::kFloat16 ? 3 * 0x1p-10 : 3 * 0x1p-7));
+    const std::string lifetimes = peer::lifetimes_of(one, device, dtype);
+    if (lifetimes == answer.lifetimes) continue;
+    // CUDA saves a norm's means and deviations in float32, where libtorch's cpu rounds them.
+    REQUIRE(kSavedStatistics.contains(one.name));
+    CHECK(std::stoll(lifetimes) == std::stoll(answer.lifetimes) + 2 * kSavedStatistics.at(one.name));
   }
 }
 

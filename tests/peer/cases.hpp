@@ -37,9 +37,9 @@ Tensor noise_like(const Tensor& like, const Sizes& sizes, std::uint64_t seed);
 Tensor indices(const Tensor& like, const Sizes& values);
 
 /// The result's dtype, shape, layout and a digest of its values, then the same for each gradient; or "throws".
-std::string values_of(const Case& one, lib::Device device);
+std::string values_of(const Case& one, lib::Device device, lib::ScalarType dtype = lib::kFloat32);
 /// The bytes that the result's graph holds: with all inputs requiring a gradient, then with each alone.
-std::string lifetimes_of(const Case& one, lib::Device device);
+std::string lifetimes_of(const Case& one, lib::Device device, lib::ScalarType dtype = lib::kFloat32);
 /// The most bytes that are alive inside the forward, and inside the backward, besides those alive before each.
 std::string peaks_of(const Case& one, lib::Device device);
 

@@ -15,11 +15,14 @@ std::string digest(const Tensor& tensor) {
   if (!tensor.defined()) return "none 0 0";
   std::ostringstream out;
   const auto type = tensor.scalar_type();
-  out << (type == lib::kFloat32   ? "f32"
-          : type == lib::kFloat64 ? "f64"
-          : type == lib::kInt64   ? "i64"
-          : type == lib::kBool    ? "bool"
-                                  : "u8");
+  out << (type == lib::kFloat32    ? "f32"
+          : type == lib::kFloat64  ? "f64"
+          : type == lib::kFloat16  ? "f16"
+          : type == lib::kBFloat16 ? "bf16"
+          : type == lib::kInt32    ? "i32"
+          : type == lib::kInt64    ? "i64"
+          : type == lib::kBool     ? "bool"
+                                   : "u8");
   for (const std::int64_t size : tensor.sizes()) out << ',' << size;
   out << (tensor.is_contiguous()                                  ? ",contiguous "
           : tensor.is_contiguous(lib::MemoryFormat::ChannelsLast) ? ",channels_last "
@@ -39,20 +42,20 @@ std::string digest(const Tensor& tensor) {
   return out.str();
 }
 
-Tensor input_of(const Case& one, std::size_t i, lib::Device device) {
-  return noise(one.shapes[i], i + 1).to(device).clone();
+Tensor input_of(const Case& one, std::size_t i, lib::Device device, lib::ScalarType dtype = lib::kFloat32) {
+  return noise(one.shapes[i], i + 1).to(device, dtype).clone();
 }
 
 /// The inputs are not leaves, so they live on only if the op saved them.
-std::int64_t bytes_held(const Case& one, lib::Device device, std::size_t only) {
-  const Tensor leaf = lib::zeros({}).to(device).requires_grad_();
+std::int64_t bytes_held(const Case& one, lib::Device device, lib::ScalarType dtype, std::size_t only) {
+  const Tensor leaf = lib::zeros({}).to(device, dtype).requires_grad_();
   const std::int64_t before = live_bytes(device);
   Tensor result;
   {
     Inputs inputs;
     for (std::size_t i = 0; i < one.shapes.size(); ++i) {
-      inputs.push_back(only == i || only == one.shapes.size() ? input_of(one, i, device) + leaf
-                                                              : input_of(one, i, device));
+      inputs.push_back(only == i || only == one.shapes.size() ? input_of(one, i, device, dtype) + leaf
+                                                              : input_of(one, i, device, dtype));
     }
     result = one.op(inputs);
   }
@@ -92,9 +95,10 @@ std::vector<Case> all_cases() {
   return all;
 }
 
-std::string values_of(const Case& one, lib::Device device) try {
+std::string values_of(const Case& one, lib::Device device, lib::ScalarType dtype) try {
   Inputs inputs;
-  for (std::size_t i = 0; i < one.shapes.size(); ++i) inputs.push_back(input_of(one, i, device).requires_grad_());
+  for (std::size_t i = 0; i < one.shapes.size(); ++i)
+    inputs.push_back(input_of(one, i, device, dtype).requires_grad_());
   const Tensor result = one.op(inputs);
   std::string text = digest(result);
   if (!result.requires_grad()) return text;
@@ -105,10 +109,10 @@ std::string values_of(const Case& one, lib::Device device) try {
   return "throws";
 }
 
-std::string lifetimes_of(const Case& one, lib::Device device) try {
-  std::string text = std::to_string(bytes_held(one, device, one.shapes.size()));
+std::string lifetimes_of(const Case& one, lib::Device device, lib::ScalarType dtype) try {
+  std::string text = std::to_string(bytes_held(one, device, dtype, one.shapes.size()));
   for (std::size_t i = 0; one.shapes.size() > 1 && i < one.shapes.size(); ++i) {
-    text += ' ' + std::to_string(bytes_held(one, device, i));
+    text += ' ' + std::to_string(bytes_held(one, device, dtype, i));
   }
   return text;
 } catch (const Refusal&) {

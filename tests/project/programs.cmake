@@ -13,6 +13,9 @@ set_tests_properties(char_transformer PROPERTIES PASS_REGULAR_EXPRESSION "step 4
 add_test(NAME will_it_fit COMMAND will_it_fit 8GiB)
 set_tests_properties(will_it_fit PROPERTIES PASS_REGULAR_EXPRESSION "images: fits.*tokens: fits.*billion: does not fit")
 
+add_test(NAME gpt2_what_if COMMAND gpt2 --what-if 4GiB)
+set_tests_properties(gpt2_what_if PROPERTIES PASS_REGULAR_EXPRESSION " 5  plain.* (3[2-9]|[4-9][0-9])  the best")
+
 set(FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The data set that the example's test reads")
 add_test(NAME cross_validation COMMAND cross_validation --device sim --samples 3000 --data ${FASHION_MNIST})
 set(flat_fold "  fold [^\n]*allocated 0 B[^\n]*\n")

@@ -120,6 +120,8 @@ void column_major_product(const gpu::BlasProduct& call) {
 /// Spatial batch normalisation as cuDNN's documentation defines it, for one channel.
 template <class T>
 struct Channel {
+  using A = Arithmetic<T>;
+
   double count() const { return static_cast<double>(norm.batch * norm.pixels); }
   double normalized(std::int64_t i, double mean, double scale) const { return (as<T>(norm.in)[i] - mean) * scale; }
 
@@ -133,28 +135,28 @@ struct Channel {
   }
 
   void forward(T* out) const {
-    T* running_mean = as<T>(norm.running_mean);
-    T* running_var = as<T>(norm.running_var);
+    A* running_mean = as<A>(norm.running_mean);
+    A* running_var = as<A>(norm.running_var);
     const double mean = norm.training ? sum([&](auto i) { return normalized(i, 0, 1); }) / count() : running_mean[c];
     const double variance =
         norm.training ? sum([&](auto i) { return std::pow(normalized(i, mean, 1), 2); }) / count() : running_var[c];
     const double scale = 1 / std::sqrt(variance + norm.eps);
-    sum([&](auto i) { return out[i] = normalized(i, mean, scale) * as<T>(norm.weight)[c] + as<T>(norm.bias)[c]; });
+    sum([&](auto i) { return out[i] = normalized(i, mean, scale) * as<A>(norm.weight)[c] + as<A>(norm.bias)[c]; });
     if (!norm.training) return;
-    as<T>(norm.mean)[c] = mean;
-    as<T>(norm.rstd)[c] = scale;
+    as<A>(norm.mean)[c] = mean;
+    as<A>(norm.rstd)[c] = scale;
     if (running_mean == nullptr) return;
     running_mean[c] += norm.momentum * (mean - running_mean[c]);
     running_var[c] += norm.momentum * (variance * count() / (count() - 1) - running_var[c]);
   }
 
-  void backward(const T* grad, T* grad_in, T* grad_weight, T* grad_bias) const {
-    const double scale = as<T>(norm.rstd)[c];
-    const auto y = [&](std::int64_t i) { return normalized(i, as<T>(norm.mean)[c], scale); };
+  void backward(const T* grad, T* grad_in, A* grad_weight, A* grad_bias) const {
+    const double scale = as<A>(norm.rstd)[c];
+    const auto y = [&](std::int64_t i) { return normalized(i, as<A>(norm.mean)[c], scale); };
     grad_bias[c] = sum([&](auto i) { return grad[i]; });
     grad_weight[c] = sum([&](auto i) { return grad[i] * y(i); });
     sum([&](auto i) {
-      return grad_in[i] = (grad[i] - (grad_bias[c] + y(i) * grad_weight[c]) / count()) * scale * as<T>(norm.weight)[c];
+      return grad_in[i] = (grad[i] - (grad_bias[c] + y(i) * grad_weight[c]) / count()) * scale * as<A>(norm.weight)[c];
     });
   }
 
@@ -183,6 +185,7 @@ class EmulatedBackend final : public gpu::GpuBackend<HostLauncher> {
   }
 
   bool batch_norm(const BatchNormalize& norm, void* out) override {
+    if (norm.dtype == kBFloat16) return false;
     with_floating_type(norm.dtype, [&]<class T>(T) {
       launcher().each(norm.channels, [=](std::int64_t c) { Channel<T>{norm, c}.forward(as<T>(out)); });
     });
@@ -191,10 +194,11 @@ class EmulatedBackend final : public gpu::GpuBackend<HostLauncher> {
 
   bool batch_norm_backward(const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
                            void* grad_bias) override {
-    if (!norm.training) return false;
+    if (!norm.training || norm.dtype == kBFloat16) return false;
     with_floating_type(norm.dtype, [&]<class T>(T) {
       launcher().each(norm.channels, [=](std::int64_t c) {
-        Channel<T>{norm, c}.backward(as<T>(grad), as<T>(grad_in), as<T>(grad_weight), as<T>(grad_bias));
+        Channel<T>{norm, c}.backward(as<T>(grad), as<T>(grad_in), as<Arithmetic<T>>(grad_weight),
+                                     as<Arithmetic<T>>(grad_bias));
       });
     });
     return true;

@@ -117,3 +117,12 @@ TEST_CASE("the command lists the lessons, tells one, and takes a device and a ca
     CHECK(output.text.starts_with("tare: "));
   }
 }
+
+TEST_CASE("mixed-precision: a large batch's graph nearly halves, and a small one's grows by the cast weights") {
+  const Run plain("mixed-precision", false);
+  const Run mixed("mixed-precision", true);
+  CHECK(plain.ran_out);
+  CHECK_FALSE(mixed.ran_out);
+  CHECK(mixed.allocated[0] > plain.allocated[0] + 3_MiB);
+  CHECK(mixed.allocated[1] + 10_MiB < plain.allocated[1]);
+}

@@ -5,6 +5,7 @@
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/internal/graph.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/generate.hpp"
@@ -25,6 +26,12 @@ struct Attention {
     Tensor output{};  ///< The result, or in the backward its gradient.
     Tensor query_grad{}, key_grad{}, value_grad{};
     std::int64_t first_query = 0;
+
+    /// Scores are too large and too close together for half precision, so the work is done on float32 copies.
+    Part widened() const {
+      const auto wide = [](const Tensor& x) { return x.defined() ? x.to(arithmetic_dtype(x.dtype())) : x; };
+      return {wide(query), wide(key), wide(value), mask, output, query_grad, key_grad, value_grad, first_query};
+    }
 
     Part slice(std::int64_t dim, std::int64_t start, std::int64_t end) const {
       const bool cuts_queries = dim == query.dim() - 2;  // They all need every key and value.
@@ -56,7 +63,7 @@ struct Attention {
   static void for_each_part(const Part& whole, const Body& body, std::int64_t dim = 0) {
     const Tensor& query = whole.query;
     const std::int64_t scores = query.numel() / query.size(-1) * whole.key.size(-2);
-    if (scores <= kMostScoresAtOnce || dim == query.dim() - 1) return body(whole);
+    if (scores <= kMostScoresAtOnce || dim == query.dim() - 1) return body(whole.widened());
     const std::int64_t step = std::max<std::int64_t>(kMostScoresAtOnce / (scores / query.size(dim)), 1);
     for (std::int64_t start = 0; start < query.size(dim); start += step)
       for_each_part(whole.slice(dim, start, start + step), body, dim + 1);
@@ -71,10 +78,11 @@ struct Attention {
       const auto add_to = [&](const Tensor& sum, const Tensor& term) {
         part.first_query == 0 ? sum.copy_(term) : sum.add_(term);
       };
+      const Tensor grad = part.output.to(part.query.dtype());
       const Tensor all_weights = weights(part);
       const Tensor kept = dropout(all_weights, dropout_p, true);
-      if (pass.needs(2)) add_to(part.value_grad, matmul(kept.transpose(-2, -1), part.output));
-      const Tensor slopes = matmul(part.output, part.value.transpose(-2, -1)).mul_(kept);
+      if (pass.needs(2)) add_to(part.value_grad, matmul(kept.transpose(-2, -1), grad));
+      const Tensor slopes = matmul(grad, part.value.transpose(-2, -1)).mul_(kept);
       slopes.sub_(all_weights * slopes.sum(-1, /*keepdim=*/true));
       if (pass.needs(0)) part.query_grad.copy_(matmul(slopes, part.key).mul_(scale));
       if (pass.needs(1)) add_to(part.key_grad, matmul(slopes.transpose(-2, -1), part.query).mul_(scale));
@@ -94,12 +102,17 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     const Tensor& attn_mask, double dropout_p, bool is_causal,
                                     std::optional<double> scale, CallSite site) {
   const OpScope scope("scaled_dot_product_attention", site);
+  if (is_autocasting())
+    return with_autocast("scaled_dot_product_attention", scaled_dot_product_attention, query, key, value, attn_mask,
+                         dropout_p, is_causal, scale, site);
   if (std::min({query.dim(), key.dim(), value.dim()}) < 2 || query.size(-1) != key.size(-1) ||
       key.size(-2) != value.size(-2)) {
     fail("the query, key and value are {}, {} and {}, but must be [..., l, e], [..., s, e] and [..., s, v]",
          query.sizes(), key.sizes(), value.sizes());
   }
   require_floating(array_of(query), "query");
+  require_alike(array_of(query), array_of(key));
+  require_alike(array_of(query), array_of(value));
   if (attn_mask.defined() && attn_mask.dtype() != kBool)
     require_floating(array_of(attn_mask), "mask, if it is not bool,");
   Attention attention{scale.value_or(1 / std::sqrt(query.size(-1))), dropout_p, is_causal};
@@ -108,7 +121,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     return x.dim() == query.dim() && std::equal(x.sizes().begin(), x.sizes().end() - 2, query.sizes().begin());
   };
   if (!has_batch_of_query(key) || !has_batch_of_query(value) || is_recorded(attn_mask) || query.numel() == 0)
-    return attention.attend({query, key, value, attn_mask});
+    return attention.attend(Attention::Part{query, key, value, attn_mask}.widened()).to(query.dtype());
 
   Shape sizes = query.sizes();
   sizes.back() = key.size(-2);
@@ -127,7 +140,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (!is_recorded(query, key, value)) return result;
   // PyTorch keeps the result too, and a number for each query.
   sizes.back() = 1;
-  record("attention", result, {query, key, value}, {query, key, value, mask, result, zeros(sizes, query.options())},
+  record("attention", result, {query, key, value},
+         {query, key, value, mask, result, zeros(sizes, query.options().dtype(arithmetic_dtype(query.dtype())))},
          [attention](const Backward& pass) { return attention.differentiate(pass); });
   return result;
 }

@@ -3,6 +3,7 @@
 //   2. Return it as it is, if no input requires a gradient or a NoGradGuard is in force.
 //   3. Otherwise record a node: the inputs, the tensors to save, and the derivative.
 // What an op saves stays in memory until backward(), and so decides what a forward costs.
+#include "autograd/internal/autocast.hpp"
 #include "autograd/src/ops/shared.hpp"
 #include "tensor/internal/compute.hpp"
 #include "tensor/internal/pointwise.hpp"
@@ -50,7 +51,7 @@ Tensor relu(const Tensor& x, CallSite site) {
 Tensor sum(const Tensor& x, const Shape& dims, bool keepdim, std::optional<Dtype> dtype, CallSite site) {
   const OpScope scope("sum", site);
   const compute::Dims summed(dims, x.dim());
-  const Dtype result_dtype = dtype.value_or(promote(x.dtype(), kInt64));  // Bools and bytes add up as int64.
+  const Dtype result_dtype = dtype.value_or(promote(reduction_dtype(x), kInt64));  // Integers add up as int64.
   Tensor total = wrap(compute::reduce(Reducer::Sum, array_of(x), summed, {.keepdim = keepdim, .dtype = result_dtype}));
   if (!is_recorded(x)) return total;
   // Every term gets the sum's gradient, so nothing is saved. The expanded gradient is a view, and takes no memory.

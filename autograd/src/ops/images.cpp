@@ -2,6 +2,7 @@
 // again the ops in this file.
 #include <tare/autograd/functional.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
@@ -85,6 +86,8 @@ Tensor average_pool(const Pooling& pool, const Tensor& x, bool transposed = fals
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Shape& padding,
               const Shape& dilation, std::int64_t groups, CallSite site) {
   const OpScope scope("conv2d", site);
+  if (is_autocasting())
+    return with_autocast("conv2d", conv2d, x, weight, bias, stride, padding, dilation, groups, site);
   const Tensor images = as_batch(x);
   const Convolution conv = compute::plan_convolution(array_of(images), array_of(weight), optional_array(bias),
                                                      {stride, padding, dilation}, groups);
@@ -94,6 +97,8 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const S
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Shape& padding,
               const Shape& dilation, std::int64_t groups, CallSite site) {
   const OpScope scope("conv1d", site);
+  if (is_autocasting())
+    return with_autocast("conv1d", conv1d, x, weight, bias, stride, padding, dilation, groups, site);
   if (x.dim() < 2 || x.dim() > 3 || weight.dim() != 3 || groups < 1 || x.size(-2) / groups != weight.size(1)) {
     fail(
         "the input is {} and the weight {}, but they must be [batch, channels, length] or one such signal, and [out "
@@ -113,6 +118,9 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
                         const Shape& padding, const Shape& output_padding, std::int64_t groups, const Shape& dilation,
                         CallSite site) {
   const OpScope scope("conv_transpose2d", site);
+  if (is_autocasting())
+    return with_autocast("conv_transpose2d", conv_transpose2d, x, weight, bias, stride, padding, output_padding, groups,
+                         dilation, site);
   const Tensor images = as_batch(x);
   const Convolution conv = compute::plan_transposed(array_of(images), array_of(weight), optional_array(bias),
                                                     {stride, padding, dilation}, output_padding, groups);

@@ -1,5 +1,6 @@
 #include <tare/autograd/functional.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
@@ -59,6 +60,7 @@ Tensor part_to_scatter(const Tensor& x, std::int64_t dim, const Tensor& index, T
 
 Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site) {
   const OpScope scope("scatter_add", site);
+  if (is_autocasting()) return with_autocast("scatter_add", scatter_add, x, dim, index, src, site);
   const Tensor values = part_to_scatter(x, dim, index, src);
   Tensor result = scatter_sum(values.detach(), dim, index, x.sizes()).add_(x.detach());
   if (!is_recorded(x, values)) return result;

@@ -2,6 +2,7 @@
 #include <tare/autograd/functional.hpp>
 #include <tare/autograd/grad_mode.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/src/ops/pointwise.hpp"
 #include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
@@ -57,7 +58,7 @@ struct Samples {
     return index_select(of_classes, 0, classes.reshape(-1)).view_as(classes).masked_fill_(ignored, 0);
   }
   Tensor total_weight(const Tensor& of_classes, Dtype dtype) const {
-    return of_classes.defined() ? weights(of_classes).sum() : (~ignored).sum(dtype);
+    return (of_classes.defined() ? weights(of_classes) : ~ignored).sum(arithmetic_dtype(dtype));
   }
   /// Turns a number for each sample into its share of the loss, or of the loss's gradient.
   Tensor negate_and_weigh(const Tensor& values, const Tensor& of_classes) const {
@@ -73,7 +74,7 @@ void check_class_weights(const Tensor& x, const Tensor& weight) {
   require_floating(array_of(x), "input");
   if (x.dim() == 0) fail("the input is 0-d, but must be [batch, classes, ...] or [classes]");
   require_constant(weight);
-  require_alike(array_of(x), optional_array(weight));
+  if (!is_autocasting()) require_alike(array_of(x), optional_array(weight));
   if (weight.defined() && weight.sizes() != Shape(x.size(class_dim(x)))) {
     fail("the weights have the shape {}, but must be [{}], one for each class", weight.sizes(), x.size(class_dim(x)));
   }
@@ -104,6 +105,7 @@ Tensor weighted(const Tensor& x, const Tensor& weight) {
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction, CallSite site) {
   const OpScope scope("mse_loss", site);
+  if (is_autocasting()) return with_autocast("mse_loss", mse_loss, x, target, reduction, site);
   const Tensor errors = apply(kSquaredError, {x, target});
   Tensor loss = reduce_losses(errors, reduction);
   if (reduction != Reduction::None && errors.numel() > 0) {
@@ -117,12 +119,16 @@ Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction, Call
 
 Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction, CallSite site) {
   const OpScope scope("l1_loss", site);
+  if (is_autocasting()) return with_autocast("l1_loss", l1_loss, x, target, reduction, site);
   return reduce_losses(abs(x - target), reduction);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target, const Tensor& weight,
                                         const Tensor& pos_weight, Reduction reduction, CallSite site) {
   const OpScope scope("binary_cross_entropy_with_logits", site);
+  if (is_autocasting())
+    return with_autocast("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits, x, target, weight,
+                         pos_weight, reduction, site);
   require_floating(array_of(x), "input");
   require_floating(array_of(target), "target");
   if (x.sizes() != target.sizes()) {
@@ -137,6 +143,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target, c
 Tensor nll_loss(const Tensor& x, const Tensor& target, const Tensor& weight, Reduction reduction,
                 std::int64_t ignore_index, CallSite site) {
   const OpScope scope("nll_loss", site);
+  if (is_autocasting()) return with_autocast("nll_loss", nll_loss, x, target, weight, reduction, ignore_index, site);
   check_class_weights(x, weight);
   const Tensor classes = checked_classes(x, target);
   const std::int64_t dim = class_dim(x);
@@ -148,8 +155,10 @@ Tensor nll_loss(const Tensor& x, const Tensor& target, const Tensor& weight, Red
     total_weight = samples.total_weight(weight, x.dtype());
     const Tensor picked = gather(x, dim, samples.classes.unsqueeze(dim)).squeeze(dim).detach();
     loss = samples.negate_and_weigh(picked, weight);
-    if (reduction != Reduction::None) loss = loss.sum();
+    if (reduction != Reduction::None) loss = loss.sum(total_weight.dtype());
     if (reduction == Reduction::Mean) loss /= total_weight;
+    loss = loss.to(x.dtype());
+    total_weight = total_weight.to(x.dtype());
   }
   if (!is_recorded(x)) return loss;
   record("nll_loss", loss, {x}, {classes, weight, total_weight, x}, [=](const Backward& pass) -> Gradients {
@@ -169,7 +178,10 @@ Tensor cross_entropy_loss(const Tensor& x, const Tensor& target, const Tensor& w
   check_class_weights(x, weight);
   const std::int64_t dim = class_dim(x);
   const double share = label_smoothing / static_cast<double>(x.size(dim));
-  const Tensor log_probabilities = log_softmax(x, dim);
+  const Tensor log_probabilities = [&] {
+    const WithoutAutocast as_in_pytorch;  // There it is nll_loss that casts to float32.
+    return log_softmax(x, dim);
+  }();
   if (target.sizes() == x.sizes() && target.is_floating_point()) {
     const Tensor wanted = label_smoothing > 0 ? target * (1 - label_smoothing) + share : target;
     return reduce_losses(-weighted(log_probabilities * wanted, weight).sum(dim), reduction);
@@ -180,7 +192,7 @@ Tensor cross_entropy_loss(const Tensor& x, const Tensor& target, const Tensor& w
   const Samples samples(target.to(kInt64), ignore_index);
   Tensor uniform = samples.negate_and_weigh(weighted(log_probabilities, weight).sum(dim), {});
   if (reduction != Reduction::None) uniform = uniform.sum();
-  if (reduction == Reduction::Mean) uniform = uniform / samples.total_weight(weight, x.dtype());
+  if (reduction == Reduction::Mean) uniform = uniform / samples.total_weight(weight, x.dtype()).to(uniform.dtype());
   return loss * (1 - label_smoothing) + uniform * share;
 }
 

@@ -1,6 +1,7 @@
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/internal/graph.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
@@ -92,7 +93,7 @@ SlowGradients weighted_group_gradients(const Backward& pass, const Tensor& grad,
   const Tensor rstd = pass.saved(kRstd);
   const Array out(x.sizes(), x.dtype(), x.device());
   compute::map_into<fn::ScaledDifference>(out, {array_of(x), array_of(mean), array_of(grad)});
-  const Tensor weight_terms = wrap(out).sum(3, true).mul_(rstd);
+  const Tensor weight_terms = wrap(out).sum(3, true, rstd.dtype()).mul_(rstd);
   if (!pass.needs(0)) return {{}, weight_terms};
   const Tensor share = rstd / -static_cast<double>(x.size(2) * x.size(3));
   const Tensor slope = (weight_terms * weight).sum(2, true) * rstd * share;
@@ -108,7 +109,7 @@ Gradients group_norm_gradients(const Backward& pass, const Shape& grouped, doubl
   const Tensor x = pass.saved(kInput).reshape(grouped);
   const Tensor weight =
       pass.saved(kWeight).defined() ? pass.saved(kWeight).reshape({grouped[1], grouped[2], 1}) : Tensor();
-  const Tensor sums = weight.defined() || pass.needs(2) ? grad.sum(3, true) : Tensor();
+  const Tensor sums = weight.defined() || pass.needs(2) ? grad.sum(3, true, arithmetic_dtype(grad.dtype())) : Tensor();
   SlowGradients found;
   if (grad_enabled()) {
     found = differentiable_gradients(grad, x, weight, {2, 3}, eps);
@@ -129,6 +130,7 @@ Gradients group_norm_gradients(const Backward& pass, const Shape& grouped, doubl
 Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Tensor& weight, const Tensor& bias, double eps,
                   CallSite site) {
   const OpScope scope("group_norm", site);
+  if (is_autocasting()) return with_autocast("group_norm", group_norm, x, num_groups, weight, bias, eps, site);
   if (x.dim() < 2 || num_groups < 1 || x.size(1) % num_groups != 0)
     fail("the input is {}, but must be [batch, channels, ...], with channels that {} groups divide", x.sizes(),
          num_groups);
@@ -143,7 +145,12 @@ Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Tensor& weight
   const Tensor dense = x.contiguous();
   const compute::Normalized forward =
       compute::layer_norm(*compute::try_view(array_of(dense), grouped), {grouped[2], grouped[3]}, {}, {}, eps);
-  if (weight.defined() || bias.defined()) {
+  if (is_half(x.dtype())) {
+    // From the input again, so that the result is rounded once.
+    compute::map_into<fn::Normalize>(
+        forward.out, {*compute::try_view(array_of(dense), grouped), forward.mean,
+                      array_of(wrap(forward.rstd) * per_channel(weight, 1)), array_of(per_channel(bias, 0))});
+  } else if (weight.defined() || bias.defined()) {
     compute::map_into<fn::AddProduct>(forward.out,
                                       {array_of(per_channel(bias, 0)), forward.out, array_of(per_channel(weight, 1))});
   }
@@ -157,6 +164,7 @@ Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Tensor& weight
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, const Tensor& bias, double eps,
                   CallSite site) {
   const OpScope scope("layer_norm", site);
+  if (is_autocasting()) return with_autocast("layer_norm", layer_norm, x, normalized_shape, weight, bias, eps, site);
   compute::Normalized forward =
       compute::layer_norm(array_of(x), normalized_shape, optional_array(weight), optional_array(bias), eps);
   Tensor result = wrap(std::move(forward.out));

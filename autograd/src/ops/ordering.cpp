@@ -1,3 +1,4 @@
+#include "autograd/internal/autocast.hpp"
 #include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
@@ -49,7 +50,7 @@ ValuesAndIndices topk(const Tensor& x, std::int64_t k, std::int64_t dim, bool la
 
 Tensor cumsum(const Tensor& x, std::int64_t dim, std::optional<Dtype> dtype, CallSite site) {
   const OpScope scope("cumsum", site);
-  return running_sum(x.to(dtype.value_or(promote(x.dtype(), kInt64))), wrap_dim(dim, x.dim()), false);
+  return running_sum(x.to(dtype.value_or(promote(reduction_dtype(x), kInt64))), wrap_dim(dim, x.dim()), false);
 }
 
 }  // namespace tare

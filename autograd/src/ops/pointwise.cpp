@@ -5,6 +5,7 @@
 #include <tare/autograd/factories.hpp>
 
 #include "autograd/internal/aliasing.hpp"
+#include "autograd/internal/autocast.hpp"
 #include "tensor/internal/pointwise.hpp"
 
 namespace tare::detail {
@@ -88,10 +89,23 @@ class PointwiseNode final : public Node {
   int reads_ = kReadsNothing;
 };
 
+/// The ops that have a rule take one operand or two.
+Tensor apply_with_autocast(const Pointwise& op, Operands operands) {
+  const Operand& first = *operands.begin();
+  const Operand& last = *std::prev(operands.end());
+  const auto on_casts = [&](const Tensor& a, const Tensor& b) {
+    if (operands.size() == 1) return apply(op, {a});
+    return apply(op, {a.defined() ? Operand(a) : first, b.defined() ? Operand(b) : last});
+  };
+  return with_autocast(op.name, on_casts, first.tensor() != nullptr ? *first.tensor() : Tensor(),
+                       operands.size() > 1 && last.tensor() != nullptr ? *last.tensor() : Tensor());
+}
+
 }  // namespace
 
 Tensor apply(const Pointwise& op, Operands operands, CallSite site) {
   const OpScope scope(op.name, site);
+  if (is_autocasting() && has_autocast_rule(op.name)) return apply_with_autocast(op, operands);
   const Forward forward(op, operands);
   Tensor result = wrap_unchecked([&] { return compute::map(op.functor, forward.terms()); });
   check_result(array_of(result));

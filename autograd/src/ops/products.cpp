@@ -2,6 +2,7 @@
 // made on the way are what the graph saves.
 #include <tare/autograd/functional.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/layout.hpp"
@@ -62,6 +63,7 @@ void require_dims(const Tensor& a, const Tensor& b, std::int64_t dims) {
 
 Tensor matmul(const Tensor& x, const Tensor& other, CallSite site) {
   const OpScope scope("matmul", site);
+  if (is_autocasting()) return with_autocast("matmul", matmul, x, other, site);
   if (x.dim() == 0 || other.dim() == 0 || x.size(-1) != other.size(other.dim() == 1 ? 0 : -2)) {
     fail("the shapes {} and {} cannot be multiplied; they must be [..., m, k] or [k], and [..., k, n] or [k]",
          x.sizes(), other.sizes());
@@ -83,24 +85,28 @@ Tensor mm(const Tensor& x, const Tensor& other, CallSite site) {
 
 Tensor addmm(const Tensor& bias, const Tensor& a, const Tensor& b, CallSite site) {
   const OpScope scope("addmm", site);
+  if (is_autocasting()) return with_autocast("addmm", addmm, bias, a, b, site);
   require_dims(a, b, 2);
   return matrix_product(a, b, bias);
 }
 
 Tensor bmm(const Tensor& x, const Tensor& other, CallSite site) {
   const OpScope scope("bmm", site);
+  if (is_autocasting()) return with_autocast("bmm", bmm, x, other, site);
   require_dims(x, other, 3);
   return matrix_product(x, other);
 }
 
 Tensor dot(const Tensor& x, const Tensor& other, CallSite site) {
   const OpScope scope("dot", site);
+  if (is_autocasting()) return with_autocast("dot", dot, x, other, site);
   require_dims(x, other, 1);
   return matmul(x, other);
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, CallSite site) {
   const OpScope scope("linear", site);
+  if (is_autocasting()) return with_autocast("linear", linear, x, weight, bias, site);
   if (x.dim() == 0 || weight.dim() == 0 || weight.dim() > 2 || x.size(-1) != weight.size(-1)) {
     fail("the input {} does not fit the weight {}; they must be [..., in] and [out, in]", x.sizes(), weight.sizes());
   }

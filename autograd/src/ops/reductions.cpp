@@ -2,6 +2,7 @@
 
 #include <tare/autograd/grad_mode.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
@@ -82,30 +83,32 @@ Tensor spread(const char* name, bool root, const Tensor& x, const Shape& listed,
               CallSite site) {
   const OpScope scope(name, site);
   const Reduced dims(x, listed, keepdim);
-  const double correction = unbiased ? 1 : 0;
   const Array& in = array_of(x);
-  Array values = compute::variance(in, compute::mean(in, dims.set, keepdim), dims.set, keepdim, correction);
-  if (root) compute::map_into<fn::Sqrt>(values, {values});
-  Tensor result = wrap(std::move(values));
+  const double freedom = dims.length(x.sizes()) - (unbiased ? 1 : 0);
+  const auto around = [&](const Array& means) {
+    return compute::reduce(Reducer::SquaredDeviation, in, dims.set,
+                           {keepdim, {}, std::max(freedom, 0.0), &means, root});
+  };
+  Tensor result = wrap(around(compute::mean(in, dims.set, keepdim)));
   if (!is_recorded(x)) return result;
   record(name, result, {x}, {x, save_if(root, result)}, [=](const Backward& pass) -> Gradients {
     const Tensor input = pass.saved(0);
     const Tensor deviation = pass.saved(1);
     const Tensor grad = root ? (pass.grad() / deviation).masked_fill(deviation == 0, 0) : pass.grad() * 2;
-    const double freedom = dims.length(input.sizes()) - correction;
     return (input - input.mean(dims.listed, true)).mul_(dims.aligned(grad / freedom, pass));
   });
   return result;
 }
 
-Tensor norm_values(const Tensor& x, double p, const Reduced& dims) {
+Tensor norm_values(const Tensor& x, double p, const Reduced& dims, Dtype dtype) {
   const NoGradGuard no_grad;
-  if (p == 2) return wrap(compute::reduce(Reducer::SquaredDeviation, array_of(x), dims.set, {dims.keepdim})).sqrt_();
-  if (p == 0) return (x != 0).sum(dims.listed, dims.keepdim, x.dtype());
-  if (p == 1) return wrap(compute::reduce(Reducer::AbsoluteSum, array_of(x), dims.set, {dims.keepdim}));
+  const compute::ReduceOptions options{.keepdim = dims.keepdim, .dtype = dtype, .takes_root = p == 2};
+  if (p == 2) return wrap(compute::reduce(Reducer::SquaredDeviation, array_of(x), dims.set, options));
+  if (p == 1) return wrap(compute::reduce(Reducer::AbsoluteSum, array_of(x), dims.set, options));
+  if (p == 0) return (x != 0).sum(dims.listed, dims.keepdim, dtype);
   if (p == INFINITY) return maximum(abs(x.amax(dims.listed, dims.keepdim)), abs(x.amin(dims.listed, dims.keepdim)));
   if (p == -INFINITY) return abs(x).amin(dims.listed, dims.keepdim);
-  return abs(x).pow_(p).sum(dims.listed, dims.keepdim).pow_(1 / p);
+  return abs(x.to(arithmetic_dtype(x.dtype()))).pow_(p).sum(dims.listed, dims.keepdim).pow_(1 / p);
 }
 
 Tensor norm_gradient(double p, const Reduced& dims, const Backward& pass) {
@@ -188,7 +191,8 @@ Tensor norm(const Tensor& x, double p, const Shape& dims, bool keepdim, CallSite
   const OpScope scope("norm", site);
   require_floating(array_of(x), "input");
   const Reduced reduced(x, dims, keepdim);
-  Tensor result = norm_values(x, p, reduced);
+  const Dtype dtype = reduction_dtype(x);
+  Tensor result = norm_values(x, p, reduced, dtype).to(dtype);
   if (!is_recorded(x)) return result;
   record("norm", result, {x}, {x, result},
          [p, reduced](const Backward& pass) -> Gradients { return norm_gradient(p, reduced, pass); });

@@ -5,6 +5,7 @@
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/internal/graph.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
@@ -29,6 +30,7 @@ Tensor resample(const char* name, const Tensor& x, const std::vector<Taps>& dims
 
 Tensor upsample(const Tensor& x, const Shape& output_size, std::initializer_list<std::optional<double>> scales,
                 bool linear, bool align_corners) {
+  if (is_autocasting()) return with_autocast("upsample", upsample, x, output_size, scales, linear, align_corners);
   const auto count = static_cast<std::int64_t>(scales.size());
   if (x.dim() != count + 2 || std::ssize(output_size) != count) {
     fail("the input {} and the output size {} must have {} and {} numbers", x.sizes(), output_size, count + 2, count);

@@ -1,3 +1,4 @@
+#include "autograd/internal/autocast.hpp"
 #include "autograd/internal/graph.hpp"
 #include "tensor/internal/compute.hpp"
 
@@ -26,6 +27,7 @@ Tensor softmax_gradient(const Tensor& grad, const Tensor& y, std::int64_t dim, b
 
 Tensor normalize_exponentials(const char* name, const Tensor& x, std::int64_t dim, bool log, CallSite site) {
   const OpScope scope(name, site);
+  if (is_autocasting()) return with_autocast(name, normalize_exponentials, name, x, dim, log, site);
   dim = wrap_dim(dim, x.dim());
   Tensor result = wrap(compute::softmax(array_of(x), dim, log));
   if (!is_recorded(x)) return result;

@@ -29,10 +29,10 @@ class NpyHeader {
 
   std::endian order() const { return descr().starts_with('>') ? std::endian::big : std::endian::little; }
 
-  const detail::StoredType& type() const {
+  const detail::StoredType& type(bool keep_dtype) const {
     std::string_view name = descr();
     if (name.find_first_of("<>|=") == 0) name.remove_prefix(1);
-    const auto* type = detail::find_stored_type(&detail::StoredType::npy, name);
+    const auto* type = detail::find_stored_type(&detail::StoredType::npy, name, keep_dtype);
     if (type == nullptr) fail_type(fmt::format("the dtype '{:.20}'", descr()));
     return *type;
   }
@@ -98,11 +98,11 @@ NpyHeader read_npy_header(std::istream& file, const std::string& path) {
 
 }  // namespace
 
-Tensor read_npy(const std::string& path, CallSite site) {
+Tensor read_npy(const std::string& path, const NpyOptions& options, CallSite site) {
   const detail::OpScope scope("read_npy", site);
   std::ifstream file = detail::open_file(path);
   const NpyHeader header = read_npy_header(file, path);
-  detail::StoredTensor stored(path, header.type(), header.sizes());
+  detail::StoredTensor stored(path, header.type(options.keep_dtype), header.sizes());
   stored.require_room(detail::size_on_disk(path));
   // Fortran order is the row-major order of the dims reversed.
   const bool is_reversed = header.is_fortran_order();
@@ -120,6 +120,8 @@ Tensor read_npy(const std::string& path, CallSite site) {
 void write_npy(const std::string& path, const Tensor& tensor, CallSite site) {
   const detail::OpScope scope("write_npy", site);
   detail::require_savable("the tensor for " + path, tensor);
+  if (tensor.dtype() == kBFloat16)
+    detail::fail("{}: NumPy has no bfloat16; convert with .to(tare::kFloat32), or use safetensors", path);
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                    tensor.element_size() == 1 ? '|' : '<', detail::stored_type_of(tensor.dtype()).npy,
                                    fmt::join(tensor.sizes(), ", "), tensor.dim() == 1 ? "," : "");

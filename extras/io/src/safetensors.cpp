@@ -1,6 +1,8 @@
 // A safetensors file is the length of its header in 8 bytes, the header, and the elements. The header is a JSON object
 // that gives each tensor's dtype, shape, and range among the elements, which the ranges must cover exactly once.
 #include <algorithm>
+#include <cmath>
+#include <filesystem>
 #include <numeric>
 #include <set>
 
@@ -11,6 +13,7 @@
 
 #include "base/internal/fail.hpp"
 #include "base/internal/op_scope.hpp"
+#include "base/internal/text.hpp"
 #include "extras/files/internal/file.hpp"
 #include "extras/io/src/stored.hpp"
 
@@ -21,8 +24,10 @@ using detail::fail;
 using detail::StoredTensor;
 using Json = nlohmann::json;
 
-/// Enough for over 100,000 tensors.
-constexpr std::size_t kMostHeaderBytes = 16_MiB;
+/// The format's own limit.
+constexpr std::size_t kMostHeaderBytes = 100'000'000;
+/// A shape has at most 64 numbers, and a longer list would only take memory.
+constexpr std::size_t kMostValuesInAnEntry = 1000;
 constexpr const char* kMetadataKey = "__metadata__";
 
 std::string name_in(const std::string& path, const std::string& name) {
@@ -46,7 +51,7 @@ class Header {
     std::uint64_t begin;
   };
 
-  Header(const std::string& path, const std::string& text) : path_(path) {
+  Header(const std::string& path, const std::string& text, bool keep_dtype) : path_(path), keep_dtype_(keep_dtype) {
     const auto follow = [this](int depth, Json::parse_event_t event, Json& value) {
       return keeps(depth, event, value);
     };
@@ -68,6 +73,9 @@ class Header {
     using Event = Json::parse_event_t;
     if (event == Event::object_start && depth > 1) fail_damaged("its header nests objects too deeply");
     if (event == Event::array_start && depth != 2) fail_damaged("its header has a list where none belongs");
+    if (depth == 1) values_ = 0;
+    if (event == Event::value && (depth > 2 || name_ != kMetadataKey) && ++values_ > kMostValuesInAnEntry)
+      fail_damaged(fmt::format("'{:.200}' has more than {} numbers to describe it", name_, kMostValuesInAnEntry));
     if (depth != 1 || event == Event::object_start) return true;
     if (event == Event::key) {
       name_ = value.get<std::string>();
@@ -98,7 +106,7 @@ class Header {
     if (!entry.contains("dtype") || !entry["dtype"].is_string())
       fail_damaged(fmt::format("'{:.200}' has no dtype", name_));
     const auto& dtype = entry["dtype"].get_ref<const std::string&>();
-    const auto* type = detail::find_stored_type(&detail::StoredType::safetensors, dtype);
+    const auto* type = detail::find_stored_type(&detail::StoredType::safetensors, dtype, keep_dtype_);
     if (type == nullptr)
       fail("{} is {:.20}, which tare cannot load; convert it to float32 in Python", name_in(path_, name_), dtype);
     const StoredTensor stored(name_in(path_, name_), *type, whole_numbers(entry, "shape"));
@@ -111,7 +119,9 @@ class Header {
   }
 
   std::string path_;
+  bool keep_dtype_;
   std::string name_;
+  std::size_t values_ = 0;  ///< In the entry of that name.
   std::set<std::string> names_;
 };
 
@@ -129,10 +139,81 @@ std::string header_for(const nn::NamedTensors& tensors, const std::vector<std::s
   text += '}';
   text.resize((text.size() + 7) / 8 * 8, ' ');
   if (text.size() > kMostHeaderBytes)
-    fail("{}: the names and metadata take {} bytes, but the limit is 16 MiB; use several files", path, text.size());
+    fail("{}: the names and metadata take {} bytes, but the limit is 100 MB; use several files", path, text.size());
   return text;
 } catch (const Json::type_error& error) {
   fail("{}: names and metadata must be UTF-8 text, but one is not: {}", path, error.what());
+}
+
+Contents load_one_file(const std::string& path, bool keep_dtype) {
+  std::ifstream file = detail::open_file(path);
+  const std::string start = detail::read_exactly(file, 8, path);
+  const std::uint64_t length = detail::from_little_endian(start);
+  if (length > kMostHeaderBytes) {
+    detail::refuse_known_mistakes(path, start, "a safetensors");
+    fail("{} is not a safetensors file, or is damaged: it claims a header of {} bytes, but the limit is 100 MB", path,
+         length);
+  }
+  const double room = detail::size_on_disk(path) - 8 - static_cast<double>(length);
+  if (room < 0) fail("{} is cut short: it cannot hold its header of {} bytes; copy or download it again", path, length);
+  Header header(path, detail::read_exactly(file, length, path), keep_dtype);
+  const auto& entries = header.entries;
+
+  const auto order =
+      order_by(entries.size(), [&](std::size_t i) { return std::pair(entries[i].begin, entries[i].stored.bytes); });
+  for (std::uint64_t end = 0; const std::size_t i : order) {
+    const auto& [name, stored, begin] = entries[i];
+    if (begin != end) {
+      fail("{} starts at byte {}, but the data before it ends at {}; the file is damaged, so save or download it again",
+           stored.what, begin, end);
+    }
+    stored.require_room(room - static_cast<double>(begin));
+    end += stored.bytes;
+  }
+
+  Contents contents{nn::NamedTensors(entries.size()), std::move(header.metadata)};
+  for (const std::size_t i : order)
+    contents.tensors[i] = {entries[i].name, entries[i].stored.read(std::endian::little, file)};
+  if (file.peek() != EOF) fail("{} has more data than its tensors need; it is damaged, so save it again", path);
+  return contents;
+}
+
+/// The names of the tensors in each shard, which is a file beside the index.
+std::map<std::string, std::set<std::string>> read_index(const std::string& path) {
+  std::ifstream file = detail::open_file(path);
+  if (const double size = detail::size_on_disk(path); std::isfinite(size) && size > kMostHeaderBytes)
+    fail("{} has {} bytes, but the limit for an index is 100 MB", path, size);
+  const auto limit_nesting = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > 32) fail("{} nests more than 32 deep, so it is not the index of a model", path);
+    return true;
+  };
+  const Json index = Json::parse(file, limit_nesting, /*allow_exceptions=*/false);
+  if (!index.is_object() || !index.contains("weight_map") || !index["weight_map"].is_object())
+    fail("{} is not JSON with a weight_map; give the model's .safetensors.index.json, or its one .safetensors file",
+         path);
+  std::map<std::string, std::set<std::string>> shards;
+  for (const auto& item : index["weight_map"].items()) {
+    const std::string shard = item.value().is_string() ? item.value().get<std::string>() : "";
+    if (shard.empty() || shard.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos)
+      fail("{} is not given the name of a file in the same folder; the index is damaged", name_in(path, item.key()));
+    shards[shard].insert(item.key());
+  }
+  return shards;
+}
+
+Contents load_shards(const std::string& path, bool keep_dtype) {
+  Contents all;
+  for (auto& [shard, names] : read_index(path)) {
+    const std::string shard_path = std::filesystem::path(path).replace_filename(shard).string();
+    Contents part = load_one_file(shard_path, keep_dtype);
+    for (auto& entry : part.tensors) {
+      if (names.erase(entry.first) > 0) all.tensors.push_back(std::move(entry));
+    }
+    if (!names.empty())
+      fail("{} is not in {}; save or download all of the model again", name_in(path, *names.begin()), shard_path);
+    all.metadata.merge(part.metadata);
+  }
+  return all;
 }
 
 }  // namespace
@@ -157,36 +238,17 @@ void save_file(const nn::NamedTensors& tensors, const std::string& path, const M
   });
 }
 
-Contents load_file(const std::string& path, CallSite site) {
+Contents load_file(const std::string& path, const LoadOptions& options, CallSite site) {
   const detail::OpScope scope("load_file", site);
-  std::ifstream file = detail::open_file(path);
-  const std::string start = detail::read_exactly(file, 8, path);
-  const std::uint64_t length = detail::from_little_endian(start);
-  if (length > kMostHeaderBytes) {
-    detail::refuse_known_mistakes(path, start, "a safetensors");
-    fail("{} is not a safetensors file, or is damaged: it claims a header of {} bytes, but the limit is 16 MiB", path,
-         length);
+  const bool is_index = detail::lower_case_without_spaces(path).ends_with(".json");
+  Contents contents = is_index ? load_shards(path, options.keep_dtype) : load_one_file(path, options.keep_dtype);
+  std::set<std::string_view> names;
+  for (auto& [name, tensor] : contents.tensors) {
+    name.replace(0, name.starts_with(options.strip_prefix) ? options.strip_prefix.size() : 0, options.add_prefix);
+    if (!names.insert(name).second)
+      fail("{} is there twice once '{}' is stripped; rename the keys yourself", name_in(path, name),
+           options.strip_prefix);
   }
-  Header header(path, detail::read_exactly(file, length, path));
-  const auto& entries = header.entries;
-
-  const auto order =
-      order_by(entries.size(), [&](std::size_t i) { return std::pair(entries[i].begin, entries[i].stored.bytes); });
-  const double room = detail::size_on_disk(path) - 8 - static_cast<double>(length);
-  for (std::uint64_t end = 0; const std::size_t i : order) {
-    const auto& [name, stored, begin] = entries[i];
-    if (begin != end) {
-      fail("{} starts at byte {}, but the data before it ends at {}; the file is damaged, so save or download it again",
-           stored.what, begin, end);
-    }
-    stored.require_room(room - static_cast<double>(begin));
-    end += stored.bytes;
-  }
-
-  Contents contents{nn::NamedTensors(entries.size()), std::move(header.metadata)};
-  for (const std::size_t i : order)
-    contents.tensors[i] = {entries[i].name, entries[i].stored.read(std::endian::little, file)};
-  if (file.peek() != EOF) fail("{} has more data than its tensors need; it is damaged, so save it again", path);
   return contents;
 }
 

@@ -66,6 +66,19 @@ class detail::RunWalk {
 
   void visit(const data::DataLoader& loader) { variable(next("loader") + "epochs", loader.epochs_begun_); }
 
+  void visit(amp::GradScaler& scaler) {
+    const std::string prefix = next("scaler");
+    amp::GradScaler::State state = scaler.state_dict();
+    for (auto& [key, value] : state) {
+      if (saved_ != nullptr) number(prefix + key, value, [](double) {});
+      const Tensor found = saved_ != nullptr ? Tensor() : loading_->take(kPrefix + prefix + key, {});
+      if (found.defined()) value = found.item<double>();
+    }
+    if (saved_ != nullptr) return;
+    amp::GradScaler().load_state_dict(state);  // What it refuses must be refused before anything is changed.
+    loading_->plan([&scaler, state] { scaler.load_state_dict(state); });
+  }
+
   void visit(optim::LRScheduler& scheduler) {
     const std::string prefix = next("scheduler");
     variable(prefix + "last_epoch", scheduler.steps_);
@@ -151,9 +164,11 @@ void save(const nn::Module& model, const std::string& path, const std::vector<Re
   safetensors::save_file(tensors, path, {{"format", "pt"}});
 }
 
-void load(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run, CallSite site) {
+void load(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run,
+          const safetensors::LoadOptions& options, CallSite site) {
   const OpScope scope("load", site);
-  Loading loading(safetensors::load_file(path).tensors);
+  Loading loading(
+      safetensors::load_file(path, {options.strip_prefix, options.add_prefix, /*keep_dtype=*/true}).tensors);
   loading.plan_module(model);
   RunWalk(nullptr, &loading).walk(run);
   loading.finish(path, /*strict=*/true);

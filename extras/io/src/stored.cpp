@@ -23,22 +23,6 @@ static_assert(std::endian::native == std::endian::little, "numbers are written a
 
 constexpr std::size_t kMostStoredBytes = 64_GiB;
 
-struct Float16 {
-  operator float() const {
-    const std::uint32_t exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const float size = exponent == 0
-                           ? static_cast<float>(fraction) * 0x1p-24F
-                           : std::bit_cast<float>((exponent == 31 ? 255 : exponent + 127 - 15) << 23 | fraction << 13);
-    return bits >> 15 != 0 ? -size : size;
-  }
-  std::uint16_t bits;
-};
-
-struct BFloat16 {
-  operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
-  std::uint16_t bits;
-};
-
 template <class Stored, class T>
 bool convert_stored(const char* from, void* to, std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) {
@@ -57,7 +41,7 @@ constexpr StoredType stored_as(std::string_view safetensors, std::string_view np
   return {safetensors, npy, idx, sizeof(Stored), dtype_of<T>(), convert_stored<Stored, T>};
 }
 
-/// tare's own come first, in the order of Dtype.
+/// Of those that load as one dtype, the first is how that is saved.
 constexpr std::array kStoredTypes = {stored_as<std::uint8_t, bool>("BOOL", "b1"),
                                      stored_as<std::uint8_t, std::uint8_t>("U8", "u1", "\x08"),
                                      stored_as<std::int64_t, std::int64_t>("I64", "i8"),
@@ -69,8 +53,11 @@ constexpr std::array kStoredTypes = {stored_as<std::uint8_t, bool>("BOOL", "b1")
                                      stored_as<std::uint16_t, std::int64_t>("U16", "u2"),
                                      stored_as<std::uint32_t, std::int64_t>("U32", "u4"),
                                      stored_as<std::uint64_t, std::int64_t>("U64", "u8"),
-                                     stored_as<Float16, float>("F16", "f2"),
+                                     stored_as<Half, float>("F16", "f2"),
                                      stored_as<BFloat16, float>("BF16", "")};
+/// These are written as they are, but read so only if the user asks.
+constexpr std::array kNarrowTypes = {stored_as<Half, Half>("F16", "f2"), stored_as<BFloat16, BFloat16>("BF16", ""),
+                                     stored_as<std::int32_t, std::int32_t>("I32", "i4")};
 
 void read_or_fail(std::istream& in, char* to, std::size_t count, const std::string& what) {
   if (!in.read(to, static_cast<std::streamsize>(count))) fail("{} is cut short; copy or download it again", what);
@@ -78,7 +65,10 @@ void read_or_fail(std::istream& in, char* to, std::size_t count, const std::stri
 
 }  // namespace
 
-const StoredType* find_stored_type(std::string_view StoredType::*format, std::string_view name) {
+const StoredType* find_stored_type(std::string_view StoredType::*format, std::string_view name, bool keep_dtype) {
+  for (const StoredType& type : kNarrowTypes) {
+    if (keep_dtype && !name.empty() && type.*format == name) return &type;
+  }
   for (const StoredType& type : kStoredTypes) {
     if (!name.empty() && type.*format == name) return &type;
   }
@@ -86,7 +76,9 @@ const StoredType* find_stored_type(std::string_view StoredType::*format, std::st
 }
 
 const StoredType& stored_type_of(Dtype dtype) {
-  // The types that are stored as they are come first in the table.
+  for (const StoredType& type : kNarrowTypes) {
+    if (type.dtype == dtype) return type;
+  }
   for (const StoredType& type : kStoredTypes) {
     if (type.dtype == dtype) return type;
   }

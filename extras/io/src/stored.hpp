@@ -22,7 +22,8 @@ struct StoredType {
 };
 
 /// Null if the format has no type of that name.
-const StoredType* find_stored_type(std::string_view StoredType::*format, std::string_view name);
+const StoredType* find_stored_type(std::string_view StoredType::*format, std::string_view name,
+                                   bool keep_dtype = false);
 const StoredType& stored_type_of(Dtype dtype);
 
 /// What a header says of a tensor.

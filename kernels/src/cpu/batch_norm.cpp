@@ -133,14 +133,14 @@ void gradients(const BatchNormalize& norm, const T* grad, T* grad_in, T* grad_we
 
 bool CpuBackend::batch_norm(const BatchNormalize& norm, void* out) {
   if (!is_enabled(FastPath::FusedBatchNorm)) return false;
-  with_floating_type(norm.dtype, [&]<class T>(T) { normalize(norm, as<T>(out)); });
+  with_float_or_double(norm.dtype, [&]<class T>(T) { normalize(norm, as<T>(out)); });
   return true;
 }
 
 bool CpuBackend::batch_norm_backward(const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
                                      void* grad_bias) {
   if (!is_enabled(FastPath::FusedBatchNorm)) return false;
-  with_floating_type(norm.dtype, [&]<class T>(T) {
+  with_float_or_double(norm.dtype, [&]<class T>(T) {
     gradients(norm, as<T>(grad), as<T>(grad_in), as<T>(grad_weight), as<T>(grad_bias));
   });
   return true;

@@ -19,7 +19,7 @@ void copy_run(To* to, std::int64_t to_stride, const From* from, std::int64_t fro
 
 template <class Body>
 void with_types(Dtype to, Dtype from, const Body& body) {
-  with_type(to, [&](auto to_zero) { with_type(from, [&]<class From>(From) { body(to_zero, Arithmetic<From>{}); }); });
+  with_type(to, [&](auto to_zero) { with_type(from, [&]<class From>(From) { body(to_zero, BoolAsByte<From>{}); }); });
 }
 
 /// Whether the axes are those of a batch of matrices that are visited column by column.
@@ -73,10 +73,10 @@ void write_elements(const Strided& out, std::int64_t begin, std::int64_t count, 
 void CpuBackend::copy(std::int64_t count, const Strided& out, const Strided& in) {
   const Strided& plain = out.is_contiguous() ? out : in;
   const Strided& other = out.is_contiguous() ? in : out;
-  if (in.dtype == out.dtype && is_floating_point(in.dtype) && plain.is_contiguous() && are_transposed(other.axes) &&
-      is_enabled(FastPath::TransposedCopy)) {
-    return with_floating_type(in.dtype,
-                              [&]<class T>(T) { copy_transposed(count, other, as<T>(plain.data), &plain == &out); });
+  if (in.dtype == out.dtype && is_floating_point(in.dtype) && !is_half(in.dtype) && plain.is_contiguous() &&
+      are_transposed(other.axes) && is_enabled(FastPath::TransposedCopy)) {
+    return with_float_or_double(in.dtype,
+                                [&]<class T>(T) { copy_transposed(count, other, as<T>(plain.data), &plain == &out); });
   }
   parallel_for(count, 1, [&](std::int64_t begin, std::int64_t end) {
     if (out.is_contiguous())

@@ -4,8 +4,9 @@
 
 namespace tare::detail {
 
-/// Computes for cpu and sim. Each group of methods has its own source file.
-class CpuBackend final : public Backend {
+/// Computes for cpu and sim. Each group of methods has its own source file. For float16 and bfloat16, most of them need
+/// the WideningBackend around them.
+class CpuBackend : public Backend {
  public:
   void map(const Map& map) override;
   void copy(std::int64_t count, const Strided& out, const Strided& in) override;
@@ -31,6 +32,9 @@ class CpuBackend final : public Backend {
                            void* grad_bias) override;
   void update(const SgdUpdate& update, const UpdateBuffers& buffers) override;
   void update(const AdamUpdate& update, const UpdateBuffers& buffers) override;
+
+ protected:
+  ~CpuBackend() = default;
 };
 
 }  // namespace tare::detail

@@ -9,7 +9,7 @@ namespace tare::detail {
 namespace {
 
 /// Calls `pair(dense element, indexed element)` for positions [begin, end).
-template <class T, class Pair>
+template <class T, class Indexed, class Pair>
 void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, const Pair& pair) {
   BlockBuffer buffer;
   std::array<std::int64_t, kBlock> dense_offsets;
@@ -21,20 +21,20 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
     for (std::int64_t i = 0; i < count; ++i) {
       if (index[i] < 0 || index[i] >= job.limit) fail_index(index[i], job.limit);
       T* const dense = as<T>(job.dense.data) + dense_offsets[i];
-      T* const indexed = as<T>(job.indexed.data) + indexed_offsets[i] + index[i] * job.stride;
+      Indexed* const indexed = as<Indexed>(job.indexed.data) + indexed_offsets[i] + index[i] * job.stride;
       for (std::int64_t j = 0; j < width; ++j) pair(dense[j], indexed[j]);
     }
   });
 }
 
 /// Threads share the positions in so many equal slices.
-template <class T, class Pair>
+template <class T, class Indexed, class Pair>
 void for_all_pairs(const Indexing& job, std::int64_t slices, const Pair& pair) {
   const Origin origin = current_origin;
   const std::int64_t slice = job.count / slices;
   parallel_for(slices, slice * (job.width + 2), [&](std::int64_t begin, std::int64_t end) {
     const OriginScope scope(origin);  // So that another thread's error names the op too.
-    for_each_pair<T>(job, begin * slice, end * slice, pair);
+    for_each_pair<T, Indexed>(job, begin * slice, end * slice, pair);
   });
 }
 
@@ -42,7 +42,7 @@ void for_all_pairs(const Indexing& job, std::int64_t slices, const Pair& pair) {
 
 void CpuBackend::gather(const Indexing& indexing) {
   with_type(indexing.dense.dtype, [&]<class T>(T) {
-    for_all_pairs<T>(indexing, indexing.count, [](T& dense, const T& indexed) { dense = indexed; });
+    for_all_pairs<T, T>(indexing, indexing.count, [](T& dense, const T& indexed) { dense = indexed; });
   });
 }
 
@@ -50,8 +50,9 @@ void CpuBackend::scatter_add(const Indexing& indexing) {
   // Indices may repeat, so threads share only an outer dim that is not the indexed one.
   const Axis outer = indexing.indexed.axes[0];
   with_type(indexing.dense.dtype, [&]<class T>(T) {
-    for_all_pairs<T>(indexing, outer.stride != 0 ? outer.size : 1,
-                     [](const T& dense, T& indexed) { indexed += dense; });
+    using Sum = std::conditional_t<is_half(dtype_of<T>()), float, T>;  // The WideningBackend sees to that.
+    for_all_pairs<T, Sum>(indexing, outer.stride != 0 ? outer.size : 1,
+                          [](const T& dense, Sum& indexed) { indexed += dense; });
   });
 }
 

@@ -30,7 +30,7 @@ constexpr auto loops_of(std::index_sequence<I...> /*operands*/) {
   std::array<Loop, kDtypes.size()> loops{};
   for (std::size_t number = 0; number < loops.size(); ++number) {
     with_type(static_cast<Dtype>(number), [&]<class T>(T) {
-      if constexpr (kComputesIn<F, T>) loops[number] = &loop<F, Arithmetic<T>, I...>;
+      if constexpr (kComputesIn<F, T>) loops[number] = &loop<F, BoolAsByte<T>, I...>;
     });
   }
   return loops;
@@ -44,8 +44,8 @@ constexpr auto kLoops = []<class... F>(TypeList<F...>) {
 }  // namespace
 
 void CpuBackend::map(const Map& map) {
-  const Loop loop = kLoops[map.functor.id][static_cast<std::size_t>(map.dtype)];
-  const Dtype dtype = map.dtype == kBool ? kUInt8 : map.dtype;
+  const Dtype dtype = map.dtype == kBool ? kUInt8 : arithmetic_dtype(map.dtype);
+  const Loop loop = kLoops[map.functor.id][static_cast<std::size_t>(dtype)];
   const Dtype result_dtype = map.functor.predicate ? kBool : dtype;
   const bool writes_directly = map.out.is_contiguous() && map.out.dtype == result_dtype;
   bool is_one_plain_block = writes_directly && map.count <= kBlock;

@@ -21,7 +21,7 @@ std::vector<Span> spans_of(const Window& window) {
 /// Calls `body(zero, depth)`. A depth of 1 comes as a constant, so that the loops over it vanish.
 template <class Body>
 void with_type_and_depth(const Pooling& pool, const Body& body) {
-  with_floating_type(pool.dtype, [&](auto zero) {
+  with_float_or_double(pool.dtype, [&](auto zero) {
     if (pool.depth() == 1) return body(zero, std::integral_constant<std::int64_t, 1>());
     body(zero, pool.depth());
   });

@@ -128,6 +128,7 @@ class Reduction {
     } else {
       if constexpr (std::is_floating_point_v<Total>) {
         for (std::int64_t i = 0; job_.divisor != 1 && i < count; ++i) totals[i] /= job_.divisor;
+        for (std::int64_t i = 0; job_.takes_root && i < count; ++i) totals[i] = std::sqrt(totals[i]);
       }
       write_elements(job_.out, first, count, totals, dtype_of<Total>());
     }

@@ -25,7 +25,7 @@ T sum_of(std::int64_t length, const Term& term, const T* x, const More*... more)
 template <class Body>
 void for_each_row(const Rows& rows, const Body& body) {
   parallel_for(rows.count, kCostPerElement * rows.length, [&](std::int64_t begin, std::int64_t end) {
-    with_floating_type(rows.dtype, [&](auto zero) {
+    with_float_or_double(rows.dtype, [&](auto zero) {
       for (std::int64_t row = begin; row < end; ++row) body(zero, row);
     });
   });
@@ -109,7 +109,7 @@ void CpuBackend::layer_norm(const LayerNorm& norm, double eps, void* out) {
 }
 
 void CpuBackend::layer_norm_backward(const LayerNorm& norm, const void* grad, void* grad_in, void* grad_weight) {
-  with_floating_type(norm.rows.dtype, [&]<class T>(T) {
+  with_float_or_double(norm.rows.dtype, [&]<class T>(T) {
     parallel_accumulate(norm.rows.count, kCostPerElement * norm.rows.length, as<T>(grad_weight),
                         grad_weight == nullptr ? 0 : norm.rows.length,
                         [&](std::int64_t begin, std::int64_t end, T* partial) {

@@ -13,7 +13,7 @@ void update_range(const Update update, std::int64_t begin, std::int64_t end, T* 
 
 template <class Update>
 void update_all(const Update& update, const UpdateBuffers& buffers) {
-  with_floating_type(buffers.dtype, [&]<class T>(T) {
+  with_float_or_double(buffers.dtype, [&]<class T>(T) {
     parallel_for(buffers.count, 4, [&](std::int64_t begin, std::int64_t end) {
       update_range(update, begin, end, as<T>(buffers.parameter), as<T>(buffers.grad), as<T>(buffers.state[0]),
                    as<T>(buffers.state[1]), as<T>(buffers.state[2]));

@@ -47,9 +47,12 @@ void multiply(Device device, const Matmul& product) {
 
   const gpu::BlasProduct call = gpu::as_column_major(product);
   const auto op = [](const gpu::BlasProduct::Factor& factor) { return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-  const cudaDataType type = by_precision(product.dtype, CUDA_R_32F, CUDA_R_64F);
+  const cudaDataType type = by_precision(product.dtype, CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF);
   const cublasComputeType_t single = cuda::allow_tf32() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-  const cublasComputeType_t compute = by_precision(product.dtype, single, CUBLAS_COMPUTE_64F);
+  // Half factors go to the tensor cores, which sum in float32. The math mode keeps partial sums in that too.
+  const cublasComputeType_t compute =
+      by_precision(product.dtype, single, CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F);
+  check(cublasSetMathMode(session.handle(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "cublasSetMathMode");
   const Factor alpha(1);
   const Factor beta(call.beta);
   if (call.batch == 1) {

@@ -14,7 +14,9 @@ Descriptor<Struct> create(cudnnStatus_t (*make)(Struct**), cudnnStatus_t (*destr
   return {descriptor, destroy};
 }
 
-cudnnDataType_t type_of(Dtype dtype) { return by_precision(dtype, CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE); }
+cudnnDataType_t type_of(Dtype dtype) {
+  return by_precision(dtype, CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16);
+}
 cudnnTensorFormat_t format_of(bool channels_last) { return channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW; }
 
 Descriptor<cudnnTensorStruct> describe(Dtype dtype, bool channels_last, std::int64_t batch, std::int64_t channels,
@@ -55,13 +57,15 @@ ConvolutionDescriptors::ConvolutionDescriptors(const Convolution& conv, bool all
         "cudnnSetFilter4dDescriptor");
   check(cudnnSetConvolution2dDescriptor(sliding.get(), conv.rows.padding, conv.columns.padding, conv.rows.stride,
                                         conv.columns.stride, conv.rows.dilation, conv.columns.dilation,
-                                        CUDNN_CROSS_CORRELATION, type_of(conv.dtype)),
+                                        CUDNN_CROSS_CORRELATION, type_of(arithmetic_dtype(conv.dtype))),
         "cudnnSetConvolution2dDescriptor");
   check(cudnnSetConvolutionGroupCount(sliding.get(), conv.groups), "cudnnSetConvolutionGroupCount");
-  // The default lets cuDNN use TF32.
+  // The default lets cuDNN use TF32, but for half inputs the tensor cores must be asked for.
   const bool full_float32 = conv.dtype == kFloat32 && !allow_tf32;
-  check(cudnnSetConvolutionMathType(sliding.get(), full_float32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH),
-        "cudnnSetConvolutionMathType");
+  const cudnnMathType_t math = is_half(conv.dtype) ? CUDNN_TENSOR_OP_MATH
+                               : full_float32      ? CUDNN_FMA_MATH
+                                                   : CUDNN_DEFAULT_MATH;
+  check(cudnnSetConvolutionMathType(sliding.get(), math), "cudnnSetConvolutionMathType");
 }
 
 std::int64_t images_per_call(const Convolution& conv) {
@@ -77,6 +81,7 @@ std::optional<BatchNormDescriptors> BatchNormDescriptors::of(const BatchNormaliz
   if (norm.batch > kLargestBatch || norm.batch * norm.channels * norm.pixels > kMostElements ||
       !(norm.eps >= CUDNN_BN_MIN_EPSILON))
     return {};
+  if (norm.dtype == kBFloat16) return {};  // cuDNN documents its batch norm for float16 alone.
   BatchNormDescriptors result{describe(norm.dtype, norm.channels_last, norm.batch, norm.channels, norm.pixels, 1),
                               create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor)};
   check(cudnnDeriveBNTensorDescriptor(result.per_channel.get(), result.images.get(), CUDNN_BATCHNORM_SPATIAL),

@@ -52,7 +52,7 @@ class Session {
 class Factor {
  public:
   explicit Factor(double value) : wide_(value), narrow_(static_cast<float>(value)) {}
-  const void* as(Dtype dtype) const { return by_precision<const void*>(dtype, &narrow_, &wide_); }
+  const void* as(Dtype dtype) const { return by_precision<const void*>(dtype, &narrow_, &wide_, &narrow_, &narrow_); }
 
  private:
   double wide_;

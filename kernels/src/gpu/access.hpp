@@ -58,6 +58,9 @@ struct Access {
       case Dtype::Float32: return convert<T>(as<float>(data)[offset]);
       case Dtype::Float64: return convert<T>(as<double>(data)[offset]);
       case Dtype::Int64: return convert<T>(as<std::int64_t>(data)[offset]);
+      case Dtype::Float16: return convert<T>(as<Half>(data)[offset]);
+      case Dtype::BFloat16: return convert<T>(as<BFloat16>(data)[offset]);
+      case Dtype::Int32: return convert<T>(as<std::int32_t>(data)[offset]);
       case Dtype::UInt8:
       case Dtype::Bool: return convert<T>(as<std::uint8_t>(data)[offset]);
     }
@@ -72,6 +75,9 @@ struct Access {
       case Dtype::Float32: as<float>(data)[offset] = convert<float>(value); break;
       case Dtype::Float64: as<double>(data)[offset] = convert<double>(value); break;
       case Dtype::Int64: as<std::int64_t>(data)[offset] = convert<std::int64_t>(value); break;
+      case Dtype::Float16: as<Half>(data)[offset] = convert<Half>(value); break;
+      case Dtype::BFloat16: as<BFloat16>(data)[offset] = convert<BFloat16>(value); break;
+      case Dtype::Int32: as<std::int32_t>(data)[offset] = convert<std::int32_t>(value); break;
       case Dtype::UInt8: as<std::uint8_t>(data)[offset] = convert<std::uint8_t>(value); break;
       case Dtype::Bool: as<bool>(data)[offset] = value != T{};
     }

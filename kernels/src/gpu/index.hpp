@@ -102,11 +102,11 @@ struct ScatterBody {
     const std::int64_t target = targets == nullptr ? pairs.indexed_offset(i) : targets[i];
     if (target == Pairing::kNowhere) return;
     if (targets == nullptr) {
-      indexed[target + column] += dense[pairs.dense.offset(i) + column];
+      indexed[target + column] = static_cast<T>(indexed[target + column] + dense[pairs.dense.offset(i) + column]);
     } else if (i == 0 || targets[i - 1] != target) {
-      T sum = indexed[target + column];
+      Arithmetic<T> sum = indexed[target + column];
       for (; i < count && targets[i] == target; ++i) sum += dense[pairs.dense.offset(positions[i]) + column];
-      indexed[target + column] = sum;
+      indexed[target + column] = static_cast<T>(sum);
     }
   }
 };

@@ -23,7 +23,8 @@ void map_with(Launcher& launcher, const Map& job, std::index_sequence<I...> /*op
 template <class F, class Launcher>
 void map_functor(Launcher& launcher, const Map& job) {
   constexpr auto kOperands = std::make_index_sequence<kFunctor<F>.arity>();
-  with_type(job.dtype, [&](auto zero) { map_with<F, Arithmetic<decltype(zero)>>(launcher, job, kOperands); });
+  with_type(job.dtype,
+            [&](auto zero) { map_with<F, BoolAsByte<Arithmetic<decltype(zero)>>>(launcher, job, kOperands); });
 }
 
 template <class Launcher, class... F>
@@ -47,13 +48,13 @@ struct CopyBody {
 
 template <class Launcher>
 void copy(Launcher launcher, std::int64_t count, const Strided& out, const Strided& in) {
-  with_type(out.dtype, [&](auto zero) { launcher.each(count, CopyBody<decltype(zero)>{out, in}); });
+  with_type(out.dtype, [&](auto zero) { launcher.each(count, CopyBody<Arithmetic<decltype(zero)>>{out, in}); });
 }
 
 template <class T>
 struct GenerateBody {
   Sequence sequence;
-  Access<T> out;
+  Access<Arithmetic<T>> out;
 
   TARE_HD void operator()(std::int64_t i) const { out.write(i, sequence.at<T>(i)); }
 };
@@ -69,8 +70,14 @@ struct UpdateBody {
   UpdateBuffers buffers;
 
   TARE_HD void operator()(std::int64_t i) const {
-    update.apply(i, as<T>(buffers.parameter), as<T>(buffers.grad), as<T>(buffers.state[0]), as<T>(buffers.state[1]),
-                 as<T>(buffers.state[2]));
+    Arithmetic<T> parameter = as<T>(buffers.parameter)[i];
+    const Arithmetic<T> grad = as<T>(buffers.grad)[i];
+    Arithmetic<T> state[3] = {};
+    Arithmetic<T>* used[3] = {};
+    for (int s = 0; s < 3 && buffers.state[s] != nullptr; ++s) *(used[s] = &state[s]) = as<T>(buffers.state[s])[i];
+    update.apply(0, &parameter, &grad, used[0], used[1], used[2]);
+    as<T>(buffers.parameter)[i] = parameter;
+    for (int s = 0; s < 3 && used[s] != nullptr; ++s) as<T>(buffers.state[s])[i] = state[s];
   }
 };
 

@@ -25,7 +25,8 @@ struct Pixel {
 /// A maximum if there are `indices`, and otherwise an average.
 template <class T>
 struct PoolBody {
-  static constexpr T kLowest = -std::numeric_limits<T>::infinity();
+  using A = Arithmetic<T>;
+  static constexpr A kLowest = -std::numeric_limits<A>::infinity();
 
   Pooling pool;
   const T* in;
@@ -36,24 +37,26 @@ struct PoolBody {
     const Pixel at(i, pool.rows.output, pool.columns.output, pool.depth());
     const Window::Span rows = pool.rows.span(at.y);
     const Window::Span columns = pool.columns.span(at.x);
-    T sum = 0;
-    T best = kLowest;
+    A sum = 0;
+    A best = kLowest;
     std::int64_t best_at = rows.begin * pool.columns.input + columns.begin;
     for (std::int64_t y = rows.begin; y < rows.end; y += pool.rows.dilation) {
       for (std::int64_t x = columns.begin; x < columns.end; x += pool.columns.dilation) {
         const std::int64_t pixel = y * pool.columns.input + x;
-        const T value = in[(at.plane * pool.in_pixels() + pixel) * pool.depth() + at.channel];
+        const A value = in[(at.plane * pool.in_pixels() + pixel) * pool.depth() + at.channel];
         sum += value;
         keep_larger(best, best_at, value, pixel);
       }
     }
-    out[i] = indices != nullptr ? best : sum / static_cast<T>(pool.divisor_of(rows, columns));
+    out[i] = indices != nullptr ? best : sum / static_cast<A>(pool.divisor_of(rows, columns));
     if (indices != nullptr) indices[i] = best_at;
   }
 };
 
 template <class T>
 struct PoolBackwardBody {
+  using A = Arithmetic<T>;
+
   Pooling pool;
   const T* grad;
   T* out;
@@ -63,13 +66,13 @@ struct PoolBackwardBody {
     const Pixel at(i, pool.rows.input, pool.columns.input, pool.depth());
     const Window::Span rows = pool.rows.covering(at.y);
     const Window::Span columns = pool.columns.covering(at.x);
-    T sum = 0;
+    A sum = 0;
     for (std::int64_t y = rows.begin; y < rows.end; ++y) {
       for (std::int64_t x = columns.begin; x < columns.end; ++x) {
         const std::int64_t window =
             (at.plane * pool.out_pixels() + y * pool.columns.output + x) * pool.depth() + at.channel;
         if (indices == nullptr) {
-          sum += grad[window] / static_cast<T>(pool.divisor_of(pool.rows.span(y), pool.columns.span(x)));
+          sum += grad[window] / static_cast<A>(pool.divisor_of(pool.rows.span(y), pool.columns.span(x)));
         } else if (indices[window] == at.y * pool.columns.input + at.x) {
           sum += grad[window];
         }

@@ -81,6 +81,7 @@ struct StridedEnds {
   Access<std::conditional_t<kLocates, T, Total>> out;
   std::int64_t* indices;
   double divisor;
+  bool takes_root;
 
   TARE_HD std::int64_t start(std::int64_t output) const { return in.loops.offset(output); }
 
@@ -93,7 +94,8 @@ struct StridedEnds {
       indices[output] = total.index;
       if (out.data != nullptr) out.write(output, total.value);
     } else {
-      out.write(output, divisor == 1 ? total : static_cast<Total>(total / divisor));
+      if (divisor != 1) total = static_cast<Total>(total / divisor);
+      out.write(output, takes_root ? static_cast<Total>(Math<double>::sqrt(static_cast<double>(total))) : total);
     }
   }
 };
@@ -103,7 +105,8 @@ void reduce(Launcher launcher, const Reduce& job) {
   with_reducer(job.reducer, job.dtype, [&](auto reducer, auto zero) {
     using R = decltype(reducer);
     using T = decltype(zero);
-    const StridedEnds<R, T> ends{job.in, job.reduced, as<T>(job.centers), job.out, job.indices, job.divisor};
+    const StridedEnds<R, T> ends{job.in,      job.reduced, as<T>(job.centers), job.out,
+                                 job.indices, job.divisor, job.takes_root};
     reduce_terms<R>(launcher, ends, job.outputs, job.length, job.outputs_lie_together());
   });
 }

@@ -44,17 +44,17 @@ struct ResampleBody {
     const Pixel at(i, job.rows.outputs, job.columns.outputs, 1);
     const std::int64_t depth = job.depth();
     const T* const plane = image + at.plane / depth * job.rows.inputs * job.columns.inputs * depth + at.plane % depth;
-    const auto blend = [](const Taps& taps, std::int64_t place, const auto& value) -> T {
+    const auto blend = [](const Taps& taps, std::int64_t place, const auto& value) -> Arithmetic<T> {
       const Taps::Tap tap = taps.at(place);
-      if constexpr (std::is_floating_point_v<T>) {
-        const auto share = static_cast<T>(tap.second_share);
+      if constexpr (!std::is_integral_v<T>) {
+        const auto share = static_cast<Arithmetic<T>>(tap.second_share);
         if (taps.blends()) return value(tap.first) * (1 - share) + value(tap.second) * share;
       }
       return value(tap.first);
     };
-    out[i] = blend(job.rows, at.y, [&](std::int64_t y) {
+    out[i] = static_cast<T>(blend(job.rows, at.y, [&](std::int64_t y) {
       return blend(job.columns, at.x, [&](std::int64_t x) { return plane[(y * job.columns.inputs + x) * depth]; });
-    });
+    }));
   }
 };
 
@@ -67,9 +67,10 @@ struct ResampleBackwardBody {
   TARE_HD void operator()(std::int64_t i) const {
     const Pixel at(i, job.rows.inputs, job.columns.inputs, 1);
     const T* const plane = grad + at.plane * job.rows.outputs * job.columns.outputs;
-    T sum = 0;
-    for_each_reader<T>(job.rows, at.y, [&](std::int64_t y, T down) {
-      for_each_reader<T>(job.columns, at.x, [&](std::int64_t x, T across) {
+    using A = Arithmetic<T>;
+    A sum = 0;
+    for_each_reader<A>(job.rows, at.y, [&](std::int64_t y, A down) {
+      for_each_reader<A>(job.columns, at.x, [&](std::int64_t x, A across) {
         sum += plane[y * job.columns.outputs + x] * (down * across);
       });
     });

@@ -20,6 +20,8 @@ TARE_HD T row_sum(Team& team, std::int64_t length, const Term& term) {
 
 template <class T>
 struct SoftmaxBody {
+  using A = Arithmetic<T>;
+
   std::int64_t length;
   bool log;
   const T* in;
@@ -28,17 +30,19 @@ struct SoftmaxBody {
   template <class Team>
   TARE_HD void operator()(Team& team, std::int64_t row) const {
     const T* x = in + row * length;
-    const T largest = across<reducer::Extreme<T, true>>(team, length, [=](std::int64_t i) { return x[i]; });
-    const T sum = row_sum<T>(team, length, [=](std::int64_t i) { return Math<T>::exp(x[i] - largest); });
-    const T log_sum = Math<T>::log(sum);
+    const A largest = across<reducer::Extreme<A, true>>(team, length, [=](std::int64_t i) { return x[i]; });
+    const A sum = row_sum<A>(team, length, [=](std::int64_t i) { return Math<A>::exp(x[i] - largest); });
+    const A log_sum = Math<A>::log(sum);
     for (std::int64_t i = team.lane(); i < length; i += Team::kSize) {
-      out[row * length + i] = log ? x[i] - largest - log_sum : Math<T>::exp(x[i] - largest) / sum;
+      out[row * length + i] = log ? x[i] - largest - log_sum : Math<A>::exp(x[i] - largest) / sum;
     }
   }
 };
 
 template <class T>
 struct SoftmaxBackwardBody {
+  using A = Arithmetic<T>;
+
   std::int64_t length;
   bool log;
   const T* grad;
@@ -49,9 +53,10 @@ struct SoftmaxBackwardBody {
   TARE_HD void operator()(Team& team, std::int64_t row) const {
     const T* g = grad + row * length;
     const T* y = result + row * length;
-    const T sum = row_sum<T>(team, length, [g, y, plain = log](std::int64_t i) { return plain ? g[i] : g[i] * y[i]; });
+    const A sum =
+        row_sum<A>(team, length, [g, y, plain = log](std::int64_t i) { return plain ? A(g[i]) : g[i] * y[i]; });
     for (std::int64_t i = team.lane(); i < length; i += Team::kSize) {
-      out[row * length + i] = log ? fn::LogSoftmaxBackward::call(g[i], y[i], sum) : (g[i] - sum) * y[i];
+      out[row * length + i] = log ? fn::LogSoftmaxBackward::call<A>(g[i], y[i], sum) : (g[i] - sum) * y[i];
     }
   }
 };
@@ -74,24 +79,26 @@ void softmax_backward(Launcher launcher, const Rows& rows, bool log, const void*
 
 template <class T>
 struct LayerNormBody {
+  using A = Arithmetic<T>;
+
   LayerNorm norm;
-  T eps;
+  A eps;
   T* out;
 
   template <class Team>
   TARE_HD void operator()(Team& team, std::int64_t row) const {
     const std::int64_t length = norm.rows.length;
     const T* x = as<T>(norm.in) + row * length;
-    const T mean = row_sum<T>(team, length, [=](std::int64_t i) { return x[i]; }) / length;
-    const T variance = row_sum<T>(team, length, [=](std::int64_t i) { return (x[i] - mean) * (x[i] - mean); }) / length;
-    const T scale = 1 / Math<T>::sqrt(variance + eps);
+    const A mean = row_sum<A>(team, length, [=](std::int64_t i) { return x[i]; }) / length;
+    const A variance = row_sum<A>(team, length, [=](std::int64_t i) { return (x[i] - mean) * (x[i] - mean); }) / length;
+    const A scale = 1 / Math<A>::sqrt(variance + eps);
     if (team.lane() == 0) {
-      as<T>(norm.mean)[row] = mean;
-      as<T>(norm.rstd)[row] = scale;
+      as<A>(norm.mean)[row] = mean;
+      as<A>(norm.rstd)[row] = scale;
     }
     for (std::int64_t i = team.lane(); i < length; i += Team::kSize) {
-      out[row * length + i] = (x[i] - mean) * scale * (norm.weight != nullptr ? as<T>(norm.weight)[i] : 1) +
-                              (norm.bias != nullptr ? as<T>(norm.bias)[i] : 0);
+      out[row * length + i] = (x[i] - mean) * scale * (norm.weight != nullptr ? A(as<T>(norm.weight)[i]) : 1) +
+                              (norm.bias != nullptr ? A(as<T>(norm.bias)[i]) : 0);
     }
   }
 };
@@ -99,27 +106,29 @@ struct LayerNormBody {
 /// The body for the input's gradient, and the ends of the reduction over rows for the weight's.
 template <class T>
 struct LayerNormBackward {
+  using A = Arithmetic<T>;
+
   LayerNorm norm;
   const T* grad;
   T* grad_in;
   T* grad_weight;
 
-  TARE_HD T normalized(std::int64_t row, std::int64_t i) const {
-    return (as<T>(norm.in)[row * norm.rows.length + i] - as<T>(norm.mean)[row]) * as<T>(norm.rstd)[row];
+  TARE_HD A normalized(std::int64_t row, std::int64_t i) const {
+    return (as<T>(norm.in)[row * norm.rows.length + i] - as<A>(norm.mean)[row]) * as<A>(norm.rstd)[row];
   }
 
-  TARE_HD T scaled(std::int64_t row, std::int64_t i) const {
-    return grad[row * norm.rows.length + i] * (norm.weight != nullptr ? as<T>(norm.weight)[i] : 1);
+  TARE_HD A scaled(std::int64_t row, std::int64_t i) const {
+    return grad[row * norm.rows.length + i] * (norm.weight != nullptr ? A(as<T>(norm.weight)[i]) : 1);
   }
 
   template <class Team>
   TARE_HD void operator()(Team& team, std::int64_t row) const {
     const std::int64_t length = norm.rows.length;
-    const T mean = row_sum<T>(team, length, [&](std::int64_t i) { return scaled(row, i); }) / length;
-    const T projection =
-        row_sum<T>(team, length, [&](std::int64_t i) { return scaled(row, i) * normalized(row, i); }) / length;
+    const A mean = row_sum<A>(team, length, [&](std::int64_t i) { return scaled(row, i); }) / length;
+    const A projection =
+        row_sum<A>(team, length, [&](std::int64_t i) { return scaled(row, i) * normalized(row, i); }) / length;
     for (std::int64_t i = team.lane(); i < length; i += Team::kSize) {
-      grad_in[row * length + i] = (scaled(row, i) - mean - normalized(row, i) * projection) * as<T>(norm.rstd)[row];
+      grad_in[row * length + i] = (scaled(row, i) - mean - normalized(row, i) * projection) * as<A>(norm.rstd)[row];
     }
   }
 
@@ -134,7 +143,7 @@ template <class Launcher>
 void layer_norm(Launcher launcher, const LayerNorm& norm, double eps, void* out) {
   with_floating_type(norm.rows.dtype, [&](auto zero) {
     using T = decltype(zero);
-    launcher.teams(norm.rows.count, LayerNormBody<T>{norm, static_cast<T>(eps), as<T>(out)});
+    launcher.teams(norm.rows.count, LayerNormBody<T>{norm, static_cast<Arithmetic<T>>(eps), as<T>(out)});
   });
 }
 
@@ -144,7 +153,8 @@ void layer_norm_backward(Launcher launcher, const LayerNorm& norm, const void* g
     using T = decltype(zero);
     const LayerNormBackward<T> body{norm, as<T>(grad), as<T>(grad_in), as<T>(grad_weight)};
     if (grad_in != nullptr) launcher.teams(norm.rows.count, body);
-    if (grad_weight != nullptr) reduce_terms<reducer::Sum<T>>(launcher, body, norm.rows.length, norm.rows.count, true);
+    if (grad_weight != nullptr)
+      reduce_terms<reducer::Sum<Arithmetic<T>>>(launcher, body, norm.rows.length, norm.rows.count, true);
   });
 }
 

@@ -133,7 +133,7 @@ TEST_CASE("a save that fails leaves the old file whole, and nothing beside it") 
   CHECK_THROWS_WITH(safetensors::save_file({{"x", x}, {"x", x}}, path), says("given twice"));
   CHECK_THROWS_WITH(safetensors::save_file({{"__metadata__", x}}, path), says("rename it"));
   CHECK_THROWS_WITH(safetensors::save_file({{"\xff", x}}, path), says("must be UTF-8"));
-  CHECK_THROWS_WITH(safetensors::save_file({}, path, {{"k", std::string(16_MiB, 'v')}}), says("limit is 16 MiB"));
+  CHECK_THROWS_WITH(safetensors::save_file({}, path, {{"k", std::string(100'000'000, 'v')}}), says("limit is 100 MB"));
   CHECK_THROWS_WITH(write_npy(path, x.to(tare::kMeta)), says("meta"));
   CHECK(read_file(path) == "old");
   CHECK(std::filesystem::remove_all(folder.path) == 2);
@@ -217,4 +217,56 @@ TEST_CASE("a safetensors or .npy file cut short anywhere is refused") {
   const std::string array = read_file(sample_file("float32.npy"));
   for (std::size_t length = 0; length < array.size(); ++length)
     REQUIRE_THROWS_WITH(read_npy(TemporaryFile(array.substr(0, length)).path), says("cut short"));
+}
+
+TEST_CASE("narrow types are saved as they are, and loaded so on request") {
+  const auto kept = safetensors::load_file(sample_file("every-type.safetensors"), {.keep_dtype = true});
+  const TemporaryFile file;
+  safetensors::save_file(kept.tensors, file.path, {{"long", std::string(17_MiB, 'v')}});
+  const auto again = safetensors::load_file(file.path, {.keep_dtype = true}).tensors;
+  std::map<std::string, Tensor> tensors(again.begin(), again.end());
+  CHECK(tensors["half"].dtype() == tare::kFloat16);
+  CHECK(tensors["int32"].dtype() == tare::kInt32);
+  CHECK(tensors["brain"].dtype() == tare::kBFloat16);
+  CHECK(floats(tensors["brain"]) == Floats{0.333984375F, -0x1p100F});
+
+  write_npy(file.path, read_npy(sample_file("float16.npy"), {.keep_dtype = true}));
+  CHECK(read_file(file.path) == read_file(sample_file("float16.npy")));
+  CHECK_THROWS_WITH(write_npy(file.path, tensors["brain"]), says("NumPy has no bfloat16"));
+}
+
+TEST_CASE("a model that transformers saved in shards loads from its index, with its keys' prefix changed") {
+  const auto tensors =
+      safetensors::load_file(sample_file("gpt2/model.safetensors.index.json"), {"transformer.", "gpt."}).tensors;
+  const std::map<std::string, Tensor> by_name(tensors.begin(), tensors.end());
+  CHECK(by_name.size() == 16);
+  CHECK(by_name.at("gpt.wte.weight").sizes() == Shape{50, 64});
+
+  const TemporaryFile shard;
+  safetensors::save_file({{"a.x", tare::ones(1)}, {"x", tare::ones(1)}}, shard.path);
+  CHECK_THROWS_WITH(safetensors::load_file(shard.path, {.strip_prefix = "a."}), says("'x'") && says("twice"));
+  const std::string name = std::filesystem::path(shard.path).filename();
+  const auto [index, cause] =
+      GENERATE(table<std::string, std::string>({{R"({"weight_map": {"y": "SHARD"}})", "'y'"},
+                                                {R"({"weight_map": {"x": "no-such-shard"}})", "no-such-shard"},
+                                                {R"({"weight_map": {"x": "../SHARD"}})", "in the same folder"},
+                                                {R"({"n_layer": 6})", "weight_map"},
+                                                {std::string(100, '['), "nests"}}));
+  std::string text = index;
+  if (const std::size_t at = text.find("SHARD"); at != std::string::npos) text.replace(at, 5, name);
+  CHECK_THROWS_WITH(safetensors::load_file(TemporaryFile(text, ".index.json").path), says(cause));
+}
+
+TEST_CASE("a checkpoint has the scaler's state, and floats of your own") {
+  const nn::Linear model(2, 2);
+  tare::amp::GradScaler saved({.init_scale = 8, .growth_interval = 7});
+  float best = 0.1F;
+  const TemporaryFile file;
+  tare::save(model, file.path, {saved, best});
+  tare::amp::GradScaler loaded;
+  best = 0;
+  tare::load(model, file.path, {loaded, best});
+  CHECK(loaded.state_dict() == saved.state_dict());
+  CHECK(loaded.get_scale() == 8);
+  CHECK(best == 0.1F);
 }

@@ -65,3 +65,17 @@ TEST_CASE("cuDNN sees batch norm's input as channels of pixels, with one paramet
   norm.batch = 100000;
   CHECK_FALSE(cudnn::BatchNormDescriptors::of(norm));
 }
+
+TEST_CASE("a half convolution asks for the tensor cores, and sums in float32") {
+  const Window side{.input = 8, .output = 8, .kernel = 1};
+  const cudnn::ConvolutionDescriptors described({GENERATE(tare::kFloat16, tare::kBFloat16), 2, 8, 8, 1, side, side},
+                                                false);
+  cudnnMathType_t math{};
+  cudnnGetConvolutionMathType(described.sliding.get(), &math);
+  CHECK(math == CUDNN_TENSOR_OP_MATH);
+  int n[6] = {};
+  cudnnConvolutionMode_t mode{};
+  cudnnDataType_t sums{};
+  cudnnGetConvolution2dDescriptor(described.sliding.get(), n, n + 1, n + 2, n + 3, n + 4, n + 5, &mode, &sums);
+  CHECK(sums == CUDNN_DATA_FLOAT);
+}

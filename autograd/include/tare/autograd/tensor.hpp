@@ -75,7 +75,7 @@ class Tensor {
   /// The elements in row-major order, converted to T, from any device.
   template <class T>
   std::vector<T> to_vector(CallSite site = {}) const {
-    constexpr bool kDirect = std::is_floating_point_v<T> || std::is_same_v<T, std::uint8_t>;
+    constexpr bool kDirect = !std::is_integral_v<T> || std::is_same_v<T, std::uint8_t>;
     using Stored = std::conditional_t<kDirect, T, std::int64_t>;
     std::vector<Stored> values(static_cast<std::size_t>(numel()));
     (std::is_same_v<T, bool> ? ne(0, site) : *this).read_into(values.data(), detail::dtype_of<Stored>(), site);

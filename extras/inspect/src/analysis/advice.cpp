@@ -29,6 +29,7 @@ class Advisor {
       case Group::Role::Garbage: garbage(); break;
       case Group::Role::Optimizers: optimizers(); break;
       case Group::Role::Parameters: parameters(); break;
+      case Group::Role::CastWeights: cast_weights(); break;
       default: tensors();
     }
     advice_.place = to_string(holder_.origin.site);
@@ -152,6 +153,22 @@ class Advisor {
                "an optimizer owns its parameters and its state, and a scheduler owns its optimizer",
                "if you keep neither, look for a callback that captures a shared_ptr to its own owner, and capture a "
                "weak_ptr"});
+  }
+
+  void cast_weights() {
+    advice_.kind = finding_.indirect_model_bytes > 0 ? Kind::OldModel : Kind::Tensors;
+    advice_.summary =
+        fmt::format("autocast's cache of {} cast weight{}, which lasts until the outermost AutocastGuard ends",
+                    holder_.count, pick("", "s"));
+    if (advice_.kind == Kind::OldModel) {
+      prescribe(Health::Leak, {finding_.indirect_model_bytes + finding_.bytes_of(Use::Gradient),
+                               "end the AutocastGuard after each forward",
+                               "its cache keeps each weight that it has cast, though the model is gone"});
+    } else if (holder_.bytes > finding_.bytes_of(Use::Activation)) {
+      prescribe(Health::Healthy,
+                {holder_.bytes - finding_.bytes_of(Use::Activation), "give the AutocastGuard cache_enabled = false",
+                 "no graph needs these copies, and only the cache keeps them"});
+    }
   }
 
   void copy_of_model(std::size_t bytes) {

@@ -75,6 +75,7 @@ class Diagnosis {
       const bool is_batch = finding.age < 2 && (cure.action.empty() || advice.kind == memory::Holder::Kind::Graph);
       batch_bytes_ += finding.graph.waiting_bytes + (is_batch ? finding.bytes_of(Use::Tensor) : 0);
       if (finding.graph.waiting_bytes > 0 || is_batch) note_batch(finding);
+      note_precision(finding);
     }
     if (cure.action.empty() && reading_without_backward_.empty()) reading_without_backward_ = cure.other_reading;
     if (cure.action.empty() || cure.bytes == 0) return;
@@ -104,6 +105,15 @@ class Diagnosis {
     if (parts.empty() || parts[0].bytes <= largest_batch_part_) return;
     largest_batch_part_ = parts[0].bytes;
     is_one_sample_ = parts[0].sizes.size() > 1 && parts[0].sizes[0] == 1;
+  }
+
+  void note_precision(const Finding& finding) {
+    for (const memory::Holder& portion : finding.portions) {
+      for (const memory::Holder::Part& part : portion.parts) {
+        if (part.use == Use::Activation && part.dtype_name == "float32") float32_activation_bytes_ += part.bytes;
+        if (part.dtype_name.ends_with("float16")) has_half_activations_ = true;
+      }
+    }
   }
 
   Cure smaller_batch() const {
@@ -255,6 +265,12 @@ class Diagnosis {
     if (has_cure && is_mostly_model && options_[0].line.empty())
       add("the weights, their gradients and the optimizer's state fill the device, whatever the batch; freezing layers "
           "with requires_grad_(false) spares the last two");
+    if (float32_activation_bytes_ >= figures_.allocated / 4 && !has_half_activations_) {
+      add(
+          fmt::format("to save up to {} of what is saved for backward, run the forward under a "
+                      "tare::AutocastGuard(tare::kBFloat16)",
+                      size(float32_activation_bytes_ / 2)));
+    }
     if (!program_.is_recomputing && activation_bytes_ >= std::max(figures_.allocated / 4, 2 * figures_.requested)) {
       add("to keep the batch and trade time for memory, declare a tare::memory::RecomputeGuard, wrap blocks in "
           "tare::checkpoint, or save to the host under a tare::memory::OffloadGuard; 'tare lab make-it-fit' compares "
@@ -270,8 +286,10 @@ class Diagnosis {
   bool is_for_model_;                 ///< Whether the request has a parameter's size, as a gradient or state has.
   std::size_t batch_bytes_;           ///< What would shrink with the batch.
   std::size_t activation_bytes_ = 0;  ///< What healthy graphs have saved.
-  std::size_t piled_ = 0;             ///< What the leaks hold.
-  std::size_t growing_ = 0;           ///< That, and the lists and graphs that this step is adding to.
+  std::size_t float32_activation_bytes_ = 0;
+  bool has_half_activations_ = false;
+  std::size_t piled_ = 0;    ///< What the leaks hold.
+  std::size_t growing_ = 0;  ///< That, and the lists and graphs that this step is adding to.
   std::size_t largest_batch_part_ = 0;
   bool is_one_sample_ = false;
   std::string reading_without_backward_;

@@ -15,6 +15,9 @@ Group group_for(const OwnershipGraph& graph, OwnershipGraph::Index i) {
   if (const Origin* optimizer = graph.optimizer(i)) return {Role::Optimizers, *optimizer};
   if (const auto* node = graph.node(i)) return {Role::Nodes, node->origin};
   const OwnershipGraph::Tensor& tensor = *graph.tensor(i);
+  // Only autocast's cache has handles on these.
+  if (tensor.origin.op != nullptr && std::string_view(tensor.origin.op) == "autocast")
+    return {Role::CastWeights, tensor.origin};
   const bool in_module = tensor.label && tensor.label->role != Label::Role::None;
   if (!in_module) return {tensor.is_trainable ? Role::Parameters : Role::Tensors, tensor.origin};
   return graph.has_history(i) ? Group{Role::Buffers, tensor.origin} : Group{Role::Parameters, tensor.label->model};
@@ -39,6 +42,7 @@ std::size_t count_temporaries(const OwnershipGraph& graph, std::span<const Owner
 }  // namespace
 
 Line line_of(const Group& group) {
+  if (group.role == Role::CastWeights) return {group.role, 0, "", ""};
   const CallSite& site = group.origin.site;
   return {group.role, site.line, site.file != nullptr ? site.file : "",
           group.variable != nullptr ? group.variable->name : ""};

@@ -12,7 +12,17 @@ namespace tare::detail {
 
 struct Group {
   /// Groups that share an object are listed in this order.
-  enum class Role : std::uint8_t { Parameters, Optimizers, Buffers, Tensors, Nodes, RunningOp, Cycle, Garbage };
+  enum class Role : std::uint8_t {
+    Parameters,
+    Optimizers,
+    CastWeights,
+    Buffers,
+    Tensors,
+    Nodes,
+    RunningOp,
+    Cycle,
+    Garbage
+  };
 
   Role role;
   Origin origin;

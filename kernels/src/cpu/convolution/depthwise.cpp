@@ -31,7 +31,7 @@ void add_output_row(const Convolution conv, std::int64_t row, const T* grad, con
 void depthwise_weight_gradient(const Convolve& job) {
   const Convolution& conv = job.conv;
   const std::int64_t size = conv.taps() * conv.in_channels;
-  with_floating_type(conv.dtype, [&]<class T>(T) {
+  with_float_or_double(conv.dtype, [&]<class T>(T) {
     const auto add_rows = [&](std::int64_t begin, std::int64_t end, T* partial) {
       for (std::int64_t row = begin; row < end; ++row)
         add_output_row(conv, row, as<T>(job.features), as<T>(job.image), partial);

@@ -131,7 +131,7 @@ void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* 
 
 void convolve_direct(const Convolve& job, bool tries_winograd) {
   const Convolution& conv = job.conv;
-  with_floating_type(conv.dtype, [&]<class T>(T) {
+  with_float_or_double(conv.dtype, [&]<class T>(T) {
     T* image = as<T>(job.image);
     T* weight = as<T>(job.weight);
     T* features = as<T>(job.features);

@@ -116,7 +116,7 @@ class WeightGradient {
 }  // namespace
 
 void direct_weight_gradient(const Convolve& job) {
-  with_floating_type(job.conv.dtype, [&]<class T>(T) {
+  with_float_or_double(job.conv.dtype, [&]<class T>(T) {
     WeightGradient<T>(job.conv, as<T>(job.features), as<T>(job.image)).run(as<T>(job.weight));
   });
 }

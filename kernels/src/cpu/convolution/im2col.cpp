@@ -105,7 +105,7 @@ void convolve_im2col(Backend& backend, const Convolve& job) {
   };
   if (is_own_window(job.conv.rows) && is_own_window(job.conv.columns))
     return backend.matmul(product_of(job, 0, job.conv.pixels(), job.image));
-  with_floating_type(job.conv.dtype, [&]<class T>(T) { convolve_in_chunks<T>(backend, job); });
+  with_float_or_double(job.conv.dtype, [&]<class T>(T) { convolve_in_chunks<T>(backend, job); });
 }
 
 }  // namespace tare::detail

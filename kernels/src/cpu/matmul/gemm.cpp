@@ -176,7 +176,7 @@ template void pack_panels(const GemmOperand<double>&, std::int64_t, std::int64_t
 
 void CpuBackend::matmul(const Matmul& product) {
   if (product.dtype == kInt64) return multiply_batch<std::int64_t>(product);
-  with_floating_type(product.dtype, [&]<class T>(T) { multiply_batch<T>(product); });
+  with_float_or_double(product.dtype, [&]<class T>(T) { multiply_batch<T>(product); });
 }
 
 }  // namespace tare::detail

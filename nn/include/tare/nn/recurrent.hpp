@@ -49,7 +49,7 @@ class Recurrent : public Layer {
   Recurrent(const char* name, std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
             const nn::RecurrentOptions& options, CallSite site);
 
-  Tensor run(Cell cell, const Tensor& input, Tensors& state, CallSite site) const;
+  Tensor run(Cell cell, const Tensor& given, Tensors& state, CallSite site) const;
 
  private:
   Tensor compute(const Tensor& x) const override;

@@ -20,7 +20,16 @@ struct Contents {
 void save_file(const nn::NamedTensors& tensors, const std::string& path, const Metadata& metadata = {},
                CallSite site = {});
 
-/// Loads onto the cpu. float16 and bfloat16 give float32, and every integer type but uint8 gives int64.
-Contents load_file(const std::string& path, CallSite site = {});
+struct LoadOptions {
+  std::string strip_prefix{};  ///< Taken off the keys that start with it, such as "module.".
+  std::string add_prefix{};    ///< Then put before every key.
+  /// Whether float16, bfloat16 and int32 stay as they are. Otherwise they give float32 and int64.
+  bool keep_dtype = false;
+};
+
+/// Loads onto the cpu. An integer type that tare does not have gives int64. If the path ends in ".json", it is the
+/// index of a model that was saved in several files, and all of them are loaded.
+Contents load_file(const std::string& path, const LoadOptions& options = {}, CallSite site = {});
+Contents load_file(const std::string& path, std::same_as<CallSite> auto site) { return load_file(path, {}, site); }
 
 }  // namespace tare::safetensors

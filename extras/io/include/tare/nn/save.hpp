@@ -7,7 +7,9 @@
 #include <vector>
 
 #include <tare/nn/data_loader.hpp>
+#include <tare/nn/grad_scaler.hpp>
 #include <tare/nn/module.hpp>
+#include <tare/nn/safetensors.hpp>
 #include <tare/nn/schedules.hpp>
 
 namespace tare {
@@ -17,11 +19,14 @@ struct Resumable {
   Resumable(const optim::Optimizer& optimizer) : part(&optimizer) {}
   Resumable(optim::LRScheduler& scheduler) : part(&scheduler) {}
   Resumable(const data::DataLoader& loader) : part(&loader) {}
+  Resumable(amp::GradScaler& scaler) : part(&scaler) {}
   Resumable(int& number) : part(&number) {}
   Resumable(std::int64_t& number) : part(&number) {}
+  Resumable(float& number) : part(&number) {}
   Resumable(double& number) : part(&number) {}
 
-  std::variant<const optim::Optimizer*, optim::LRScheduler*, const data::DataLoader*, int*, std::int64_t*, double*>
+  std::variant<const optim::Optimizer*, optim::LRScheduler*, const data::DataLoader*, int*, std::int64_t*, double*,
+               float*, amp::GradScaler*>
       part;
 };
 
@@ -30,6 +35,11 @@ void save(const nn::Module& model, const std::string& path, const std::vector<Re
 
 /// Fills in what was saved, on whichever device it is now. List `run` as for save(), less any kind that you do not
 /// want. If it throws, it has changed nothing.
-void load(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run = {}, CallSite site = {});
+void load(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run = {},
+          const safetensors::LoadOptions& options = {}, CallSite site = {});
+void load(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run,
+          std::same_as<CallSite> auto site) {
+  load(model, path, run, {}, site);
+}
 
 }  // namespace tare
