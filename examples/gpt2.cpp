@@ -183,9 +183,9 @@ Gpt2 load_model(const std::string& path, const Ways& ways) {
   }
   Gpt2 model(sizes, ways);
   // The files also have each block's causal mask, which is not needed here.
-  for (const std::string& key : model.load_state_dict(tensors, /*strict=*/false).missing_keys) {
-    if (key.find("lora") == std::string::npos) throw std::runtime_error(path + " is no GPT-2, for it has no " + key);
-  }
+  std::vector<std::string> missing = model.load_state_dict(tensors, /*strict=*/false).missing_keys;
+  std::erase_if(missing, [](const std::string& key) { return key.find("lora") != std::string::npos; });
+  if (!missing.empty()) throw std::runtime_error(path + " is no GPT-2, for it has no " + missing[0]);
   return model;
 }
 

@@ -26,6 +26,9 @@ void note_write(const Tensor& target);
 /// Call after note_write and after attaching the write's node to `target`.
 void pass_history_to_base(const Tensor& target);
 
+/// Runs `write()`, which changes `target`, and gives it `node` as its history. That is null if nothing is recorded.
+void write_in_place(const Tensor& target, const Ref<Node>& node, const std::function<void()>& write);
+
 /// Runs `write()`, which replaces all of `target` with `source`, or if that is undefined, with constants.
 void overwrite(const char* name, const Tensor& target, const Tensor& source, const std::function<void()>& write);
 

@@ -136,11 +136,15 @@ void pass_history_to_base(const Tensor& target) {
 void overwrite(const char* name, const Tensor& target, const Tensor& source, const std::function<void()>& write) {
   Ref<Node> node;
   if (target.is_floating_point() && is_recorded(target, source)) {
-    check_recordable_write(target);
     node = make_node(name, {target, source}, [](const Backward& pass) -> Gradients {
       return {pass.needs(0) ? zeros_like(pass.grad()) : Tensor(), pass.grad()};
     });
   }
+  write_in_place(target, node, write);
+}
+
+void write_in_place(const Tensor& target, const Ref<Node>& node, const std::function<void()>& write) {
+  if (node) check_recordable_write(target);
   write();
   note_write(target);
   if (node) {

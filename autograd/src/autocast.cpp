@@ -19,12 +19,30 @@ enum class Precision : std::uint8_t { Low, Float32, Widest };
 const std::unordered_map<std::string_view, Precision>& autocast_rules() {
   static const auto* const rules = [] {
     auto* all = new std::unordered_map<std::string_view, Precision>;
-    for (const char* op : {"addmm", "bmm", "conv1d", "conv2d", "conv_transpose2d", "linear", "matmul", "recurrent",
-                           "scaled_dot_product_attention"})
+    for (const char* op : {"addmm", "bmm", "conv1d", "conv2d", "conv_transpose2d", "einsum", "linear", "matmul",
+                           "recurrent", "scaled_dot_product_attention"})
       all->emplace(op, Precision::Low);
-    for (const char* op :
-         {"binary_cross_entropy_with_logits", "exp", "expm1", "group_norm", "l1_loss", "layer_norm", "log", "log1p",
-          "log_softmax", "mse_loss", "nll_loss", "pow", "reciprocal", "rsqrt", "softmax", "tan", "upsample"})
+    for (const char* op : {"binary_cross_entropy_with_logits",
+                           "exp",
+                           "expm1",
+                           "group_norm",
+                           "kl_div",
+                           "l1_loss",
+                           "layer_norm",
+                           "log",
+                           "log1p",
+                           "log_softmax",
+                           "logsumexp",
+                           "mse_loss",
+                           "nll_loss",
+                           "pow",
+                           "reciprocal",
+                           "rsqrt",
+                           "smooth_l1_loss",
+                           "softmax",
+                           "softplus",
+                           "tan",
+                           "upsample"})
       all->emplace(op, Precision::Float32);
     for (const char* op : {"dot", "scatter_add"}) all->emplace(op, Precision::Widest);
     return all;
@@ -85,9 +103,9 @@ void cast_operands(std::string_view op, std::span<Tensor* const> tensors) {
     if (precision == Precision::Widest && is_castable(tensor)) dtype = promote(dtype, tensor->dtype());
   }
   // The last comes first, as in PyTorch's builds, so that the allocator sees the same requests.
-  for (auto next = tensors.rbegin(); next != tensors.rend(); ++next) {
-    if (!is_castable(*next) || (*next)->dtype() == dtype) continue;
-    Tensor& tensor = **next;
+  for (std::size_t i = tensors.size(); i-- > 0;) {
+    if (!is_castable(tensors[i]) || tensors[i]->dtype() == dtype) continue;
+    Tensor& tensor = *tensors[i];
     const bool is_weight =
         tensor.dtype() == kFloat32 && tensor.requires_grad() && tensor.is_leaf() && !tensor.is_view();
     tensor = is_weight && state.uses_cache ? state.cache->cast(tensor, dtype) : tensor.to(dtype);

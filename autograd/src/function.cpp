@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <tare/autograd/function.hpp>
 #include <tare/autograd/grad_mode.hpp>
@@ -25,6 +26,7 @@ class CustomNode final : public Node {
         arguments_(call.arguments) {
     context.node_ = this;
   }
+  ~CustomNode() override { replace_tracked(in_saved_data_, {}); }
 
   /// Makes the forward's results this node's outputs.
   void adopt(Tensors& results, const Tensors& operands) {
@@ -53,6 +55,12 @@ class CustomNode final : public Node {
     }
     for (const Tensor& tensor : to_save) save(tensor);
     for (const Tensor& tensor : dirty) pass_history_to_base(tensor);
+    list_saved_data();
+  }
+
+  void visit_owned(OwnedVisitor& visitor) const override {
+    Node::visit_owned(visitor);
+    for (const auto& tensor : in_saved_data_) visitor.visit(TensorImpl::peek(*tensor), Link::Captured);
   }
 
   Gradients apply(const Backward& pass) override {
@@ -61,6 +69,7 @@ class CustomNode final : public Node {
       const OriginScope user_code;
       return backward_(&context, grads);
     }();
+    list_saved_data();
     // As in PyTorch, there may be more than needed if the spare ones are undefined.
     if (results.size() < arguments_ || std::any_of(results.begin() + static_cast<std::ptrdiff_t>(arguments_),
                                                    results.end(), std::mem_fn(&Tensor::defined))) {
@@ -75,6 +84,16 @@ class CustomNode final : public Node {
   autograd::AutogradContext context;
 
  private:
+  /// A census reads this list and not the map, which the user's code changes without a lock.
+  void list_saved_data() {
+    std::set<std::shared_ptr<const Tensor>> tensors;
+    for (const auto& [key, value] : context.saved_data) {
+      if (value.tensor_) tensors.insert(value.tensor_);
+    }
+    replace_tracked(in_saved_data_, std::move(tensors));
+  }
+
+  std::set<std::shared_ptr<const Tensor>> in_saved_data_;
   decltype(CustomCall::backward) backward_;
   std::vector<std::size_t> positions_;
   std::size_t arguments_;

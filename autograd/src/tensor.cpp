@@ -110,4 +110,15 @@ std::string to_string(const Tensor& tensor) {
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << to_string(tensor); }
 
+void Tensor::require_accessible(std::size_t dims, CallSite site) const {
+  const OpScope scope("accessor", site);
+  if (!is_cpu())
+    fail("the tensor is on {}, but must be on the cpu; keep its cpu() in a variable, and use that", device());
+  if (sizes().size() != dims) fail("the tensor has the shape {}, but is accessed with {} dims", sizes(), dims);
+}
+
+void detail::fail_position(std::int64_t position, std::int64_t size) {
+  fail("accessor: the position {} is outside a dim of size {}; they count from 0", position, size);
+}
+
 }  // namespace tare

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
+#include <typeinfo>
 
 namespace tare::detail {
 
@@ -18,5 +20,8 @@ void unmap_pages(void* pages, std::size_t bytes) noexcept;
 
 /// Those that this process may run on, and no more than its container has time for.
 int available_processors();
+
+/// The name of a class, without its namespaces and template arguments.
+std::string short_name_of(const std::type_info& type);
 
 }  // namespace tare::detail

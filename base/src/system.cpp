@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <optional>
 #include <string>
 
+#include <cxxabi.h>
 #include <omp.h>
 #include <sys/mman.h>
 
@@ -72,6 +75,14 @@ int available_processors() {
   }
   const int processors = omp_get_num_procs();
   return quota > 0 && period > 0 ? static_cast<int>(std::clamp<long>(quota / period, 1, processors)) : processors;
+}
+
+std::string short_name_of(const std::type_info& type) {
+  const std::unique_ptr<char, void (*)(void*)> full(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr),
+                                                    std::free);
+  std::string name = full ? full.get() : type.name();
+  if (name.ends_with('>')) name.resize(name.find('<'));
+  return name.substr(name.rfind(':') + 1);
 }
 
 }  // namespace tare::detail

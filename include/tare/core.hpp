@@ -1,5 +1,5 @@
-// The core of tare: tensors, autograd, the allocator and nn. <tare/tare.hpp> adds explanations, recomputation and
-// files.
+// The core of tare: tensors, autograd, the allocator and nn. <tare/tare.hpp> adds explanations, recomputation,
+// files, and the layers and optimizers that only some loops need.
 #pragma once
 
 #include <tare/autograd/autocast.hpp>
@@ -13,7 +13,6 @@
 #include <tare/kernels/threads.hpp>
 #include <tare/memory/cuda.hpp>
 #include <tare/memory/memory.hpp>
-#include <tare/nn/attention.hpp>
 #include <tare/nn/clip.hpp>
 #include <tare/nn/containers.hpp>
 #include <tare/nn/data_loader.hpp>
@@ -23,7 +22,6 @@
 #include <tare/nn/losses.hpp>
 #include <tare/nn/module.hpp>
 #include <tare/nn/optimizers.hpp>
-#include <tare/nn/recurrent.hpp>
 #include <tare/nn/resize.hpp>
 #include <tare/nn/schedules.hpp>
 #include <tare/nn/splits.hpp>

@@ -10,9 +10,15 @@
 #include <tare/inspect/leak_watch.hpp>
 #include <tare/inspect/names.hpp>
 #include <tare/inspect/recording.hpp>
+#include <tare/nn/attention.hpp>
 #include <tare/nn/csv.hpp>
 #include <tare/nn/idx.hpp>
+#include <tare/nn/images.hpp>
+#include <tare/nn/init.hpp>
+#include <tare/nn/more_optimizers.hpp>
+#include <tare/nn/more_schedules.hpp>
 #include <tare/nn/npy.hpp>
+#include <tare/nn/recurrent.hpp>
 #include <tare/nn/safetensors.hpp>
 #include <tare/nn/save.hpp>
 #include <tare/nn/sequential.hpp>

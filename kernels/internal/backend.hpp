@@ -76,8 +76,9 @@ struct Indexing {
   Strided dense;
   Strided indexed;
   std::int64_t stride;
-  std::int64_t limit;  ///< An index must be from 0 to below this.
-  bool distinct;       ///< Whether no two elements can have the same partner.
+  std::int64_t limit;    ///< An index must be from 0 to below this.
+  bool distinct;         ///< Whether no two elements can have the same partner.
+  bool assigns = false;  ///< Whether a scatter replaces what is there. The last of several then wins.
 };
 
 /// Copies contiguous matrices, with zeros above one diagonal or below it.
@@ -182,9 +183,9 @@ class Backend {
   virtual void scan(const Scan& job) = 0;
   virtual void sort(const Sort& job) = 0;
 
-  /// dense = indexed, and indexed += dense. An index out of range is an Error, on a GPU at the next wait.
+  /// dense = indexed, and indexed += dense or = dense. An index out of range is an Error, on a GPU at the next wait.
   virtual void gather(const Indexing& indexing) = 0;
-  virtual void scatter_add(const Indexing& indexing) = 0;
+  virtual void scatter(const Indexing& indexing) = 0;
 
   virtual void matmul(const Matmul& product) = 0;
   virtual bool adds_bias() const { return false; }

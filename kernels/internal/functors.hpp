@@ -40,6 +40,8 @@ struct Neg : Numeric { TARE_CALL T call(T x) { return -x; } };
 struct AddProduct : Any { TARE_CALL T call(T a, T b, T c) { return a + b * c; } };
 struct ScaledProduct : Any { TARE_CALL T call(T a, T b, T scale) { return a * b * scale; } };
 struct ScaledDifference : Floating { TARE_CALL T call(T a, T b, T scale) { return (a - b) * scale; } };
+struct AddScaledProduct : Numeric { TARE_CALL T call(T x, T a, T b, T scale) { return x + scale * a * b; } };
+struct AddScaledQuotient : Floating { TARE_CALL T call(T x, T a, T b, T scale) { return x + scale * a / b; } };
 struct SquaredDifference : Floating { TARE_CALL T call(T a, T b) { return (a - b) * (a - b); } };
 struct Normalize : Floating { TARE_CALL T call(T x, T mean, T scale, T shift) { return (x - mean) * scale + shift; } };
 
@@ -91,6 +93,9 @@ struct TanhBackward : Floating { TARE_CALL T call(T grad, T y) { return grad * (
 struct Sigmoid : Floating { TARE_CALL T call(T x) { return 1 / (1 + Math<T>::exp(-x)); } };
 struct SigmoidBackward : Floating { TARE_CALL T call(T grad, T y) { return grad * (1 - y) * y; } };
 struct Silu : Floating { TARE_CALL T call(T x) { return x / (1 + Math<T>::exp(-x)); } };
+struct Elu : Floating { TARE_CALL T call(T x, T alpha) { return x > 0 ? x : alpha * Math<T>::expm1(x); } };
+struct EluSlope : Floating { TARE_CALL T call(T x, T alpha) { return x > 0 ? 1 + T{} : alpha * Math<T>::exp(x); } };
+struct XLogX : Floating { TARE_CALL T call(T x) { return x == 0 ? x : x * Math<T>::log(x); } };
 struct LogSoftmaxBackward : Floating { TARE_CALL T call(T grad, T y, T sum) { return grad - Math<T>::exp(y) * sum; } };
 // clang-format on
 
@@ -111,6 +116,44 @@ struct Pow : Numeric {
       return Math<T>::pow(base, exponent);
     }
   }
+};
+
+/// It has the sign of the divisor, as in Python.
+struct Remainder : Numeric {
+  TARE_CALL T call(T a, T b) {
+    const T rest = Math<T>::fmod(a, b);
+    return rest != T{} && (rest > T{}) != (b > T{}) ? T(rest + b) : rest;
+  }
+};
+
+/// It is exact at both ends.
+struct Lerp : Floating {
+  TARE_CALL T call(T a, T b, T weight) {
+    return Math<T>::abs(weight) < constant<T>(0.5) ? a + weight * (b - a) : b - (b - a) * (1 - weight);
+  }
+};
+
+struct NanToNum : Floating {
+  TARE_CALL T call(T x, T for_nan, T for_highest, T for_lowest) {
+    return x != x ? for_nan : (x - x == 0 ? x : (x > 0 ? for_highest : for_lowest));
+  }
+};
+
+/// 1 / sqrt(deviation^2 + eps), even if that square would overflow.
+struct InverseDeviation : Floating {
+  TARE_CALL T call(T deviation, T eps) {
+    return 1 / (deviation > constant<T>(1e18) ? deviation : Math<T>::sqrt(deviation * deviation + eps));
+  }
+};
+
+struct Softplus : Floating {
+  TARE_CALL T call(T x, T beta, T threshold) {
+    return x * beta > threshold ? x : Math<T>::log1p(Math<T>::exp(x * beta)) / beta;
+  }
+};
+
+struct SoftplusSlope : Floating {
+  TARE_CALL T call(T x, T beta, T threshold) { return x * beta > threshold ? 1 + T{} : Sigmoid::call(x * beta); }
 };
 
 struct SiluBackward : Floating {
@@ -161,6 +204,21 @@ struct LogitLossSlope : Floating {
   }
 };
 
+/// Binary cross-entropy on a probability. PyTorch's bounds keep it and its slope finite at 0 and 1.
+struct ProbabilityLoss : Floating {
+  TARE_CALL T call(T p, T target) {
+    const T least = constant<T>(-100);
+    return (target - 1) * Maximum::call(Math<T>::log1p(-p), least) - target * Maximum::call(Math<T>::log(p), least);
+  }
+};
+
+struct SmoothL1 : Floating {
+  TARE_CALL T call(T x, T target, T beta) {
+    const T error = Math<T>::abs(x - target);
+    return error < beta ? error * error / (2 * beta) : error - beta / 2;
+  }
+};
+
 #undef TARE_CALL
 
 using All =
@@ -169,7 +227,9 @@ using All =
              LogicalAnd, LogicalOr, BitwiseAnd, BitwiseOr, BitwiseXor, Floor, Ceil, Round, Reciprocal, Sqrt, Rsqrt, Exp,
              Expm1, Log, Log1p, Sin, Cos, Tan, Erf, ExpOfDifference, Square, Cube, Relu, ReluBackward, LeakyRelu,
              LeakyReluBackward, Tanh, TanhBackward, Sigmoid, SigmoidBackward, Silu, LogSoftmaxBackward, Sign, Abs, Pow,
-             SiluBackward, Gelu, GeluBackward, GeluTanh, GeluTanhBackward, LogitLoss, LogitLossSlope>;
+             SiluBackward, Gelu, GeluBackward, GeluTanh, GeluTanhBackward, LogitLoss, LogitLossSlope, AddScaledProduct,
+             AddScaledQuotient, Elu, EluSlope, XLogX, Remainder, Lerp, NanToNum, InverseDeviation, Softplus,
+             SoftplusSlope, ProbabilityLoss, SmoothL1>;
 
 }  // namespace fn
 

@@ -42,6 +42,7 @@ struct Math {
   TARE_HD static T tanh(T x) { return std::tanh(x); }
   TARE_HD static T erf(T x) { return std::erf(x); }
   TARE_HD static T pow(T x, T y) { return std::pow(x, y); }
+  TARE_HD static T fmod(T x, T y) { return std::fmod(x, y); }
 };
 
 template <std::integral T>
@@ -53,6 +54,8 @@ struct Math<T> {
   TARE_HD static T floor(T x) { return x; }
   TARE_HD static T ceil(T x) { return x; }
   TARE_HD static T round(T x) { return x; }
+  /// The processor would trap on 0, and on the least integer divided by -1.
+  TARE_HD static T fmod(T x, T y) { return y == 0 || (std::is_signed_v<T> && y == T(-1)) ? 0 : x % y; }
 };
 
 template <class T>

@@ -10,7 +10,7 @@
 
 namespace tare::detail {
 
-enum class Reducer : std::uint8_t { Sum, AbsoluteSum, SquaredDeviation, Max, Min, ArgMax, ArgMin };
+enum class Reducer : std::uint8_t { Sum, AbsoluteSum, SquaredDeviation, Product, Max, Min, ArgMax, ArgMin };
 
 namespace reducer {
 
@@ -37,6 +37,12 @@ struct SquaredDeviation : Sum<T> {
     const Wide<T> deviation = static_cast<Wide<T>>(x) - center;
     return deviation * deviation;
   }
+};
+
+template <class T>
+struct Product : Sum<T> {
+  TARE_HD static Wide<T> identity() { return 1; }
+  TARE_HD static Wide<T> merge(Wide<T> a, Wide<T> b) { return a * b; }
 };
 
 template <class T, bool Largest>
@@ -80,6 +86,7 @@ void with_reducer(Reducer kind, Dtype dtype, Body&& body) {
       case Reducer::Sum: return body(reducer::Sum<T>{}, zero);
       case Reducer::AbsoluteSum: return body(reducer::AbsoluteSum<T>{}, zero);
       case Reducer::SquaredDeviation: return body(reducer::SquaredDeviation<T>{}, zero);
+      case Reducer::Product: return body(reducer::Product<T>{}, zero);
       case Reducer::Max: return body(reducer::Extreme<T, true>{}, zero);
       case Reducer::Min: return body(reducer::Extreme<T, false>{}, zero);
       case Reducer::ArgMax: return body(reducer::ArgExtreme<T, true>{}, zero);

@@ -23,7 +23,7 @@ class MetaBackend final : public Backend {
   void scan(const Scan&) override {}
   void sort(const Sort&) override {}
   void gather(const Indexing&) override {}
-  void scatter_add(const Indexing&) override {}
+  void scatter(const Indexing&) override {}
   void matmul(const Matmul&) override {}
   bool adds_bias() const override { return true; }
   void convolve(const Convolve&) override {}

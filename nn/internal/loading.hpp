@@ -15,6 +15,8 @@ class Loading {
   bool has(const std::string& key) const { return left_.contains(key); }
   /// Undefined, and noted, if it is missing or has another shape.
   Tensor take(const std::string& key, const Shape& sizes);
+  /// Those not yet taken whose keys start so, under the rest of their keys.
+  nn::NamedTensors under(const std::string& prefix) const;
   void skip_if(const std::function<bool(const std::string& key)>& is_unwanted);
 
   void plan_copy(const Tensor& target, const Tensor& source);

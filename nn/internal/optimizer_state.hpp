@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <tare/nn/optimizers.hpp>
+#include <tare/nn/schedules.hpp>
 
 #include "autograd/internal/tensor_impl.hpp"
 
@@ -47,15 +47,24 @@ class OptimizerRoots final : public Tracked {
 
 /// All that the copies of an optimizer share.
 struct OptimizerState {
-  struct Slot {
-    std::int64_t steps = 0;
-    std::array<Tensor, 3> buffers;
+  struct Slot : optim::ParamState {
+    using ParamState::steps_;
+    std::array<Tensor, 3> fused;  ///< The buffers of SGD, Adam and AdamW, in the order that their kernels take them.
   };
 
+  /// Whether it is SGD, Adam or AdamW, which have kernels of their own.
+  bool is_fused() const;
+  /// Applies the first rates of the schedules that are waiting.
+  void start_schedules();
+
   const char* name = nullptr;
+  void (*rule)(const Tensor&, optim::ParamState&, const optim::OptimizerOptions&) = nullptr;
   std::unique_ptr<optim::OptimizerOptions> defaults;
   optim::ParamGroups groups{};
   std::unordered_map<const TensorImpl*, Slot> slots{};
+  std::vector<double> initial_rates;  ///< Those that the groups had when a schedule first saw them.
+  /// A base's constructor cannot call rate(), so a schedule waits here until a rate is first needed.
+  std::vector<optim::LRScheduler*> waiting_schedules;
   OptimizerRoots roots;
 };
 

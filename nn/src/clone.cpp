@@ -1,7 +1,7 @@
 #include <unordered_map>
 
 #include "autograd/internal/tensor_impl.hpp"
-#include "nn/src/module_state.hpp"
+#include "nn/internal/module_state.hpp"
 
 namespace tare {
 namespace detail {
@@ -55,10 +55,9 @@ std::shared_ptr<ModuleState> share_or_clone(const std::shared_ptr<ModuleState>& 
   return CloneScope::Copies::active != nullptr ? CloneScope::Copies::active->of(*state) : state;
 }
 
-}  // namespace detail
-
-nn::Parameter::Parameter(const Parameter& other) : Tensor(other) {
-  if (auto* copies = detail::CloneScope::Copies::active) Tensor::operator=(copies->of(other));
+Tensor share_or_clone(const Tensor& tensor) {
+  return CloneScope::Copies::active != nullptr ? CloneScope::Copies::active->of(tensor) : tensor;
 }
 
+}  // namespace detail
 }  // namespace tare

@@ -7,7 +7,7 @@
 
 #include "base/internal/fail.hpp"
 #include "base/internal/op_scope.hpp"
-#include "nn/src/module_state.hpp"
+#include "nn/internal/module_state.hpp"
 #include "tensor/internal/launch.hpp"
 
 namespace tare::nn {
@@ -44,10 +44,15 @@ Shape filter_sizes(std::int64_t channels, std::int64_t others, std::int64_t grou
   return sizes;
 }
 
+std::string filter_settings(std::int64_t in, std::int64_t out, const Shape& kernel_size, const Shape& stride) {
+  return fmt::format("{}, {}, kernel_size={}, stride={}", in, out, to_string(kernel_size), to_string(stride));
+}
+
 }  // namespace
 
 Linear::Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options, CallSite site)
-    : LayerOf("Linear") {
+    : LayerOf("Linear", fmt::format("in_features={}, out_features={}, bias={}", in_features, out_features,
+                                    options.bias ? "True" : "False")) {
   const OpScope scope("Linear", site);
   weight = add_parameter("weight", empty({out_features, in_features}));
   if (options.bias) bias = add_parameter("bias", empty(out_features));
@@ -59,7 +64,7 @@ Tensor Linear::compute(const Tensor& x) const { return linear(x, weight, bias); 
 
 Conv2d::Conv2d(std::int64_t in_channels, std::int64_t out_channels, const Shape& kernel_size,
                const Conv2dOptions& options, CallSite site)
-    : LayerOf("Conv2d"), options_(options) {
+    : LayerOf("Conv2d", filter_settings(in_channels, out_channels, kernel_size, options.stride)), options_(options) {
   const OpScope scope("Conv2d", site);
   weight = add_parameter("weight", empty(filter_sizes(out_channels, in_channels, options.groups, kernel_size, 2)));
   if (options.bias) bias = add_parameter("bias", empty(out_channels));
@@ -74,7 +79,7 @@ Tensor Conv2d::compute(const Tensor& x) const {
 
 Conv1d::Conv1d(std::int64_t in_channels, std::int64_t out_channels, const Shape& kernel_size,
                const Conv1dOptions& options, CallSite site)
-    : LayerOf("Conv1d"), options_(options) {
+    : LayerOf("Conv1d", filter_settings(in_channels, out_channels, kernel_size, options.stride)), options_(options) {
   const OpScope scope("Conv1d", site);
   weight = add_parameter("weight", empty(filter_sizes(out_channels, in_channels, options.groups, kernel_size, 1)));
   if (options.bias) bias = add_parameter("bias", empty(out_channels));
@@ -89,7 +94,8 @@ Tensor Conv1d::compute(const Tensor& x) const {
 
 ConvTranspose2d::ConvTranspose2d(std::int64_t in_channels, std::int64_t out_channels, const Shape& kernel_size,
                                  const ConvTranspose2dOptions& options, CallSite site)
-    : LayerOf("ConvTranspose2d"), options_(options) {
+    : LayerOf("ConvTranspose2d", filter_settings(in_channels, out_channels, kernel_size, options.stride)),
+      options_(options) {
   const OpScope scope("ConvTranspose2d", site);
   weight = add_parameter("weight", empty(filter_sizes(in_channels, out_channels, options.groups, kernel_size, 2)));
   if (options.bias) bias = add_parameter("bias", empty(out_channels));
@@ -105,7 +111,7 @@ Tensor ConvTranspose2d::compute(const Tensor& x) const {
 
 Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim, const EmbeddingOptions& options,
                      CallSite site)
-    : LayerOf("Embedding") {
+    : LayerOf("Embedding", fmt::format("{}, {}", num_embeddings, embedding_dim)) {
   const OpScope scope("Embedding", site);
   weight = add_parameter("weight", empty({num_embeddings, embedding_dim}));
   if (const auto row = options.padding_idx) {
@@ -126,7 +132,7 @@ void Embedding::reset_parameters() {
 Tensor Embedding::compute(const Tensor& x) const { return embedding(weight, x, padding_row_); }
 
 LayerNorm::LayerNorm(const Shape& normalized_shape, const LayerNormOptions& options, CallSite site)
-    : LayerOf("LayerNorm"), shape_(normalized_shape), eps_(options.eps) {
+    : LayerOf("LayerNorm", to_string(normalized_shape)), shape_(normalized_shape), eps_(options.eps) {
   const OpScope scope("LayerNorm", site);
   if (options.elementwise_affine) weight = add_parameter("weight", ones(shape_));
   if (options.elementwise_affine && options.bias) bias = add_parameter("bias", zeros(shape_));
@@ -139,8 +145,17 @@ void LayerNorm::reset_parameters() {
 
 Tensor LayerNorm::compute(const Tensor& x) const { return layer_norm(x, shape_, weight, bias, eps_); }
 
+RMSNorm::RMSNorm(const Shape& normalized_shape, const RMSNormOptions& options, CallSite site)
+    : LayerOf("RMSNorm", to_string(normalized_shape)), shape_(normalized_shape), eps_(options.eps) {
+  const OpScope scope("RMSNorm", site);
+  if (options.elementwise_affine) weight = add_parameter("weight", ones(shape_));
+}
+
+void RMSNorm::reset_parameters() { fill_if_defined(weight, 1); }
+Tensor RMSNorm::compute(const Tensor& x) const { return rms_norm(x, shape_, weight, eps_); }
+
 GroupNorm::GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const GroupNormOptions& options, CallSite site)
-    : LayerOf("GroupNorm"), groups_(num_groups), eps_(options.eps) {
+    : LayerOf("GroupNorm", fmt::format("{}, {}", num_groups, num_channels)), groups_(num_groups), eps_(options.eps) {
   const OpScope scope("GroupNorm", site);
   if (num_groups < 1 || num_channels % num_groups != 0)
     fail("num_groups is {}, but must be positive and divide the {} channels", num_groups, num_channels);
@@ -157,7 +172,8 @@ Tensor GroupNorm::compute(const Tensor& x) const { return group_norm(x, groups_,
 
 template <int SpatialDims>
 BatchNorm<SpatialDims>::BatchNorm(std::int64_t num_features, const BatchNormOptions& options, CallSite site)
-    : detail::LayerOf<BatchNorm>(SpatialDims == 1 ? "BatchNorm1d" : "BatchNorm2d"), options_(options) {
+    : detail::LayerOf<BatchNorm>(SpatialDims == 1 ? "BatchNorm1d" : "BatchNorm2d", std::to_string(num_features)),
+      options_(options) {
   const OpScope scope("BatchNorm", site);
   if (options.affine) {
     weight = this->add_parameter("weight", ones(num_features));

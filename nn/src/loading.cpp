@@ -29,6 +29,13 @@ Tensor Loading::take(const std::string& key, const Shape& sizes) {
   return {};
 }
 
+nn::NamedTensors Loading::under(const std::string& prefix) const {
+  nn::NamedTensors found;
+  for (auto entry = left_.lower_bound(prefix); entry != left_.end() && entry->first.starts_with(prefix); ++entry)
+    found.emplace_back(entry->first.substr(prefix.size()), entry->second);
+  return found;
+}
+
 void Loading::skip_if(const std::function<bool(const std::string& key)>& is_unwanted) {
   std::erase_if(left_, [&](const auto& entry) { return is_unwanted(entry.first); });
 }

@@ -6,7 +6,7 @@
 
 #include "autograd/internal/tensor_impl.hpp"
 #include "base/internal/fail.hpp"
-#include "nn/src/module_state.hpp"
+#include "nn/internal/module_state.hpp"
 
 namespace tare {
 
@@ -14,7 +14,7 @@ using namespace detail;
 
 nn::Module& ModuleState::checked(const Member& member) {
   if (member.held_by_struct && member.child.module->state_.use_count() == 1) {
-    fail("the layer '{}' is no longer the one that add() returned; keep that as a member, and never assign to it",
+    fail("the layer '{}' is no longer the one that add() returned; keep that as a member, or use an nn::ModuleList",
          member.name);
   }
   return *member.child.module;
@@ -33,7 +33,10 @@ void detail::zero_grads(const Tensors& parameters, bool set_to_none) {
   }
 }
 
-Layer::Layer(const char* type_name) { state_->layer_type = intern(type_name); }
+Layer::Layer(const char* type_name, std::string settings) {
+  state_->layer_type = intern(type_name);
+  state_->settings = std::move(settings);
+}
 
 void Layer::fail_several_results() const {
   fail("{} returns a tuple, so it cannot be in a Sequential; call it from a module of your own", state_->layer_type);
@@ -116,31 +119,41 @@ void move_all(const ModuleState& state, const Convert& convert) {
 
 }  // namespace
 
-Module::Module() : state_(std::make_shared<ModuleState>()) {}
-Module::Module(const Module& other) : state_(share_or_clone(other.state_)), is_member_(other.is_member_) {}
-
-Module& Module::operator=(const Module& other) {
-  if (this == &other) return *this;
-  if (is_member_ && !other.is_member_) {
-    fail("a layer that add() returned cannot be replaced; pass the new one to its owner's constructor");
-  }
-  state_ = other.state_;
-  is_member_ = other.is_member_;
-  return *this;
-}
-
 Tensor Module::operator()(const Tensor& x, CallSite site) const {
   const CallSite caller = current_origin.site.file != nullptr ? current_origin.site : site;
   const std::uint64_t calls_before = last_call;
   const LayerCall call(*this, site);
-  Tensor result = const_cast<Module*>(this)->forward(x);
+  Tensor result;
+  if (state_->pre_hooks.empty() && state_->hooks.empty()) {
+    result = const_cast<Module*>(this)->forward(x);
+  } else {
+    const Tensor input = ModuleState::before_forward(*this, x);
+    result = ModuleState::after_forward(*this, input, const_cast<Module*>(this)->forward(input));
+  }
   if (state_->layer_type == nullptr && result.defined() && impl_of(result).call() > calls_before)
     replace_tracked(impl_of(result).returned_to, intern(caller));
   return result;
 }
 
-Tensor Module::forward(const Tensor& /*x*/) {
-  fail("this module has no forward that takes one tensor; override Tensor forward(const Tensor&)");
+Tensor Module::forward(const Tensor& x) {
+  if (state_->lookalike_type != nullptr && typeid(*this) == *state_->lookalike_type)
+    return state_->lookalike_forward(*this, x);
+  fail(
+      "this module does not override forward; declare it as `Tensor forward(const Tensor& x) override`, with the const "
+      "and the &");
+}
+
+void Module::redirect_forward(const std::type_info& type, Tensor (*call)(Module&, const Tensor&)) const {
+  state_->lookalike_type = &type;
+  state_->lookalike_forward = call;
+}
+
+HookHandle Module::add_hook(bool is_before, AnyHook hook) const {
+  const auto list = is_before ? &ModuleState::pre_hooks : &ModuleState::hooks;
+  const std::weak_ptr added = ((*state_).*list).emplace_back(std::make_shared<AnyHook>(std::move(hook)));
+  return {[list, added, owner = std::weak_ptr(state_)] {
+    if (const auto state = owner.lock()) std::erase((*state).*list, added.lock());
+  }};
 }
 
 NamedTensors Module::named_parameters() const { return each_once(*state_, &ModuleState::parameters); }
@@ -148,8 +161,18 @@ NamedTensors Module::named_buffers() const { return each_once(*state_, &ModuleSt
 Tensors Module::parameters() const { return without_names(named_parameters()); }
 Tensors Module::buffers() const { return without_names(named_buffers()); }
 
-NamedTensors Module::state_dict() const {
-  NamedTensors all;
+const Tensor& StateDict::at(const std::string& key) const {
+  const auto found = std::find_if(begin(), end(), [&](const auto& entry) { return entry.first == key; });
+  if (found == end()) fail("the state_dict has no key '{}'; print the module to see the names of its layers", key);
+  return found->second;
+}
+
+bool StateDict::contains(const std::string& key) const {
+  return std::any_of(begin(), end(), [&](const auto& entry) { return entry.first == key; });
+}
+
+StateDict Module::state_dict() const {
+  StateDict all;
   collect(*state_, {&ModuleState::parameters, &ModuleState::buffers}, "", all);
   for (auto& [name, tensor] : all) {
     const OriginScope scope(tensor.origin());
@@ -216,7 +239,7 @@ StoreThisInAnNnParameter Module::add_parameter(const std::string& name, const Te
   state_->parameters.emplace_back(name, tensor.requires_grad_(requires_grad));
   state_->names.insert(name);
   adopt(*state_, name, tensor, Label::Role::Parameter);
-  return {tensor};
+  return {tensor, this, name};
 }
 
 StoreThisInAnNnParameter Module::add_buffer(const std::string& name, const Tensor& tensor, CallSite site) {
@@ -226,7 +249,7 @@ StoreThisInAnNnParameter Module::add_buffer(const std::string& name, const Tenso
   state_->buffers.emplace_back(name, tensor);
   state_->names.insert(name);
   adopt(*state_, name, tensor, Label::Role::Buffer);
-  return {tensor};
+  return {tensor, this, name};
 }
 
 void Module::add_child(const std::string& name, Child child, bool is_member) {
@@ -242,6 +265,43 @@ void Module::check_child(const std::string& name, const Child& child) const {
 }
 
 }  // namespace nn
+
+void ModuleState::replace(const std::string& name, const nn::Module& layer) {
+  for (Member& member : children) {
+    if (member.name != name) continue;
+    if (nn::contains(of(layer), *this)) fail("the layer '{}' contains this very module; assign a clone", name);
+    member.child = member.child.copy(layer);
+    adopt_tensors_of(member);
+  }
+}
+
+void ModuleState::replace(const std::string& name, const Tensor& tensor) {
+  const auto is_named = [&](const auto& entry) { return entry.first == name; };
+  const bool is_buffer = std::any_of(buffers.begin(), buffers.end(), is_named);
+  nn::NamedTensors& list = is_buffer ? buffers : parameters;
+  if (!tensor.defined()) return void(std::erase_if(list, is_named));
+  const auto entry = std::find_if(list.begin(), list.end(), is_named);
+  (entry != list.end() ? *entry : list.emplace_back()) = {name, tensor};
+  if (!impl_of(tensor).label) nn::adopt(*this, name, tensor, is_buffer ? Label::Role::Buffer : Label::Role::Parameter);
+}
+
+// A hook is the user's code, and may remove hooks, so each loop runs over a copy of its list.
+Tensor ModuleState::before_forward(const nn::Module& module, Tensor input) {
+  const OriginScope user_code;
+  for (const auto& hook : Hooks(of(module).pre_hooks)) {
+    if (Tensor other = (*hook)(const_cast<nn::Module&>(module), input, {}); other.defined()) input = std::move(other);
+  }
+  return input;
+}
+
+Tensor ModuleState::after_forward(const nn::Module& module, const Tensor& input, Tensor output) {
+  const OriginScope user_code;
+  for (const auto& hook : Hooks(of(module).hooks)) {
+    if (Tensor other = (*hook)(const_cast<nn::Module&>(module), input, output); other.defined())
+      output = std::move(other);
+  }
+  return output;
+}
 
 void ModuleState::adopt_tensors_of(const Member& member) {
   const nn::Module& layer = *member.child.module;

@@ -1,5 +1,5 @@
-// A step has two phases. The first checks everything and allocates all that is needed; the second runs one fused
-// kernel for each parameter, and cannot fail. So running out of memory never leaves a step half done.
+// A step of SGD, Adam or AdamW has two phases. The first checks everything and allocates all that is needed; the second
+// runs one fused kernel for each parameter, and cannot fail. So running out of memory never leaves it half done.
 #include <array>
 #include <cmath>
 #include <typeinfo>
@@ -10,8 +10,8 @@
 
 #include "autograd/internal/aliasing.hpp"
 #include "base/internal/fail.hpp"
+#include "nn/internal/module_state.hpp"
 #include "nn/internal/optimizer_state.hpp"
-#include "nn/src/module_state.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/launch.hpp"
 #include "tensor/internal/layout.hpp"
@@ -41,7 +41,7 @@ Rule sgd_rule(const SGDOptions& options, const Slot& slot) {
     fail("nesterov needs momentum and no dampening, but they are {} and {}", options.momentum(), options.dampening());
   }
   return {SgdUpdate{options.lr(), options.momentum(), options.dampening(), options.weight_decay(), options.nesterov(),
-                    !slot.buffers[0].defined()},
+                    !slot.fused[0].defined()},
           options.momentum() != 0 ? 1U : 0U};
 }
 
@@ -54,7 +54,7 @@ Rule adam_rule(const Options& options, const Slot& slot) {
   require_not_negative("eps", options.eps());
   require_not_negative("weight_decay", options.weight_decay());
   constexpr bool kDecoupled = std::is_same_v<Options, AdamWOptions>;
-  const auto step = static_cast<double>(slot.steps + 1);
+  const auto step = static_cast<double>(slot.steps() + 1);
   return {AdamUpdate{.step_size = options.lr() / (1 - std::pow(beta1, step)),
                      .deviation_factor = 1 / std::sqrt(1 - std::pow(beta2, step)),
                      .beta1 = beta1,
@@ -69,7 +69,13 @@ Rule rule_for(const OptimizerOptions& options, const Slot& slot) {
   require_not_negative("the learning rate", options.get_lr());
   if (typeid(options) == typeid(SGDOptions)) return sgd_rule(static_cast<const SGDOptions&>(options), slot);
   if (typeid(options) == typeid(AdamOptions)) return adam_rule(static_cast<const AdamOptions&>(options), slot);
-  return adam_rule(dynamic_cast<const AdamWOptions&>(options), slot);
+  return adam_rule(static_cast<const AdamWOptions&>(options), slot);
+}
+
+void check_options(const OptimizerState& state, const OptimizerOptions& options) {
+  if (state.is_fused()) return void(rule_for(options, {}));
+  require_not_negative("the learning rate", options.get_lr());
+  options.check_values();
 }
 
 /// The tensor itself if it is laid out like `model`, or else a copy that is.
@@ -89,7 +95,7 @@ Tensor laid_out_like(const Array& model, const Tensor& tensor, const char* role)
 class Job {
  public:
   Job(const Tensor& parameter, const OptimizerOptions& options, Slot& slot)
-      : parameter_(&parameter), slot_(&slot), rule_(rule_for(options, slot)), buffers_(slot.buffers) {
+      : parameter_(&parameter), slot_(&slot), rule_(rule_for(options, slot)), buffers_(slot.fused) {
     const Array& array = array_of(parameter);
     compute::require_writable(array);
     before_write(array);
@@ -123,7 +129,8 @@ class Job {
     }
     if (!dense_.is_same(*parameter_)) compute::copy_into(array_of(*parameter_), values);
     count_write(*parameter_);
-    *slot_ = {slot_->steps + 1, std::move(buffers_)};
+    ++slot_->steps_;
+    slot_->fused = std::move(buffers_);
   }
 
  private:
@@ -135,17 +142,58 @@ class Job {
   Tensor grad_;
 };
 
+void apply_own_rule(OptimizerState& state) {
+  const NoGradGuard no_grad;
+  for (const OptimizerParamGroup& group : state.groups) {
+    for (const Tensor& parameter : group.params()) {
+      if (!parameter.grad().defined()) continue;
+      Slot& slot = state.slots.at(&impl_of(parameter));
+      ++slot.steps_;
+      state.rule(parameter, slot, group.options());
+    }
+  }
+}
+
 }  // namespace
+
+bool OptimizerState::is_fused() const {
+  const OptimizerOptions& options = *defaults;
+  const auto is = [&](std::string_view own, const std::type_info& type) {
+    return name == own && typeid(options) == type;
+  };
+  return rule == nullptr &&
+         (is("SGD", typeid(SGDOptions)) || is("Adam", typeid(AdamOptions)) || is("AdamW", typeid(AdamWOptions)));
+}
 
 OptimizerOptions& OptimizerParamGroup::options() const {
   if (!options_) fail("the parameter group has no options of its own; test has_options()");
   return *options_;
 }
 
-Optimizer::Optimizer(const char* name, const ParamGroups& groups, const OptimizerOptions& defaults, CallSite site) {
+Tensor& ParamState::place(const std::string& name) {
+  if (name.empty() || name == "step") fail("a buffer cannot be named '{}'; choose another name", name);
+  const auto [entry, is_new] = buffers_.try_emplace(name);
+  if (is_new) owner_->roots.declare({{&entry->second, Link::State}});
+  return entry->second;
+}
+
+Tensor& ParamState::buffer(const std::string& name, double initial) {
+  Tensor& tensor = place(name);
+  if (!tensor.defined()) tensor = full_like(*parameter_, initial);
+  if (tensor.device() != parameter_->device()) {
+    fail("a parameter is on {}, but its optimizer state is on {}; move the model first, and then make the optimizer",
+         parameter_->device(), tensor.device());
+  }
+  array_of(tensor).storage().note_use(memory::Use::OptimizerState);
+  return tensor;
+}
+
+Optimizer::Optimizer(const char* name, const ParamGroups& groups, const OptimizerOptions& defaults, CallSite site,
+                     UpdateRule rule) {
   const OpScope scope(intern(name), site);
   state_ = std::make_shared<OptimizerState>();
   state_->name = intern(name);
+  state_->rule = rule;
   state_->defaults = defaults.clone();
   for (const OptimizerParamGroup& group : groups) add_param_group(group);
   if (state_->slots.empty()) fail("the list of parameters is empty; register a module's layers with add()");
@@ -156,7 +204,7 @@ void Optimizer::add_param_group(const OptimizerParamGroup& group, CallSite site)
   const OptimizerOptions& defaults = *state_->defaults;
   const OptimizerOptions& options = group.has_options() ? group.options() : defaults;
   if (typeid(options) != typeid(defaults)) fail("a group has another optimizer's options; use {}Options", state_->name);
-  rule_for(options, {});
+  check_options(*state_, options);
   decltype(state_->slots) added;
   for (const Tensor& parameter : group.params()) {
     if (!parameter.is_leaf()) {
@@ -171,7 +219,10 @@ void Optimizer::add_param_group(const OptimizerParamGroup& group, CallSite site)
   std::vector<OptimizerRoots::Handle> handles;
   for (const Tensor& parameter : state_->groups.back().params()) {
     handles.push_back({&parameter, Link::Parameter});
-    for (const Tensor& buffer : added[&impl_of(parameter)].buffers) handles.push_back({&buffer, Link::State});
+    Slot& slot = added[&impl_of(parameter)];
+    slot.owner_ = state_.get();
+    slot.parameter_ = &parameter;
+    for (const Tensor& buffer : slot.fused) handles.push_back({&buffer, Link::State});
   }
   state_->slots.merge(added);
   state_->roots.declare(handles);
@@ -179,22 +230,39 @@ void Optimizer::add_param_group(const OptimizerParamGroup& group, CallSite site)
 
 const ParamGroups& Optimizer::param_groups() const { return state_->groups; }
 
+ParamState& Optimizer::state_of(const Tensor& parameter) const {
+  const auto slot = state_->slots.find(&impl_of(parameter));
+  if (slot == state_->slots.end())
+    fail("the tensor of shape {} is no parameter of this optimizer; add its group first", parameter.sizes());
+  return slot->second;
+}
+
 void Optimizer::step(CallSite site) {
   const OpScope scope("step", site);
+  const bool fused = state_->is_fused();
+  if (!fused && state_->rule == nullptr) {
+    fail(
+        "{} has no rule for its update; derive it from optim::OptimizerOf or a ready optimizer, or override "
+        "step(CallSite)",
+        state_->name);
+  }
   state_->roots.note_use();
+  state_->start_schedules();
   std::vector<Job> jobs;
   std::vector<Update> updates;
   jobs.reserve(state_->slots.size());
   updates.reserve(state_->slots.size());
   for (const OptimizerParamGroup& group : state_->groups) {
+    if (!fused) check_options(*state_, group.options());
     for (const Tensor& parameter : group.params()) {
       if (!parameter.grad().defined()) continue;
       require_floating(array_of(parameter), "parameter");
-      jobs.emplace_back(parameter, group.options(), state_->slots.at(&impl_of(parameter)));
-      updates.push_back(jobs.back().describe(group));
+      if (fused) jobs.emplace_back(parameter, group.options(), state_->slots.at(&impl_of(parameter)));
+      updates.push_back(fused ? jobs.back().describe(group) : Update{&array_of(parameter), &group, false, false});
     }
   }
   for (LaunchObserver* observer : launch_observers.all()) observer->on_step(updates);
+  if (!fused) return apply_own_rule(*state_);
   for (Job& job : jobs) job.run();
   for (std::size_t i = 0; thread_state().checks_for_nan && i < jobs.size(); ++i)
     refuse_nan(jobs[i].values(), "a parameter that it updated");

@@ -1,23 +1,73 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include <tare/nn/schedules.hpp>
 
 #include "base/internal/fail.hpp"
+#include "nn/internal/optimizer_state.hpp"
+
+void tare::detail::OptimizerState::start_schedules() {
+  if (waiting_schedules.empty()) return;
+  std::vector<double> before;
+  for (const optim::OptimizerParamGroup& group : groups) before.push_back(group.options().get_lr());
+  for (optim::LRScheduler* schedule : std::exchange(waiting_schedules, {})) {
+    if (schedule->steps_ > 0 || !schedule->initial_rates_.empty()) continue;  // It has been loaded.
+    schedule->initial_rates_ = before;
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+      // A schedule that scales the current rate means to do so from its first step() on.
+      const double first = schedule->rate(0, before[i], 0);
+      if (std::isfinite(first) && first == schedule->rate(0, before[i], 2 * before[i] + 1))
+        schedule->set_options(0, before[i], groups[i].options());
+    }
+  }
+}
 
 namespace tare::optim {
 
+using detail::fail;
+
+LRScheduler::LRScheduler(const Optimizer& optimizer) : optimizer_(optimizer) {
+  detail::OptimizerState& state = *optimizer_.state_;
+  for (std::size_t i = state.initial_rates.size(); i < state.groups.size(); ++i)
+    state.initial_rates.push_back(state.groups[i].options().get_lr());
+  state.waiting_schedules.push_back(this);
+}
+
+LRScheduler::LRScheduler(const LRScheduler& other) : optimizer_(other.optimizer_) { *this = other; }
+
+LRScheduler& LRScheduler::operator=(const LRScheduler& other) {
+  if (this == &other) return *this;
+  std::erase(optimizer_.state_->waiting_schedules, this);
+  optimizer_ = other.optimizer_;
+  initial_rates_ = other.initial_rates_;
+  steps_ = other.steps_;
+  optimizer_.state_->waiting_schedules.push_back(this);
+  return *this;
+}
+
+LRScheduler::~LRScheduler() { std::erase(optimizer_.state_->waiting_schedules, this); }
+
+void LRScheduler::apply_first_rate() {
+  detail::OptimizerState& state = *optimizer_.state_;
+  initial_rates_ = state.initial_rates;
+  state.start_schedules();
+  for (std::size_t i = 0; i < initial_rates_.size(); ++i) set_options(0, initial_rates_[i], state.groups[i].options());
+}
+
 void LRScheduler::step() {
-  ++steps_;
+  optimizer_.state_->start_schedules();
   const ParamGroups& groups = optimizer_.param_groups();
   for (std::size_t i = 0; i < groups.size(); ++i) {
     OptimizerOptions& options = groups[i].options();
     if (i == initial_rates_.size()) initial_rates_.push_back(options.get_lr());
-    options.set_lr(rate(steps_, initial_rates_[i], options.get_lr()));
+    set_options(steps_ + 1, initial_rates_[i], options);
   }
+  ++steps_;
 }
 
 std::vector<double> LRScheduler::get_last_lr() const {
+  optimizer_.state_->start_schedules();
   std::vector<double> rates;
   for (const OptimizerParamGroup& group : optimizer_.param_groups()) rates.push_back(group.options().get_lr());
   return rates;
@@ -25,20 +75,21 @@ std::vector<double> LRScheduler::get_last_lr() const {
 
 StepLR::StepLR(const Optimizer& optimizer, std::int64_t step_size, double gamma)
     : LRScheduler(optimizer), step_size_(step_size), gamma_(gamma) {
-  if (step_size < 1) detail::fail("StepLR: step_size is {}, but must be positive", step_size);
+  if (step_size < 1) fail("StepLR: step_size is {}, but must be positive", step_size);
 }
 
 double StepLR::rate(std::int64_t steps, double /*initial*/, double current) const {
-  return steps % step_size_ == 0 ? current * gamma_ : current;
+  return steps > 0 && steps % step_size_ == 0 ? current * gamma_ : current;
 }
 
 CosineAnnealingLR::CosineAnnealingLR(const Optimizer& optimizer, std::int64_t t_max, double eta_min)
     : LRScheduler(optimizer), t_max_(t_max), eta_min_(eta_min) {
-  if (t_max < 1) detail::fail("CosineAnnealingLR: t_max is {}, but must be positive", t_max);
+  if (t_max < 1) fail("CosineAnnealingLR: t_max is {}, but must be positive", t_max);
 }
 
 // It scales the current rate, as PyTorch's does, so that schedules can be chained.
 double CosineAnnealingLR::rate(std::int64_t steps, double initial, double current) const {
+  if (steps == 0) return current;
   const auto height = [&](std::int64_t step) {
     return (1 + std::cos(std::numbers::pi * static_cast<double>(step) / static_cast<double>(t_max_))) / 2;
   };

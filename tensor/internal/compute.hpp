@@ -72,11 +72,14 @@ Array resample(const Array& in, std::span<const Taps> dims, bool transposed);
 /// shows only the ends of each dim, and reads nothing else.
 std::string format_elements(const Array& array, std::size_t indent);
 
-// Every op that indexes is one of these two. To take whole rows, expand the index: the kernel then moves them whole.
+// Every op that indexes is a gather or a scatter. To take whole rows, expand the index: the kernel then moves them
+// whole.
 
 /// out[i][j] = in[index[i][j]][j], for dim 0. The result has the shape of the index.
 Array gather(const Array& in, std::int64_t dim, const Array& index);
-/// The transpose of gather: zeros of the given shape, with out[index[i][j]][j] += values[i][j].
+/// out[index[i][j]][j] += values[i][j], or if it `assigns`, = values[i][j].
+void scatter_into(const Array& out, std::int64_t dim, const Array& index, const Array& values, bool assigns);
+/// The transpose of gather: the values, added into zeros of the given shape.
 Array scatter_sum(const Array& values, std::int64_t dim, const Array& index, const Shape& sizes);
 
 /// Refuses an index that is not int64 or int32, or is on another device than what it indexes.

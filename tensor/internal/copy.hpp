@@ -31,6 +31,8 @@ Array pin(const Array& in);
 Array concatenate(std::span<const Array* const> parts, std::int64_t dim);
 /// A contiguous copy with zeros above `diagonal` of the last two dims, or if not `lower`, below it.
 Array triangle(const Array& in, std::int64_t diagonal, bool lower);
+/// A copy with the order of the elements reversed along each of `dims`, which are already wrapped.
+Array flip(const Array& in, const Shape& dims);
 
 /// Refuses a number that the dtype cannot hold.
 void require_representable(const Scalar& value, Dtype dtype);

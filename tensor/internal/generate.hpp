@@ -11,7 +11,8 @@
 
 namespace tare::detail::compute {
 
-inline constinit std::atomic<std::uint64_t> random_state{0};
+/// The state of the stream that this thread draws from.
+std::atomic<std::uint64_t>& random_state();
 
 /// The random numbers that some work drew, so that it can be given the same when it runs again.
 struct Draws {

@@ -199,4 +199,20 @@ Array triangle(const Array& in, std::int64_t diagonal, bool lower) {
   return out;
 }
 
+Array flip(const Array& in, const Shape& dims) {
+  const auto kernel = [dims](const Array& to, const Array& from) {
+    Strided backwards{from.data(), from.dtype(), false, {{1, 1}}};
+    for (std::int64_t d = 0; d < from.dim(); ++d) {
+      const bool is_flipped = std::find(dims.begin(), dims.end(), d) != dims.end();
+      append_axis(backwards.axes, from.size(d), is_flipped ? -from.stride(d) : from.stride(d));
+      if (is_flipped)
+        backwards.data = as<char>(backwards.data) + (from.size(d) - 1) * from.stride(d) * element_size(from.dtype());
+    }
+    backend_of(to.device()).copy(to.numel(), strided(to), backwards);
+  };
+  Array out = empty_like(in);
+  if (out.numel() > 0) launch({}, kernel, out, in);
+  return out;
+}
+
 }  // namespace tare::detail::compute

@@ -9,7 +9,13 @@
 
 namespace tare {
 
-void manual_seed(std::uint64_t seed) { detail::compute::random_state = detail::compute::seeded_bits(seed).state; }
+void manual_seed(std::uint64_t seed) { detail::compute::random_state() = detail::compute::seeded_bits(seed).state; }
+
+Generator::Generator(std::uint64_t seed)
+    : state_(std::make_shared<std::atomic<std::uint64_t>>(detail::compute::seeded_bits(seed).state)) {}
+
+GeneratorGuard::GeneratorGuard(const Generator& generator)
+    : guard_([own = generator.state_](detail::ThreadState& state) { state.generator = own; }) {}
 
 class detail::RandomDraws {
  public:
@@ -17,7 +23,7 @@ class detail::RandomDraws {
       : draws_(std::move(draws)), repeats_(repeats), outer_(std::move(outer)) {}
 
   static RandomBits draw(RandomDraws* scope, std::uint64_t count) {
-    if (scope == nullptr) return {compute::random_state.fetch_add(count * RandomBits::kStep)};
+    if (scope == nullptr) return {compute::random_state().fetch_add(count * RandomBits::kStep)};
     const std::lock_guard lock(scope->draws_->mutex);
     std::vector<RandomBits>& starts = scope->draws_->starts;
     if (!scope->repeats_) return starts.emplace_back(draw(scope->outer_.get(), count));
@@ -35,6 +41,12 @@ class detail::RandomDraws {
 };
 
 namespace detail::compute {
+
+std::atomic<std::uint64_t>& random_state() {
+  static constinit std::atomic<std::uint64_t> shared{0};
+  const auto& own = thread_state().generator;
+  return own ? *own : shared;
+}
 
 RandomBits seeded_bits(std::uint64_t seed) { return {mix_bits(seed)}; }
 

@@ -62,14 +62,21 @@ Array gather(const Array& in, std::int64_t dim, const Array& index) {
   return out;
 }
 
-Array scatter_sum(const Array& values, std::int64_t dim, const Array& index, const Shape& sizes) {
+void scatter_into(const Array& out, std::int64_t dim, const Array& index, const Array& values, bool assigns) {
   require_index(index, values.device());
-  Array out = full(sizes, 0, values.dtype(), values.device());
-  if (index.numel() == 0) return out;
-  const auto kernel = [dim = wrap_dim(dim, out.dim())](const Array& indexed, const Array& dense, const Array& at) {
-    backend_of(dense.device()).scatter_add(describe_indexing(dense, indexed, dim, at));
+  if (index.numel() == 0) return;
+  const auto kernel = [assigns, dim = wrap_dim(dim, out.dim())](const Array& indexed, const Array& dense,
+                                                                const Array& at) {
+    Indexing job = describe_indexing(dense, indexed, dim, at);
+    job.assigns = assigns;
+    backend_of(dense.device()).scatter(job);
   };
   launch({}, kernel, with_a_dim(out), with_a_dim(values), with_a_dim(index));
+}
+
+Array scatter_sum(const Array& values, std::int64_t dim, const Array& index, const Shape& sizes) {
+  Array out = full(sizes, 0, values.dtype(), values.device());
+  scatter_into(out, dim, index, values, /*assigns=*/false);
   return out;
 }
 

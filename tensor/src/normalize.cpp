@@ -175,17 +175,19 @@ Normalized batch_norm(const Array& in, const Array& weight, const Array& bias, c
   if (const auto fused = fused_batch_norm(in, weight, bias, norm)) return *fused;
 
   Normalized result{empty_like(in), norm.training ? mean(in, dims, false) : norm.running_mean, {}};
-  const Array spread =
-      norm.training ? reduce(Reducer::SquaredDeviation, in, dims, {false, result.mean.dtype(), count, &result.mean})
-                    : norm.running_var;
-  result.rstd = map<fn::Rsqrt>({map<fn::Add>({spread, norm.eps})});
+  // The deviation, and not the variance, which may be too large for the dtype.
+  const Array deviation = norm.training ? reduce(Reducer::SquaredDeviation, in, dims,
+                                                 {false, result.mean.dtype(), count, &result.mean, true})
+                                        : Array();
+  result.rstd = norm.training ? map<fn::InverseDeviation>({deviation, norm.eps})
+                              : map<fn::Rsqrt>({map<fn::Add>({norm.running_var, norm.eps})});
   const Array shift = bias.defined() ? per_channel(bias, in) : Array();
   map_into<fn::Normalize>(result.out,
                           {in, per_channel(result.mean, in), per_channel(times_weight(result.rstd, weight), in),
                            bias.defined() ? Term(shift) : Term(0)});
   if (norm.training && has_running && count > 0 && !thread_state().is_rerun) {
     const Array mean_step = map<fn::Mul>({result.mean, norm.momentum});
-    const Array variance_step = map<fn::Mul>({spread, norm.momentum * count / (count - 1)});
+    const Array variance_step = map<fn::ScaledProduct>({deviation, deviation, norm.momentum * count / (count - 1)});
     map_into<fn::AddProduct>(norm.running_mean, {mean_step, norm.running_mean, 1 - norm.momentum});
     map_into<fn::AddProduct>(norm.running_var, {variance_step, norm.running_var, 1 - norm.momentum});
   }
@@ -217,11 +219,11 @@ NormGradients batch_norm_backward(const Array& grad, const Array& in, const Arra
     return {out, grad_weight, grad_bias};
   }
   // scale * (grad - mean(grad) - normalized * mean(grad * normalized))
-  const double share = -1 / static_cast<double>(dims.length(in.sizes()));
-  const Array slope = map<fn::ScaledProduct>({map<fn::Mul>({grad_weight, forward.rstd}), scale, share});
-  const Array shift = map<fn::ScaledProduct>({grad_bias, scale, share});
+  const double share = 1 / static_cast<double>(dims.length(in.sizes()));
+  const Array slope = map<fn::ScaledProduct>({grad_weight, forward.rstd, share});
+  const Array shift = map<fn::Mul>({grad_bias, share});
   map_into<fn::Normalize>(out, {in, center, per_channel(slope, in), per_channel(shift, in)});
-  map_into<fn::AddProduct>(out, {out, grad, per_channel(scale, in)});
+  map_into<fn::ScaledDifference>(out, {grad, out, per_channel(scale, in)});
   return {out, grad_weight, grad_bias};
 }
 

@@ -84,37 +84,6 @@ TEST_CASE("guards nest, leave float64 alone, and refuse other dtypes") {
   CHECK(x.mm(x).dtype() == tare::kFloat16);
 }
 
-TEST_CASE("a guard that lasts for a whole training gives what one for each forward gives") {
-  const tare::Device device = EACH_DEVICE();
-  const auto trained = [&](bool lasts) {
-    tare::manual_seed(0);
-    const tare::DefaultDeviceGuard there(device);
-    const nn::LSTM recurrent(4, 4);
-    const nn::MultiheadAttention attention(4, 2);
-    const nn::Sequential model{nn::Linear(4, 4), nn::BatchNorm1d(3), nn::LayerNorm(4), nn::Linear(4, 1)};
-    const Tensor x = tare::randn({5, 3, 4});
-    tare::optim::SGD optimizer(model.parameters(), 0.1);
-    const tare::AutocastGuard all_along(tare::kBFloat16, lasts, lasts);
-    for (int step = 0; step < 3; ++step) {
-      const auto loss = [&] {
-        const tare::AutocastGuard forward(tare::kBFloat16, true, lasts);
-        const Tensor y = std::get<0>(recurrent(x));
-        CHECK(y.dtype() == tare::kBFloat16);
-        return model(std::get<0>(attention(y, y, x))).square().mean();
-      };
-      {
-        const tare::NoGradGuard no_grad;
-        loss();
-      }
-      optimizer.zero_grad();
-      loss().backward();
-      optimizer.step();
-    }
-    return state_of(model, true);
-  };
-  CHECK(trained(true) == trained(false));
-}
-
 TEST_CASE("the scaler skips a step that overflows, and changes its scale as PyTorch's does") {
   const tare::Device device = EACH_DEVICE();
   const Tensor weight = tare::ones({1, 1}, device).requires_grad_();

@@ -13,30 +13,13 @@ nn::Sequential convolutional() {
           nn::AvgPool2d(2)};
 }
 
-Tensor recurrent(const nn::Sequential& model, const Tensor& x) {
-  return std::get<0>(model.at<nn::GRU>(1)(std::get<0>(model.at<nn::LSTM>(0)(x))));
-}
-
-Tensor transformer(const nn::Sequential& model, const Tensor& tokens) {
-  const Tensor x = model.slice(0, 2)(tokens);
-  return x + std::get<0>(model.at<nn::MultiheadAttention>(2)(x, x, x, {.need_weights = false, .is_causal = true}));
-}
-
 }  // namespace
 
-TEST_CASE("a training step of each family survives the failure of each allocation") {
+TEST_CASE("a training step survives the failure of each allocation") {
   const bool is_first = GENERATE(true, false);
   CHECK(fail_each_allocation([&] { return training_step(perceptron(), tare::randn({5, 3}), call, is_first); }) > 30);
   CHECK(fail_each_allocation([&] {
           return training_step(convolutional(), tare::randn({2, 1, 6, 6}), call, is_first);
-        }) > 30);
-  if (!is_first) return;
-  CHECK(fail_each_allocation([] {
-          return training_step({nn::LSTM(2, 2), nn::GRU(2, 2)}, tare::randn({2, 2, 2}), recurrent);
-        }) > 30);
-  CHECK(fail_each_allocation([] {
-          return training_step({nn::Embedding(5, 4), nn::LayerNorm(4), nn::MultiheadAttention(4, 2, {.dropout = 0.1})},
-                               tare::randint(5, {3, 2}), transformer);
         }) > 30);
 }
 

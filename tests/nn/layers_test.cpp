@@ -23,15 +23,8 @@ TEST_CASE("a mask takes values as well as giving them, with gradients for both")
   CHECK(floats(rows.grad()) == Floats{1, 2, 5, 6});
 }
 
-TEST_CASE("the new layers and indices refuse what does not fit, and say what would") {
+TEST_CASE("layers and indices refuse what does not fit, and say what would") {
   const Tensor x = tare::ones({2, 3});
-  CHECK_THROWS_WITH(nn::LSTM(4, 2)(x), says("must be [steps, batch, 4]"));
-  CHECK_THROWS_WITH(nn::GRU(3, 2)(x, tare::ones({1, 5})), says("must be [1, 2]"));
-  CHECK_THROWS_WITH(nn::Sequential(nn::GRU(3, 2))(x), says("returns a tuple"));
-  CHECK_THROWS_WITH(nn::MultiheadAttention(6, 4), says("divide embed_dim"));
-  CHECK_THROWS_WITH(nn::MultiheadAttention(3, 1)(x, x, x, {.attn_mask = x}), says("must be [2, 2]"));
-  CHECK_THROWS_WITH(nn::MultiheadAttention(3, 1)(x, x, x, {.key_padding_mask = tare::tensor({0, 1})}),
-                    says("must be bool"));
   CHECK_THROWS_WITH(x.index({tare::tensor({-5})}), says("the index -5"));
   CHECK_THROWS_WITH(nn::Upsample({})(x), says("give one of them"));
   CHECK_THROWS_WITH(x.index({tare::tensor({0}), tare::tensor({3})}), says("out of range for size 3"));

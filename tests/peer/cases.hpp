@@ -28,6 +28,7 @@ std::vector<Case> shape_cases();
 std::vector<Case> network_cases();
 std::vector<Case> layer_cases();
 std::vector<Case> autograd_cases();
+std::vector<Case> everyday_cases();
 std::vector<Case> all_cases();
 
 /// Float32 values in [-1, 1) on the cpu, the same in both libraries.

@@ -5,7 +5,8 @@
 namespace {
 
 const std::vector<std::string> kCore = {"base", "memory", "kernels", "tensor", "autograd", "nn"};
-const std::vector<std::string> kExtras = {"extras/files", "extras/inspect", "extras/recompute", "extras/io"};
+const std::vector<std::string> kExtras = {"extras/files", "extras/inspect", "extras/recompute", "extras/training",
+                                          "extras/io"};
 
 std::vector<std::filesystem::path> files_under(const std::string& folder) {
   std::vector<std::filesystem::path> files;

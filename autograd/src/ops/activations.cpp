@@ -2,6 +2,7 @@
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
+#include "autograd/internal/autocast.hpp"
 #include "autograd/src/ops/pointwise.hpp"
 #include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
@@ -66,6 +67,28 @@ constexpr Pointwise kLeakyRelu = op<fn::LeakyRelu>("leaky_relu", {kReadsA, leaky
 // Unless the slope is negative, the result has the input's sign, and so the in-place form needs no copy.
 constexpr Pointwise kLeakyReluInPlace = op<fn::LeakyRelu>("leaky_relu", {kReadsResult, leaky_by_result});
 
+Tensor elu_curvature(const Terms& t) { return where(t.a > 0, 0, exp(t.x.clamp_max(0)) * t.b) * t.grad; }
+constexpr Pointwise kEluSlope = op<fn::EluSlope>("elu_backward", {kReadsA, elu_curvature});
+constexpr Pointwise kElu = op<fn::Elu>("elu", {kReadsA, [](const Terms& t) {
+                                                 return apply(kEluSlope, {t.a, t.b}).mul_(t.grad);
+                                               }});
+
+// The slope is 1 above the threshold, so this is 0 there.
+Tensor softplus_curvature(const Terms& t);
+constexpr Pointwise kSoftplusSlope = op<fn::SoftplusSlope>("softplus_backward", {kReadsA, softplus_curvature});
+Tensor softplus_slope(const Terms& t) { return apply(kSoftplusSlope, {t.a, t.b, t.c}); }
+Tensor softplus_curvature(const Terms& t) { return softplus_slope(t) * (1 - softplus_slope(t)) * t.b * t.grad; }
+constexpr Pointwise kSoftplus =
+    op<fn::Softplus>("softplus", {kReadsA, [](const Terms& t) { return softplus_slope(t).mul_(t.grad); }});
+
+/// Whether dropout leaves its input as it is.
+bool drops_nothing(const Tensor& x, double p, bool train) {
+  if (!(p >= 0 && p <= 1)) fail("p is {}, but must be from 0 to 1", p);
+  if (x.numel() == 0 || !train || p == 0) return true;
+  require_floating(array_of(x), "input");
+  return false;
+}
+
 Tensor keep_and_scale(const Tensor& x, const Operand& mask, const Operand& scale) {
   constexpr auto kByInput = [](const Terms& t) { return keep_and_scale(t.grad, t.b, t.c); };
   static constexpr Pointwise kOp = op<fn::ScaledProduct>("dropout", {kReadsB, kByInput});
@@ -103,14 +126,29 @@ Tensor gelu(const Tensor& x, std::string_view approximate, CallSite site) {
   return apply(approximate == "none" ? kGelu : kGeluTanh, {x});
 }
 
+Tensor elu(const Tensor& x, double alpha, CallSite site) { return apply(kElu, {x, alpha}, site); }
+
+Tensor softplus(const Tensor& x, double beta, double threshold, CallSite site) {
+  const OpScope scope("softplus", site);
+  if (is_autocasting()) return with_autocast("softplus", softplus, x, beta, threshold, site);
+  return apply(kSoftplus, {x, beta, threshold});
+}
+
 Tensor dropout(const Tensor& x, double p, bool train, CallSite site) {
   const OpScope scope("dropout", site);
-  if (!(p >= 0 && p <= 1)) fail("p is {}, but must be from 0 to 1", p);
-  if (x.numel() == 0 || !train || p == 0) return x;
-  require_floating(array_of(x), "input");
+  if (drops_nothing(x, p, train)) return x;
   if (p == 1) return x * 0;
   // One byte an element, as on CUDA.
   return keep_and_scale(x, empty_like(x, kBool).bernoulli_(1 - p), 1 / (1 - p));
+}
+
+Tensor feature_dropout(const Tensor& x, double p, bool train, CallSite site) {
+  const OpScope scope("feature_dropout", site);
+  if (drops_nothing(x, p, train)) return x;
+  if (x.dim() < 2) fail("the input has the shape {}, but must be [batch, channels, ...]", x.sizes());
+  Shape channels{x.size(0), x.size(1)};
+  channels.resize(x.dim(), 1);
+  return p == 1 ? x * 0 : x * empty(channels, x.options()).bernoulli_(1 - p).div_(1 - p);
 }
 
 }  // namespace tare

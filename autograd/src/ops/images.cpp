@@ -81,20 +81,43 @@ Tensor average_pool(const Pooling& pool, const Tensor& x, bool transposed = fals
   return result;
 }
 
+/// Sets the padding. Where it cannot be equal on both sides, the images get one more row or column at their end.
+Tensor pad_to_keep_size(const Tensor& images, const Tensor& weight, compute::Sliding& sliding) {
+  if (sliding.stride != Shape(1) && sliding.stride != Shape{1, 1})
+    fail("the stride is {}, but the padding 'same' needs 1; give the padding in numbers", sliding.stride);
+  if (weight.dim() != 4 || sliding.dilation.empty()) return images;  // The plan refuses these.
+  const std::int64_t rows = sliding.dilation.front() * (weight.size(2) - 1);
+  const std::int64_t columns = sliding.dilation.back() * (weight.size(3) - 1);
+  sliding.padding = {rows / 2, columns / 2};
+  return rows % 2 == 0 && columns % 2 == 0 ? images : constant_pad_nd(images, {0, columns % 2, 0, rows % 2});
+}
+
+/// The option of an op on signals, for images of one row.
+Shape on_one_row(const Shape& option, std::int64_t down) {
+  if (option.size() != 1) fail("an option is {}, but must be one number", option);
+  return {down, option[0]};
+}
+
 }  // namespace
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Shape& padding,
+Padding::Padding(std::string_view word) : Shape(0), is_same(word == "same") {
+  if (!is_same && word != "valid") fail("the padding is '{}'; use numbers, 'same' or 'valid'", word);
+}
+
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Padding& padding,
               const Shape& dilation, std::int64_t groups, CallSite site) {
   const OpScope scope("conv2d", site);
   if (is_autocasting())
     return with_autocast("conv2d", conv2d, x, weight, bias, stride, padding, dilation, groups, site);
-  const Tensor images = as_batch(x);
-  const Convolution conv = compute::plan_convolution(array_of(images), array_of(weight), optional_array(bias),
-                                                     {stride, padding, dilation}, groups);
+  Tensor images = as_batch(x);
+  compute::Sliding sliding{stride, padding, dilation};
+  if (padding.is_same) images = pad_to_keep_size(images, weight, sliding);
+  const Convolution conv =
+      compute::plan_convolution(array_of(images), array_of(weight), optional_array(bias), sliding, groups);
   return batched_like(x, convolve(conv, images, weight, bias));
 }
 
-Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Shape& padding,
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride, const Padding& padding,
               const Shape& dilation, std::int64_t groups, CallSite site) {
   const OpScope scope("conv1d", site);
   if (is_autocasting())
@@ -105,12 +128,8 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const S
         "channels, in channels / groups, length]",
         x.sizes(), weight.sizes());
   }
-  const auto on_one_row = [](const Shape& option, std::int64_t down) -> Shape {
-    if (option.size() != 1) fail("an option is {}, but must be one number", option);
-    return {down, option[0]};
-  };
   return conv2d(x.contiguous().unsqueeze(-2), weight.contiguous().unsqueeze(2), bias, on_one_row(stride, 1),
-                on_one_row(padding, 0), on_one_row(dilation, 1), groups)
+                padding.is_same ? padding : Padding(on_one_row(padding, 0)), on_one_row(dilation, 1), groups)
       .squeeze(-2);
 }
 
@@ -150,6 +169,16 @@ Tensor max_pool2d(const Tensor& x, const Shape& kernel_size, const Shape& stride
   const Tensor images = as_batch(x);
   const Pooling pool = compute::plan_pooling(array_of(images), kernel_size, {stride, padding, dilation}, ceil_mode);
   return batched_like(x, std::get<0>(max_pool(pool, images)));
+}
+
+Tensor max_pool1d(const Tensor& x, const Shape& kernel_size, const Shape& stride, const Shape& padding,
+                  const Shape& dilation, bool ceil_mode, CallSite site) {
+  const OpScope scope("max_pool1d", site);
+  if (x.dim() < 2 || x.dim() > 3)
+    fail("the input is {}, but must be [batch, channels, length] or one such signal", x.sizes());
+  return max_pool2d(x.unsqueeze(-2), on_one_row(kernel_size, 1), on_one_row(stride.empty() ? kernel_size : stride, 1),
+                    on_one_row(padding, 0), on_one_row(dilation, 1), ceil_mode)
+      .squeeze(-2);
 }
 
 ValuesAndIndices adaptive_max_pool2d(const Tensor& x, const Shape& output_size, CallSite site) {

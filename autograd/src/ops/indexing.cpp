@@ -1,9 +1,11 @@
 #include <tare/autograd/functional.hpp>
 
+#include "autograd/internal/aliasing.hpp"
 #include "autograd/internal/autocast.hpp"
 #include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
+#include "tensor/internal/copy.hpp"
 #include "tensor/internal/views.hpp"
 
 namespace tare {
@@ -28,6 +30,11 @@ Tensor detail::scatter_sum(const Tensor& values, std::int64_t dim, const Tensor&
   return result;
 }
 
+void detail::require_below(const Tensor& positions, std::int64_t limit) {
+  // Looking each up is the one check that need not wait for a GPU.
+  zeros({}, positions.options().dtype(kBool)).expand(limit).index_select(0, positions.flatten());
+}
+
 Tensor detail::slices_at(const Tensor& positions, std::int64_t dim, Shape sizes) {
   Shape spread;
   spread.resize(sizes.size(), 1);
@@ -37,7 +44,7 @@ Tensor detail::slices_at(const Tensor& positions, std::int64_t dim, Shape sizes)
 
 namespace {
 
-/// The part of `src` that scatter_add adds to x.
+/// The part of `src` that goes into x.
 Tensor part_to_scatter(const Tensor& x, std::int64_t dim, const Tensor& index, Tensor src) {
   require_alike(array_of(x), array_of(src));
   dim = wrap_dim(dim, x.dim());
@@ -56,7 +63,37 @@ Tensor part_to_scatter(const Tensor& x, std::int64_t dim, const Tensor& index, T
   return src;
 }
 
+Tensor& assign_along(const Tensor& target, std::int64_t dim, const Tensor& index, const Operand& src) {
+  const Tensor values = part_to_scatter(
+      target, dim, index,
+      src.tensor() != nullptr ? *src.tensor() : full({}, src.number(), target.options()).expand(index.sizes()));
+  compute::require_writable(array_of(target));
+  Ref<Node> node;
+  if (is_recorded(target, values)) {
+    node = make_node("scatter", {target, values}, [dim](const Backward& pass) -> Gradients {
+      return {pass.needs(0) ? scatter(pass.grad(), dim, pass.saved(0), 0) : Tensor(),
+              pass.needs(1) ? take("gather", pass.grad(), dim, pass.saved(0)) : Tensor()};
+    });
+    node->save(index);
+  }
+  const Array from = values.is_alias_of(target) ? compute::clone(array_of(values)) : array_of(values);
+  write_in_place(target, node,
+                 [&] { compute::scatter_into(array_of(target), dim, array_of(index), from, /*assigns=*/true); });
+  return unconst(target);
+}
+
 }  // namespace
+
+Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& src, CallSite site) {
+  const OpScope scope("scatter", site);
+  return assign_along(x.clone(), dim, index, src);
+}
+
+Tensor& Tensor::scatter_(std::int64_t dim, const Tensor& index, const Operand& src, CallSite site) const {
+  const OpScope scope("scatter_", site);
+  require_below(index, this->dim() == 0 ? 1 : size(dim));
+  return assign_along(*this, dim, index, src);
+}
 
 Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site) {
   const OpScope scope("scatter_add", site);

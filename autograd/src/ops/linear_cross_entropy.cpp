@@ -82,6 +82,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   Tensor loss = is_autocasting() ? with_autocast("linear", linear_losses, x, weight, classes, ignore_index)
                                  : linear_losses(x, weight, classes, ignore_index);
   loss = reduction == Reduction::None ? loss.view(target.sizes()) : loss.sum();
+  if (reduction == Reduction::BatchMean) fail("the reduction is BatchMean, which is for kl_div; use Mean");
   if (reduction == Reduction::Mean) loss = loss / (classes != ignore_index).sum(loss.dtype());
   return loss.to(reduction_dtype(x));
 }

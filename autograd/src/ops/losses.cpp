@@ -1,3 +1,4 @@
+// The losses that compare each element with its own target.
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 #include <tare/autograd/grad_mode.hpp>
@@ -38,83 +39,75 @@ Tensor logit_loss_by_target(const Terms& t) {
   return minus_log_sigmoid.mul_(t.c - 1).sub_(t.x).mul_(t.grad);
 }
 
-Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
-  if (reduction == Reduction::None) return losses;
-  return reduction == Reduction::Sum ? losses.sum() : losses.mean();
+Tensor probability_loss_by_input(const Terms& t) {
+  const Tensor variance = (1 - t.a).mul_(t.a).clamp_min_(1e-12);
+  return (t.a - t.b).div_(variance).mul_(t.grad);
 }
 
-void require_constant(const Tensor& weight) {
-  if (is_recorded(weight)) fail("a loss has no derivative by its weights; detach() them");
-}
+Tensor probability_loss_by_target(const Terms& t) { return (1 - t.a).div_(t.a).log_().mul_(t.grad); }
 
-std::int64_t class_dim(const Tensor& x) { return x.dim() == 1 ? 0 : 1; }
+constexpr Pointwise kProbabilityLoss = op<fn::ProbabilityLoss>(
+    "binary_cross_entropy", {kReadsAB, probability_loss_by_input}, {kReadsAB, probability_loss_by_target});
 
-/// Which samples count, and each one's class, which is 0 for the others.
-struct Samples {
-  Samples(const Tensor& target, std::int64_t ignore_index)
-      : ignored(target == ignore_index), classes(target.masked_fill(ignored, 0)) {}
+Tensor smooth_l1_by_input(const Terms& t) { return (t.a - t.b).div_(t.c).clamp_(-1, 1).mul_(t.grad); }
+constexpr Pointwise kSmoothL1 =
+    op<fn::SmoothL1>("smooth_l1_loss", {kReadsAB, smooth_l1_by_input},
+                     {kReadsAB, [](const Terms& t) { return smooth_l1_by_input(t).neg_(); }});
 
-  Tensor weights(const Tensor& of_classes) const {
-    return index_select(of_classes, 0, classes.reshape(-1)).view_as(classes).masked_fill_(ignored, 0);
-  }
-  Tensor total_weight(const Tensor& of_classes, Dtype dtype) const {
-    return (of_classes.defined() ? weights(of_classes) : ~ignored).sum(arithmetic_dtype(dtype));
-  }
-  /// Turns a number for each sample into its share of the loss, or of the loss's gradient.
-  Tensor negate_and_weigh(const Tensor& values, const Tensor& of_classes) const {
-    if (of_classes.defined()) values.mul_(weights(of_classes));
-    return values.mul_(-1).masked_fill_(ignored, 0);
-  }
+constexpr Pointwise kXLogX =
+    op<fn::XLogX>("xlogy", {kReadsA, [](const Terms& t) { return log(t.x).add_(1).mul_(t.grad); }});
 
-  Tensor ignored;
-  Tensor classes;
-};
-
-void check_class_weights(const Tensor& x, const Tensor& weight) {
-  require_floating(array_of(x), "input");
-  if (x.dim() == 0) fail("the input is 0-d, but must be [batch, classes, ...] or [classes]");
-  require_constant(weight);
-  if (!is_autocasting()) require_alike(array_of(x), optional_array(weight));
-  if (weight.defined() && weight.sizes() != Shape(x.size(class_dim(x)))) {
-    fail("the weights have the shape {}, but must be [{}], one for each class", weight.sizes(), x.size(class_dim(x)));
-  }
-}
-
-Tensor checked_classes(const Tensor& x, const Tensor& target) {
-  Shape expected = x.sizes();
-  expected.erase_at(class_dim(x));
-  if (target.sizes() != expected) {
-    fail("the target has the shape {}, but for the input {} it must be {}", target.sizes(), x.sizes(), expected);
-  }
-  if (target.dtype() != kInt64 && target.dtype() != kUInt8) {
-    fail("the target is {}, but classes must be int64; convert it with .to(tare::kInt64)", target.dtype());
-  }
-  require_same_device(x.device(), target.device());
-  return target.to(kInt64);
-}
-
-/// Log-probabilities times their class's weight.
-Tensor weighted(const Tensor& x, const Tensor& weight) {
-  if (!weight.defined()) return x;
-  Shape per_class = -1;
-  per_class.resize(x.dim() - class_dim(x), 1);
-  return x * weight.view(per_class);
-}
-
-}  // namespace
-
-Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction, CallSite site) {
-  const OpScope scope("mse_loss", site);
-  if (is_autocasting()) return with_autocast("mse_loss", mse_loss, x, target, reduction, site);
-  const Tensor errors = apply(kSquaredError, {x, target});
-  Tensor loss = reduce_losses(errors, reduction);
-  if (reduction != Reduction::None && errors.numel() > 0) {
-    // PyTorch leaves the one number in a storage as large as the input, so a kept loss holds that much even detached.
-    const Array first = array_of(errors).view({}, {}, 0);
+/// PyTorch leaves the one number in a storage as large as the input, so a kept loss holds that much even detached.
+Tensor reduce_in_place(const Tensor& losses, Reduction reduction) {
+  Tensor loss = reduce_losses(losses, reduction);
+  if (reduction != Reduction::None && losses.numel() > 0) {
+    const Array first = array_of(losses).view({}, {}, 0);
     compute::copy_into(first, array_of(loss));
     replace_tracked(impl_of(loss).array, first);
   }
   return loss;
+}
+
+void check_binary_target(const Tensor& x, const Tensor& target, const Tensor& weight) {
+  require_floating(array_of(x), "input");
+  require_floating(array_of(target), "target");
+  if (x.sizes() != target.sizes()) {
+    fail("the target has the shape {}, but the input has {}; they must be equal", target.sizes(), x.sizes());
+  }
+  require_constant(weight);
+}
+
+/// It does not wait for a GPU to find out.
+void require_probabilities(const Tensor& values, const char* role) {
+  if (values.is_cuda() || values.is_meta() || values.numel() == 0) return;
+  const auto least = values.detach().min().item<double>();
+  const auto most = values.detach().max().item<double>();
+  if (!(least >= 0 && most <= 1)) {
+    fail("the {} goes from {} to {}, but must lie within 0 and 1; for logits, use binary_cross_entropy_with_logits",
+         role, least, most);
+  }
+}
+
+}  // namespace
+
+Tensor detail::reduce_losses(const Tensor& losses, Reduction reduction) {
+  switch (reduction) {
+    case Reduction::None: break;
+    case Reduction::Mean: return losses.mean();
+    case Reduction::Sum: return losses.sum();
+    case Reduction::BatchMean: return losses.sum() / (losses.dim() == 0 ? 1 : losses.size(0));
+  }
+  return losses;
+}
+
+void detail::require_constant(const Tensor& weight) {
+  if (is_recorded(weight)) fail("a loss has no derivative by its weights; detach() them");
+}
+
+Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction, CallSite site) {
+  const OpScope scope("mse_loss", site);
+  if (is_autocasting()) return with_autocast("mse_loss", mse_loss, x, target, reduction, site);
+  return reduce_in_place(apply(kSquaredError, {x, target}), reduction);
 }
 
 Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction, CallSite site) {
@@ -123,77 +116,43 @@ Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction, CallS
   return reduce_losses(abs(x - target), reduction);
 }
 
+Tensor smooth_l1_loss(const Tensor& x, const Tensor& target, Reduction reduction, double beta, CallSite site) {
+  const OpScope scope("smooth_l1_loss", site);
+  if (is_autocasting()) return with_autocast("smooth_l1_loss", smooth_l1_loss, x, target, reduction, beta, site);
+  if (!(beta >= 0)) fail("beta is {}, but must be 0 or more", beta);
+  return beta == 0 ? l1_loss(x, target, reduction) : reduce_in_place(apply(kSmoothL1, {x, target, beta}), reduction);
+}
+
+Tensor kl_div(const Tensor& x, const Tensor& target, Reduction reduction, bool log_target, CallSite site) {
+  const OpScope scope("kl_div", site);
+  if (is_autocasting()) return with_autocast("kl_div", kl_div, x, target, reduction, log_target, site);
+  require_floating(array_of(x), "input");
+  require_floating(array_of(target), "target");
+  return reduce_losses(log_target ? exp(target) * (target - x) : apply(kXLogX, {target}) - target * x, reduction);
+}
+
+Tensor binary_cross_entropy(const Tensor& x, const Tensor& target, const Tensor& weight, Reduction reduction,
+                            CallSite site) {
+  const OpScope scope("binary_cross_entropy", site);
+  if (is_autocasting())
+    fail("half precision rounds probabilities to 0 and 1; under autocast, use binary_cross_entropy_with_logits");
+  check_binary_target(x, target, weight);
+  require_probabilities(x, "input");
+  require_probabilities(target, "target");
+  const Tensor losses = apply(kProbabilityLoss, {x, target});
+  return reduce_in_place(weight.defined() ? losses.mul_(weight) : losses, reduction);
+}
+
 Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target, const Tensor& weight,
                                         const Tensor& pos_weight, Reduction reduction, CallSite site) {
   const OpScope scope("binary_cross_entropy_with_logits", site);
   if (is_autocasting())
     return with_autocast("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits, x, target, weight,
                          pos_weight, reduction, site);
-  require_floating(array_of(x), "input");
-  require_floating(array_of(target), "target");
-  if (x.sizes() != target.sizes()) {
-    fail("the target has the shape {}, but the input has {}; they must be equal", target.sizes(), x.sizes());
-  }
-  require_constant(weight);
+  check_binary_target(x, target, weight);
   require_constant(pos_weight);
   const Tensor losses = apply(kLogitLoss, {x, target, pos_weight.defined() ? Operand(pos_weight) : Operand(1)});
   return reduce_losses(weight.defined() ? losses.mul_(weight) : losses, reduction);
-}
-
-Tensor nll_loss(const Tensor& x, const Tensor& target, const Tensor& weight, Reduction reduction,
-                std::int64_t ignore_index, CallSite site) {
-  const OpScope scope("nll_loss", site);
-  if (is_autocasting()) return with_autocast("nll_loss", nll_loss, x, target, weight, reduction, ignore_index, site);
-  check_class_weights(x, weight);
-  const Tensor classes = checked_classes(x, target);
-  const std::int64_t dim = class_dim(x);
-  Tensor loss;
-  Tensor total_weight;
-  {
-    const NoGradGuard no_grad;
-    const Samples samples(classes, ignore_index);
-    total_weight = samples.total_weight(weight, x.dtype());
-    const Tensor picked = gather(x, dim, samples.classes.unsqueeze(dim)).squeeze(dim).detach();
-    loss = samples.negate_and_weigh(picked, weight);
-    if (reduction != Reduction::None) loss = loss.sum(total_weight.dtype());
-    if (reduction == Reduction::Mean) loss /= total_weight;
-    loss = loss.to(x.dtype());
-    total_weight = total_weight.to(x.dtype());
-  }
-  if (!is_recorded(x)) return loss;
-  record("nll_loss", loss, {x}, {classes, weight, total_weight, x}, [=](const Backward& pass) -> Gradients {
-    const Samples samples(pass.saved(0), ignore_index);
-    const Tensor grad = reduction == Reduction::Mean ? pass.grad() / pass.saved(2) : pass.grad();
-    const Tensor values = samples.negate_and_weigh(where(samples.ignored, 0, grad), pass.saved(1));
-    return scatter_sum(values.unsqueeze(dim), dim, samples.classes.unsqueeze(dim), pass.input_sizes());
-  });
-  return loss;
-}
-
-Tensor cross_entropy_loss(const Tensor& x, const Tensor& target, const Tensor& weight, Reduction reduction,
-                          std::int64_t ignore_index, double label_smoothing, CallSite site) {
-  const OpScope scope("cross_entropy", site);
-  if (!(label_smoothing >= 0 && label_smoothing <= 1))
-    fail("label_smoothing is {}, but must be 0 to 1", label_smoothing);
-  check_class_weights(x, weight);
-  const std::int64_t dim = class_dim(x);
-  const double share = label_smoothing / static_cast<double>(x.size(dim));
-  const Tensor log_probabilities = [&] {
-    const WithoutAutocast as_in_pytorch;  // There it is nll_loss that casts to float32.
-    return log_softmax(x, dim);
-  }();
-  if (target.sizes() == x.sizes() && target.is_floating_point()) {
-    const Tensor wanted = label_smoothing > 0 ? target * (1 - label_smoothing) + share : target;
-    return reduce_losses(-weighted(log_probabilities * wanted, weight).sum(dim), reduction);
-  }
-  Tensor loss = nll_loss(log_probabilities, target, weight, reduction, ignore_index);
-  if (label_smoothing == 0) return loss;
-
-  const Samples samples(target.to(kInt64), ignore_index);
-  Tensor uniform = samples.negate_and_weigh(weighted(log_probabilities, weight).sum(dim), {});
-  if (reduction != Reduction::None) uniform = uniform.sum();
-  if (reduction == Reduction::Mean) uniform = uniform / samples.total_weight(weight, x.dtype()).to(uniform.dtype());
-  return loss * (1 - label_smoothing) + uniform * share;
 }
 
 }  // namespace tare

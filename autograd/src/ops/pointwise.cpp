@@ -11,7 +11,7 @@
 namespace tare::detail {
 namespace {
 
-constexpr std::size_t kMostOperands = 3;
+constexpr std::size_t kMostOperands = kMaxArity;
 
 /// The operands as the array layer takes them.
 class Forward {
@@ -64,7 +64,7 @@ class PointwiseNode final : public Node {
     const auto operand = [&](std::size_t i) {
       return tensors[i].defined() ? Operand(tensors[i]) : Operand(numbers_[i]);
     };
-    const Terms terms{pass.grad(), tensors[0], tensors[inputs.size()], operand(0), operand(1), operand(2)};
+    const Terms terms{pass.grad(), tensors[0], tensors[inputs.size()], operand(0), operand(1), operand(2), numbers_[3]};
     Gradients gradients;
     gradients.resize(inputs.size());
     // Last first, as in PyTorch. The derivative by a divisor or an exponent needs the most temporaries.
@@ -89,7 +89,7 @@ class PointwiseNode final : public Node {
   int reads_ = kReadsNothing;
 };
 
-/// The ops that have a rule take one operand or two.
+/// The ops that leave their rule to apply() take one operand or two.
 Tensor apply_with_autocast(const Pointwise& op, Operands operands) {
   const Operand& first = *operands.begin();
   const Operand& last = *std::prev(operands.end());

@@ -16,11 +16,13 @@ enum Reads : std::uint8_t {
   kReadsA = 1,
   kReadsB = 2,
   kReadsAB = 3,
+  kReadsC = 4,
   kReadsABC = 7,
   kReadsResult = 8
 };
 
-/// The operands are a, b and c. `x` is a as a tensor, and `y` the result. Those not declared as read are undefined.
+/// The operands are a, b, c and d, which can only be a number. `x` is a as a tensor, and `y` the result. Tensors that
+/// are not declared as read are undefined.
 struct Terms {
   const Tensor& grad;
   const Tensor& x;
@@ -28,6 +30,7 @@ struct Terms {
   Operand a;
   Operand b;
   Operand c;
+  const Scalar& d;
 };
 
 struct Pointwise {
@@ -40,7 +43,7 @@ struct Pointwise {
   /// It may take fewer operands than the op.
   Functor functor;
   /// None, if the op has no gradient.
-  std::array<Partial, 3> partials{};
+  std::array<Partial, kMaxArity> partials{};
 };
 
 /// The op that computes `F`, with a derivative for each operand that has one.

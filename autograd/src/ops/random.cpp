@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 
 #include <tare/autograd/factories.hpp>
@@ -98,6 +99,36 @@ Tensor& Tensor::bernoulli_(double p, CallSite site) const {
   const OpScope scope("bernoulli_", site);
   if (!(p >= 0 && p <= 1)) fail("p is {}, but must be from 0 to 1", p);
   return redraw(*this, {.kind = Kind::Bernoulli, .scale = p});
+}
+
+Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement, CallSite site) {
+  const OpScope scope("multinomial", site);
+  const Tensor chances = weights.detach();
+  require_floating(array_of(chances), "weights");
+  if (chances.dim() < 1 || chances.dim() > 2 || chances.size(-1) == 0)
+    fail("the weights have the shape {}, but must be [classes] or [batch, classes]", chances.sizes());
+  const std::int64_t classes = chances.size(-1);
+  if (num_samples < 1 || (!replacement && num_samples > classes))
+    fail("num_samples is {}, but must be positive, and without replacement at most {}", num_samples, classes);
+  const Tensor largest = chances.amax(-1);
+  if (!chances.is_meta() && !((chances.amin(-1) >= 0) & (largest > 0) & isfinite(largest)).all().item<bool>())
+    fail("the weights must be finite and not negative, with one above 0 in each row; for logits, take their softmax");
+  const TensorOptions wide = dtype(arithmetic_dtype(chances.dtype())).device(chances.device());
+  if (!replacement) {
+    // Each class waits for an exponentially distributed time, at its own rate, and the first to come are chosen.
+    const Tensor times = rand(chances.sizes(), wide).neg_().log1p_().neg_().clamp_min_(1e-30).div_(chances);
+    return num_samples == 1 ? times.argmin(-1, true) : std::get<1>(times.topk(num_samples, -1, /*largest=*/false));
+  }
+  const Tensor totals = chances.cumsum(-1, wide.dtype());
+  totals.div_(totals.narrow(-1, classes - 1, 1).clone());
+  Shape sizes = chances.sizes();
+  sizes.back() = num_samples;
+  const Tensor draws = rand(sizes, wide);
+  // A binary search for the first running total that is above each draw.
+  Tensor chosen = zeros(sizes, wide.dtype(kInt64));
+  for (auto step = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(classes)); step > 0; step /= 2)
+    chosen.add_(totals.gather(-1, (chosen + (step - 1)).clamp_max_(classes - 1)) <= draws, step);
+  return chosen;
 }
 
 }  // namespace tare

@@ -122,7 +122,75 @@ Tensor norm_gradient(double p, const Reduced& dims, const Backward& pass) {
   return abs(x).div_(length).pow_(p - 1).mul_(sign(x)).masked_fill_(x == 0, 0).mul_(grad);
 }
 
+/// For each element, the product of the others. Dividing the whole by the element would fail at a zero.
+Tensor product_of_others(const Tensor& x, const Reduced& dims) {
+  const Tensor is_zero = x == 0;
+  const Tensor rest = x.masked_fill(is_zero, 1);
+  const Tensor zeros = where(is_zero, x, 0);
+  const Tensor other_zeros = is_zero.sum(dims.listed, true) - is_zero.to(kInt64);
+  // A single other zero stays in as a factor, for the second derivative.
+  const Tensor factor = where(other_zeros == 1, zeros.sum(dims.listed, true) - zeros, other_zeros == 0);
+  return prod(rest, dims.listed, true) / rest * factor;
+}
+
 }  // namespace
+
+Tensor prod(const Tensor& x, std::optional<Dtype> dtype, CallSite site) { return prod(x, {}, false, dtype, site); }
+
+Tensor prod(const Tensor& x, const Shape& dims, bool keepdim, std::optional<Dtype> dtype, CallSite site) {
+  const OpScope scope("prod", site);
+  const Reduced reduced(x, dims, keepdim);
+  const compute::ReduceOptions options{keepdim, dtype.value_or(promote(reduction_dtype(x), kInt64))};
+  Tensor result = wrap(compute::reduce(Reducer::Product, array_of(x), reduced.set, options));
+  if (!is_recorded(x) || !result.is_floating_point()) return result;
+  record("prod", result, {x}, {x, result}, [reduced](const Backward& pass) -> Gradients {
+    const Tensor input = pass.saved(0);
+    const Tensor grad = reduced.aligned(pass.grad(), pass);
+    if (!input.is_meta() && (input == 0).any().item<bool>()) return product_of_others(input, reduced) * grad;
+    return reduced.aligned(pass.saved(1), pass) * grad / input;
+  });
+  return result;
+}
+
+Tensor logsumexp(const Tensor& x, const Shape& dims, bool keepdim, CallSite site) {
+  const OpScope scope("logsumexp", site);
+  if (is_autocasting()) return with_autocast("logsumexp", logsumexp, x, dims, keepdim, site);
+  const Reduced reduced(x, dims, keepdim);
+  const Tensor values = x.detach().to(x.is_floating_point() ? x.dtype() : kFloat32);
+  // The largest is taken out first, so that exp cannot overflow.
+  const Tensor largest = x.numel() == 0 ? values.sum(dims, true) : nan_to_num(values.amax(dims, true), 0, 0, 0);
+  Tensor result =
+      with_sizes((values - largest).exp_().sum(dims, true).log_().add_(largest), reduced.set.apply(x.sizes(), keepdim));
+  if (!is_recorded(x)) return result;
+  record("logsumexp", result, {x}, {x, result}, [reduced](const Backward& pass) -> Gradients {
+    return (pass.saved(0) - reduced.aligned(pass.saved(1), pass)).exp_() * reduced.aligned(pass.grad(), pass);
+  });
+  return result;
+}
+
+Tensor median(const Tensor& x, CallSite site) {
+  const OpScope scope("median", site);
+  if (x.numel() == 0 && x.is_floating_point()) return x.sum() * NAN;
+  Tensor result = std::get<0>(median(x.detach().flatten(), 0));
+  if (!is_recorded(x)) return result;
+  record("median", result, {x}, {x, result}, [](const Backward& pass) -> Gradients {
+    const Tensor winners = ties(pass.saved(0), pass.saved(1));
+    return pass.grad() / winners.sum() * winners;
+  });
+  return result;
+}
+
+ValuesAndIndices median(const Tensor& x, std::int64_t dim, bool keepdim, CallSite site) {
+  const OpScope scope("median", site);
+  const Reduced reduced(x, dim, keepdim);
+  // The largest is NaN if any is, and then so is the median.
+  const auto [largest, place_of_largest] = max(x.detach(), dim, true);
+  const std::int64_t half = (reduced.set.length(x.sizes()) + 1) / 2;
+  const Tensor lower = wrap(compute::sorted_positions(array_of(x), dim, half, /*descending=*/false));
+  const Tensor places = where(isnan(largest), place_of_largest, x.dim() == 0 ? lower : lower.narrow(dim, half - 1, 1));
+  const Shape sizes = reduced.set.apply(x.sizes(), keepdim);
+  return {with_sizes(take("median", x, dim, places), sizes), with_sizes(places, sizes)};
+}
 
 Tensor sum(const Tensor& x, std::optional<Dtype> dtype, CallSite site) { return sum(x, {}, false, dtype, site); }
 

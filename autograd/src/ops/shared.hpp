@@ -1,6 +1,8 @@
 // What several ops are built from.
 #pragma once
 
+#include <tare/autograd/functional.hpp>
+
 #include "autograd/internal/graph.hpp"
 #include "autograd/internal/tensor_impl.hpp"
 
@@ -19,8 +21,20 @@ Tensor relu_backward(const Tensor& grad, const Tensor& y);
 /// `also_saved` is what PyTorch's op keeps beyond the index.
 Tensor take(const char* name, const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& also_saved = {});
 Tensor scatter_sum(const Tensor& values, std::int64_t dim, const Tensor& index, const Shape& sizes);
+/// Refuses a position that is negative, or not below `limit`, before anything has been written at the others.
+void require_below(const Tensor& positions, std::int64_t limit);
+/// Where the mask is true, in row-major order. The host must wait for their number in any case, so it finds them too.
+std::vector<std::int64_t> true_positions(const Tensor& mask);
 /// A list of positions along `dim`, expanded to pick whole slices of a tensor of the given sizes.
 Tensor slices_at(const Tensor& positions, std::int64_t dim, Shape sizes);
+
+/// A fresh result in another shape. Unlike view(), it does not make the result a view of anything.
+Tensor with_sizes(const Tensor& result, const Shape& sizes);
+
+/// The sum or the mean of a loss for each element.
+Tensor reduce_losses(const Tensor& losses, Reduction reduction);
+/// For the weights of a loss.
+void require_constant(const Tensor& weight);
 
 /// A factory's result, whose values are not yet set: a leaf, which requires a gradient if the options say so.
 inline Tensor blank(Array array, const TensorOptions& options) {

@@ -11,7 +11,9 @@
 
 #include "base/internal/fail.hpp"
 #include "base/internal/op_scope.hpp"
+#include "base/internal/text.hpp"
 #include "extras/io/src/csv_layout.hpp"
+#include "extras/io/src/csv_words.hpp"
 
 namespace tare::detail {
 namespace {
@@ -25,32 +27,53 @@ class CsvReader {
         layout_(find_csv_layout(path, text_, options)),
         decimal_(options.decimal) {
     choose_columns();
+    find_word_columns();
   }
 
   data::Table read() {
+    data::Table table;
     std::vector<float> features, targets;
     std::vector<std::int64_t> labels;
     std::int64_t total = 0;
     CsvRows rows = samples();
     while (const CsvRow* row = rows.next()) {
       require_within_table(*row);
+      total = loose_name(row->cells[layout_.margin]) == "total" ? row->number : 0;
+      if (is_dropped(*row)) {
+        ++table.dropped_rows;
+        continue;
+      }
       for (const std::size_t column : features_) features.push_back(number_in(cell_of(*row, column)));
+      if (!options_.has_label) continue;
+      const Cell label = cell_of(*row, label_);
       if (options_.regression) {
-        targets.push_back(number_in(cell_of(*row, label_)));
+        targets.push_back(number_in(label));
+      } else if (lacks_class(label)) {
+        note_problem(label, "is missing; fill it in, set .missing to drop its row, or list it in .classes");
       } else {
         const Spelling fresh{std::ssize(spellings_), row->number};
-        labels.push_back(spellings_.try_emplace(cell_of(*row, label_).text, fresh).first->second.index);
+        labels.push_back(spellings_.try_emplace(label.text, fresh).first->second.index);
       }
-      total = loose_name(row->cells[layout_.margin]) == "total" ? row->number : 0;
     }
+    refuse_problems();
+    if (features.empty())
+      fail("{}: each of its {} rows has a missing cell; add that column to .ignore", path_, table.dropped_rows);
     if (total != 0 && (layout_.margin != label_ || options_.classes.empty()))
       fail("{}: row {} is a total, not a sample; delete it", path_, total);
 
-    data::Table table;
+    for (std::size_t i = 0; i < features_.size(); ++i) {
+      table.feature_names.push_back(feature_name(features_[i]));
+      if (!words_.contains(features_[i])) continue;
+      WordColumn& column = words_.at(features_[i]);
+      const std::vector<float> renumbered = column.sort();
+      for (std::size_t at = i; at < features.size(); at += features_.size()) {
+        if (!std::isnan(features[at])) features[at] = renumbered[static_cast<std::size_t>(features[at])];
+      }
+      table.categories[table.feature_names.back()] = column.words();
+    }
     const auto width = std::ssize(features_);
     table.features = from_blob(features.data(), {std::ssize(features) / width, width}, kCPU).clone();
-    for (const std::size_t column : features_)
-      table.feature_names.push_back(name(column).empty() ? fmt::format("column {}", column + 1) : name(column));
+    if (!options_.has_label) return table;
     if (!options_.regression) {
       table.classes = options_.classes.empty() ? found_classes() : options_.classes;
       const std::vector<std::int64_t> class_of = classes_of_spellings(table.classes);
@@ -82,10 +105,35 @@ class CsvReader {
     return {row.number, column, column < row.cells.size() ? row.cells[column] : none_};
   }
 
+  std::string feature_name(std::size_t column) const {
+    return name(column).empty() ? fmt::format("column {}", column + 1) : name(column);
+  }
+
+  std::string describe(const Cell& cell, const std::string& cause) const {
+    return fmt::format("row {}, column {}{}: {} {}", cell.row, cell.column + 1,
+                       name(cell.column).empty() ? "" : fmt::format(" ({:.60})", name(cell.column)),
+                       cell.text.empty() ? "the cell" : fmt::format("'{:.60}'", cell.text), cause);
+  }
+
   [[noreturn]] void refuse(const Cell& cell, const std::string& cause) const {
-    fail("{}: row {}, column {}{}: {} {}", path_, cell.row, cell.column + 1,
-         name(cell.column).empty() ? "" : fmt::format(" ({:.60})", name(cell.column)),
-         cell.text.empty() ? "the cell" : fmt::format("'{:.60}'", cell.text), cause);
+    fail("{}: {}", path_, describe(cell, cause));
+  }
+
+  /// Keeps the first gap and the first word of each column, so that one message can list them all.
+  void note_problem(const Cell& cell, const std::string& cause) {
+    const std::pair key(cell.column, is_csv_missing(cell.text));
+    if (!problems_.contains(key)) problems_[key] = describe(cell, cause);
+  }
+
+  void refuse_problems() const {
+    constexpr std::size_t kMostListed = 200;
+    std::vector<std::string> lines;
+    for (const auto& [key, line] : problems_) {
+      if (lines.size() < kMostListed) lines.push_back(line);
+    }
+    if (problems_.size() > kMostListed) lines.push_back(fmt::format("and {} more", problems_.size() - kMostListed));
+    if (!lines.empty())
+      fail("{}:{}{}", path_, lines.size() == 1 ? " " : "\n  ", fmt::format("{}", fmt::join(lines, "\n  ")));
   }
 
   std::size_t find_column(const data::CsvColumn& wanted) {
@@ -96,11 +144,15 @@ class CsvReader {
       return *number < 0 ? *number + count : *number;
     }
     const auto& text = std::get<std::string>(wanted);
-    if (!layout_.has_header) fail("{} has no header, and so no column '{}'; give its number, from 0", path_, text);
     if (columns_.empty()) {
-      for (std::int64_t column = 0; column < count; ++column) columns_[loose_name(name(column))].push_back(column);
+      for (std::int64_t column = 0; column < count; ++column)
+        columns_[loose_name(feature_name(column))].push_back(column);
     }
     std::vector<std::size_t> found = columns_[loose_name(text)];
+    // A number may come as text, as it does from a command line.
+    if (const auto number = parse_number<std::int64_t>(text); found.empty() && number) return find_column(*number);
+    if (found.empty() && !layout_.has_header)
+      fail("{} has no header, and so no column '{}'; give its number, from 0", path_, text);
     const auto differs = [&](std::size_t column) { return name(column) != text; };
     if (!std::all_of(found.begin(), found.end(), differs)) std::erase_if(found, differs);
     if (found.size() != 1) {
@@ -121,11 +173,51 @@ class CsvReader {
                                                    name(column).starts_with("Unnamed: 0"));
       if (!is_taken[column] && !is_index) rest.push_back(column);
     }
-    if (!options_.label && rest.empty()) fail("{} has no column left for labels; check .features and .ignore", path_);
-    label_ = options_.label ? find_column(*options_.label) : rest.back();
+    if (options_.has_label && !options_.label && rest.empty())
+      fail("{} has no column left for labels; check .features and .ignore", path_);
+    if (options_.has_label) label_ = options_.label ? find_column(*options_.label) : rest.back();
     if (options_.features.empty()) features_ = rest;
     std::erase(features_, label_);
     if (features_.empty()) fail("{} has no column left for features; check .separator and .ignore", path_);
+  }
+
+  void find_word_columns() {
+    for (const auto& [wanted, words] : options_.categories) words_.emplace(find_column(wanted), WordColumn(words));
+    words_.erase(label_);
+    if (!options_.encode_words) return;
+    std::vector<std::int64_t> numbers(layout_.names.size()), words(layout_.names.size());
+    CsvRows rows = samples();
+    while (const CsvRow* row = rows.next()) {
+      for (const std::size_t column : features_) {
+        const std::string& text = cell_of(*row, column).text;
+        if (!is_csv_missing(text)) ++(is_csv_number(text) || parse_csv_truth(text) ? numbers : words)[column];
+      }
+    }
+    for (const std::size_t column : features_) {
+      // A few words among many numbers are slips, which must not turn the numbers into categories.
+      const bool are_slips =
+          numbers[column] > words[column] && words[column] <= std::max<std::int64_t>(numbers[column] / 50, 1);
+      if (words[column] > 0 && !are_slips) words_.try_emplace(column);
+    }
+  }
+
+  bool is_missing(const Cell& cell) const {
+    const auto column = words_.find(cell.column);
+    return is_csv_missing(cell.text) || (column != words_.end() && !column->second.takes(cell.text));
+  }
+
+  bool lacks_class(const Cell& label) const {
+    return is_csv_missing(label.text) &&
+           std::find(options_.classes.begin(), options_.classes.end(), label.text) == options_.classes.end();
+  }
+
+  bool is_dropped(const CsvRow& row) const {
+    if (options_.missing == data::Missing::Refuse) return false;
+    if (options_.has_label && !options_.regression && lacks_class(cell_of(row, label_))) return true;
+    const auto has_gap = [&](std::size_t column) { return is_missing(cell_of(row, column)); };
+    return options_.missing == data::Missing::DropRow &&
+           ((options_.has_label && options_.regression && has_gap(label_)) ||
+            std::any_of(features_.begin(), features_.end(), has_gap));
   }
 
   void require_within_table(const CsvRow& row) const {
@@ -141,8 +233,8 @@ class CsvReader {
   /// The mark of the first number that can be read in only one way.
   std::optional<char> find_decimal() const {
     std::vector<bool> is_used(layout_.names.size());
-    for (const std::size_t column : features_) is_used[column] = true;
-    is_used[label_] = true;
+    for (const std::size_t column : features_) is_used[column] = !words_.contains(column);
+    if (options_.has_label) is_used[label_] = true;
     CsvRows rows = samples();
     while (const CsvRow* row = rows.next()) {
       for (std::size_t column = 0; column < std::min(row->cells.size(), is_used.size()); ++column) {
@@ -168,16 +260,26 @@ class CsvReader {
     return number;
   }
 
+  /// NaN if the cell is missing, or has a problem.
   float number_in(const Cell& cell) {
-    std::optional<double> number = parse(cell);
-    if (!number) number = parse_csv_truth(cell.text);
+    const auto words = words_.find(cell.column);
+    if (words != words_.end() && !is_missing(cell)) return words->second.number_of(cell.text);
+    std::optional<double> number = words == words_.end() ? parse(cell) : std::nullopt;
+    if (!number && words == words_.end()) number = parse_csv_truth(cell.text);
     if (number && std::abs(*number) <= FLT_MAX) return static_cast<float>(*number);
     if (number) refuse(cell, "is too large for float32; scale the column");
+    if (is_missing(cell) && options_.missing == data::Missing::AsNan) return NAN;
     const std::string column =
         name(cell.column).empty() ? std::to_string(cell.column) : fmt::format("\"{:.60}\"", name(cell.column));
-    refuse(cell, fmt::format("{}, delete the row, or {}",
-                             is_csv_missing(cell.text) ? "is missing; fill it in" : "is not a number; correct it",
-                             cell.column == label_ ? "choose another .label" : "add " + column + " to .ignore"));
+    const char* const cause = is_csv_missing(cell.text) ? "is missing; fill it in, set .missing"
+                              : is_missing(cell)        ? "is not in .categories; correct it, set .missing"
+                              : cell.column == label_   ? "is not a number; correct it"
+                              : options_.encode_words
+                                  ? "is a word among numbers; correct it, list the column in .categories"
+                                  : "is not a number; correct it, set .encode_words";
+    note_problem(cell, fmt::format("{}, or {}", cause,
+                                   cell.column == label_ ? "choose another .label" : "add " + column + " to .ignore"));
+    return NAN;
   }
 
   /// A slip in a label would silently become a class, so whatever looks like one is refused.
@@ -188,7 +290,6 @@ class CsvReader {
     std::map<std::string, std::string> by_loose_name;
     for (const auto& [text, spelling] : spellings_) {
       const Cell cell{spelling.first_row, label_, text};
-      if (is_csv_missing(text)) refuse(cell, "is missing; fill it in, delete the row, or list it in .classes");
       if (text.find_first_of("\r\n") != std::string::npos) refuse(cell, "runs over several lines; check its quotes");
       if (const std::optional<double> number = parse(cell)) {
         if (*number != std::floor(*number))
@@ -241,7 +342,9 @@ class CsvReader {
   std::optional<char> decimal_;
   std::map<std::string, std::vector<std::size_t>> columns_;  ///< By loose name.
   std::vector<std::size_t> features_;
-  std::size_t label_ = 0;
+  std::size_t label_ = SIZE_MAX;
+  std::map<std::size_t, WordColumn> words_;
+  std::map<std::pair<std::size_t, bool>, std::string> problems_;
   std::map<std::string, Spelling> spellings_;
 };
 
@@ -256,6 +359,8 @@ Table read_csv(const std::string& path, const CsvOptions& options, CallSite site
     detail::fail("{}: .decimal is '{}', but must be '.' or ','", path, mark);
   if (options.regression && !options.classes.empty())
     detail::fail("{}: a regression has no classes; set .regression or .classes, not both", path);
+  if (!options.has_label && options.label)
+    detail::fail("{}: .has_label is false, but there is a .label; set only one", path);
   return detail::CsvReader(path, options).read();
 }
 

@@ -36,6 +36,16 @@ bool counts_up(const CsvRow& row) {
   return numbers.size() >= 2 && (numbers[0] == 0 ? numbers.size() >= 3 : numbers[0] >= 1900 && numbers[0] < 2100);
 }
 
+/// Whether most of its cells come again in their own columns, as those of a sample do in a table of words.
+bool recurs_below(const CsvSample& rows, CsvSample::const_iterator row) {
+  std::size_t recurring = 0;
+  for (std::size_t i = 0; i < row->cells.size(); ++i) {
+    const auto repeats = [&](const CsvRow& later) { return i < later.cells.size() && later.cells[i] == row->cells[i]; };
+    if (std::any_of(row + 1, rows.end(), repeats)) ++recurring;
+  }
+  return 2 * recurring > row->cells.size();
+}
+
 class LayoutFinder {
  public:
   LayoutFinder(const std::string& path, std::string_view text, const data::CsvOptions& options)
@@ -118,6 +128,7 @@ class LayoutFinder {
     }
     if (header == first && std::all_of(first->cells.begin(), first->cells.end() - 1, is_csv_missing))
       require_choice(*first);
+    if (header == first && options_.encode_words && recurs_below(rows, first)) require_choice(*first);
     if (header != rows.end()) return header;
 
     // numpy.savetxt writes its header as a comment.

@@ -1,5 +1,6 @@
 // One walk over a run's state serves both saving and loading. Every number is a tensor, so a mismatch of any kind is
 // told as keys and shapes.
+#include <algorithm>
 #include <cstring>
 
 #include <tare/autograd/factories.hpp>
@@ -26,7 +27,7 @@ class detail::RunWalk {
 
   void walk(const std::vector<Resumable>& run) {
     if (!run.empty())
-      number("random_state", compute::random_state.load(), [](auto state) { compute::random_state = state; });
+      number("random_state", compute::random_state().load(), [](auto state) { compute::random_state() = state; });
     for (const Resumable& one : run) std::visit([&](auto* part) { visit(*part); }, one.part);
     if (loading_ == nullptr) return;
     loading_->skip_if([&](const std::string& key) {
@@ -59,6 +60,11 @@ class detail::RunWalk {
     number(key, place, [&place](T read) { place = read; });
   }
 
+  void variables(const std::string& prefix, const optim::SavedNumbers& numbers) {
+    for (const auto& entry : numbers)
+      std::visit([&](auto* place) { variable(prefix + entry.first, *place); }, entry.second);
+  }
+
   template <class T>
   void visit(T& own) requires std::is_arithmetic_v<T> {
     variable(next("number") + "value", own);
@@ -69,9 +75,10 @@ class detail::RunWalk {
   void visit(amp::GradScaler& scaler) {
     const std::string prefix = next("scaler");
     amp::GradScaler::State state = scaler.state_dict();
-    for (auto& [key, value] : state) {
-      if (saved_ != nullptr) number(prefix + key, value, [](double) {});
-      const Tensor found = saved_ != nullptr ? Tensor() : loading_->take(kPrefix + prefix + key, {});
+    for (auto& [name, value] : state) {
+      const std::string key = prefix + name;
+      if (saved_ != nullptr) number(key, value, [](double) {});
+      const Tensor found = saved_ != nullptr ? Tensor() : loading_->take(kPrefix + key, {});
       if (found.defined()) value = found.item<double>();
     }
     if (saved_ != nullptr) return;
@@ -81,7 +88,9 @@ class detail::RunWalk {
 
   void visit(optim::LRScheduler& scheduler) {
     const std::string prefix = next("scheduler");
+    if (saved_ != nullptr) scheduler.optimizer_.state_->start_schedules();
     variable(prefix + "last_epoch", scheduler.steps_);
+    variables(prefix, scheduler.saved_numbers());
     std::vector<double>& initial = scheduler.initial_rates_;
     if (saved_ == nullptr) loading_->plan([&initial] { initial.clear(); });
     for (std::size_t i = 0;
@@ -95,43 +104,37 @@ class detail::RunWalk {
   void visit(const optim::Optimizer& optimizer) {
     OptimizerState& state = *optimizer.state_;
     const std::string prefix = next(state.name);
+    if (saved_ != nullptr) state.start_schedules();
     int count = 0;
     for (std::size_t i = 0; i < state.groups.size(); ++i) {
-      optim::OptimizerOptions* const options = &state.groups[i].options();
-      const std::string group = fmt::format("{}param_groups.{}.", prefix, i);
-      auto* const sgd = dynamic_cast<optim::SGDOptions*>(options);
-      settings(group, sgd);
-      settings(group, dynamic_cast<optim::AdamOptions*>(options));
-      settings(group, dynamic_cast<optim::AdamWOptions*>(options));
+      optim::OptimizerOptions& options = state.groups[i].options();
+      variables(fmt::format("{}param_groups.{}.", prefix, i), options.saved_numbers());
+      const bool is_sgd = typeid(options) == typeid(optim::SGDOptions);
       for (const Tensor& parameter : state.groups[i].params()) {
         const std::string own = fmt::format("{}state.{}.", prefix, count++);
         OptimizerState::Slot& slot = state.slots.at(&impl_of(parameter));
-        variable(own + "step", slot.steps);
-        buffer(own + (sgd != nullptr ? "momentum_buffer" : "exp_avg"), slot.buffers[0], parameter);
-        if (sgd == nullptr) buffer(own + "exp_avg_sq", slot.buffers[1], parameter);
-        if (sgd == nullptr) buffer(own + "max_exp_avg_sq", slot.buffers[2], parameter);
+        variable(own + "step", slot.steps_);
+        if (!state.is_fused()) {
+          named_buffers(own, slot, parameter);
+          continue;
+        }
+        buffer(own + (is_sgd ? "momentum_buffer" : "exp_avg"), slot.fused[0], parameter);
+        if (!is_sgd) buffer(own + "exp_avg_sq", slot.fused[1], parameter);
+        if (!is_sgd) buffer(own + "max_exp_avg_sq", slot.fused[2], parameter);
       }
     }
   }
 
-  template <class Options>
-  void settings(const std::string& group, Options* to) {
-    if (to == nullptr) return;
-    number(group + "lr", to->lr(), [to](double read) { to->lr(read); });
-    number(group + "weight_decay", to->weight_decay(), [to](double read) { to->weight_decay(read); });
-    if constexpr (std::is_same_v<Options, optim::SGDOptions>) {
-      number(group + "momentum", to->momentum(), [to](double read) { to->momentum(read); });
-      number(group + "dampening", to->dampening(), [to](double read) { to->dampening(read); });
-      number(group + "nesterov", to->nesterov(), [to](bool read) { to->nesterov(read); });
-    } else {
-      number(group + "beta1", std::get<0>(to->betas()), [to](double read) {
-        to->betas({read, std::get<1>(to->betas())});
-      });
-      number(group + "beta2", std::get<1>(to->betas()), [to](double read) {
-        to->betas({std::get<0>(to->betas()), read});
-      });
-      number(group + "eps", to->eps(), [to](double read) { to->eps(read); });
-      number(group + "amsgrad", to->amsgrad(), [to](bool read) { to->amsgrad(read); });
+  /// An optimizer makes them at its first step, so a load must take their names and shapes from the file.
+  void named_buffers(const std::string& prefix, optim::ParamState& state, const Tensor& parameter) {
+    const nn::NamedTensors found = saved_ != nullptr ? nn::NamedTensors() : loading_->under(kPrefix + prefix);
+    for (const auto& [name, tensor] : found) state.place(name);
+    for (auto& [name, tensor] : state.buffers_) {
+      const auto stored =
+          std::find_if(found.begin(), found.end(), [&name = name](const auto& one) { return one.first == name; });
+      const bool is_other =
+          stored != found.end() && (stored->second.sizes() != parameter.sizes() || !stored->second.is_floating_point());
+      buffer(prefix + name, tensor, is_other ? empty_like(stored->second, parameter.device()) : parameter);
     }
   }
 

@@ -80,6 +80,13 @@ void normalize(const BatchNormalize& norm, T* out) {
     sums = channels.sum(in, in, plain, [](std::int64_t, auto x, auto) { return decltype(x){}; });
     for (std::int64_t c = 0; c < channels.count; ++c) mean[c] = static_cast<T>(sums[c] / channels.length());
     sums = channels.sum(in, in, centred, squared);
+    for (std::int64_t c = 0; c < channels.count; ++c) {
+      double& squares = sums[channels.count + c];
+      if (!std::isinf(squares)) continue;
+      squares = 0;
+      for (std::int64_t row = 0; row < channels.rows; ++row)
+        squares += squares_in_double(in + (row * channels.count + c) * channels.pixels, channels.pixels, mean[c]);
+    }
   }
   for (std::int64_t c = 0; c < channels.count; ++c) {
     const double variance = norm.training ? sums[channels.count + c] / channels.length() : as<T>(norm.running_var)[c];
@@ -119,13 +126,13 @@ void gradients(const BatchNormalize& norm, const T* grad, T* grad_in, T* grad_we
     grad_bias[c] = static_cast<T>(sums[c]);
     grad_weight[c] = static_cast<T>(sums[channels.count + c] * rstd);
     scale[c] = rstd * as<T>(norm.weight)[c];
-    slope[c] = static_cast<T>(-grad_weight[c] * rstd * scale[c] / channels.length());
-    shift[c] = static_cast<T>(-sums[c] * scale[c] / channels.length());
+    slope[c] = static_cast<T>(-grad_weight[c] * rstd / channels.length());
+    shift[c] = static_cast<T>(-sums[c] / channels.length());
   }
   const auto scaled = [=](std::int64_t i, std::int64_t c) { return grad[i] * scale[c]; };
   if (!norm.training) return channels.map(grad_in, scaled);
   channels.map(grad_in, [=](std::int64_t i, std::int64_t c) {
-    return scaled(i, c) + ((in[i] - mean[c]) * slope[c] + shift[c]);
+    return (grad[i] + ((in[i] - mean[c]) * slope[c] + shift[c])) * scale[c];
   });
 }
 

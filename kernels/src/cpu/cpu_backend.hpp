@@ -16,7 +16,7 @@ class CpuBackend : public Backend {
   void scan(const Scan& job) override;
   void sort(const Sort& job) override;
   void gather(const Indexing& indexing) override;
-  void scatter_add(const Indexing& indexing) override;
+  void scatter(const Indexing& indexing) override;
   void matmul(const Matmul& product) override;
   bool adds_bias() const override { return true; }
   void convolve(const Convolve& job) override;

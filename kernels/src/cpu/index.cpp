@@ -46,13 +46,15 @@ void CpuBackend::gather(const Indexing& indexing) {
   });
 }
 
-void CpuBackend::scatter_add(const Indexing& indexing) {
+void CpuBackend::scatter(const Indexing& indexing) {
   // Indices may repeat, so threads share only an outer dim that is not the indexed one.
   const Axis outer = indexing.indexed.axes[0];
+  const std::int64_t slices = outer.stride != 0 ? outer.size : 1;
   with_type(indexing.dense.dtype, [&]<class T>(T) {
     using Sum = std::conditional_t<is_half(dtype_of<T>()), float, T>;  // The WideningBackend sees to that.
-    for_all_pairs<T, Sum>(indexing, outer.stride != 0 ? outer.size : 1,
-                          [](const T& dense, Sum& indexed) { indexed += dense; });
+    if (indexing.assigns)
+      return for_all_pairs<T, T>(indexing, slices, [](const T& dense, T& indexed) { indexed = dense; });
+    for_all_pairs<T, Sum>(indexing, slices, [](const T& dense, Sum& indexed) { indexed += dense; });
   });
 }
 

@@ -49,7 +49,7 @@ class Reduction {
       };
       if (std::isfinite(best) && is_enabled(FastPath::VectorisedArgmax))
         return R::beats(best, total.value) ? found() : total;
-    } else if constexpr (std::is_floating_point_v<T>) {
+    } else if constexpr (std::is_floating_point_v<T> && !std::is_same_v<R, reducer::Product<T>>) {
       // A sum in packets of floats may overflow where one in double, below, does not.
       const T part = Lanes<R, T>::along(x, count, middle);
       if (std::isfinite(part)) return R::merge(total, part);

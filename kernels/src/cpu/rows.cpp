@@ -56,7 +56,8 @@ void normalize_row(const LayerNorm& norm, std::int64_t row, T eps, T* out) {
   const T mean = sum_of(length, std::identity(), x) / length;
   const auto squared_deviation = [=](auto one) { return (one - mean) * (one - mean); };
   const T variance = sum_of(length, squared_deviation, x) / length;
-  const T scale = 1 / std::sqrt(variance + eps);
+  T scale = 1 / std::sqrt(variance + eps);
+  if (std::isinf(variance)) scale = static_cast<T>(1 / std::sqrt(squares_in_double(x, length, mean) / length + eps));
   as<T>(norm.mean)[row] = mean;
   as<T>(norm.rstd)[row] = scale;
   for (std::int64_t i = 0; i < length; ++i) out[i] = (x[i] - mean) * scale;

@@ -137,14 +137,14 @@ LayerNorm rows_in_float32(const LayerNorm& norm, std::int64_t first, std::int64_
 
 }  // namespace
 
-void WideningBackend::scatter_add(const Indexing& job) {
-  if (!is_half(job.indexed.dtype)) return CpuBackend::scatter_add(job);
+void WideningBackend::scatter(const Indexing& job) {
+  if (!is_half(job.indexed.dtype) || job.assigns) return CpuBackend::scatter(job);
   std::int64_t extent = std::max<std::int64_t>(job.limit - 1, 0) * job.stride + job.width;
   for (const Axis& axis : job.indexed.axes) extent += (axis.size - 1) * axis.stride;
   const FloatCopy sums(*this, job.indexed.dtype, job.indexed.data, extent);
   Indexing wide = job;
   wide.indexed.data = sums.load();
-  CpuBackend::scatter_add(wide);
+  CpuBackend::scatter(wide);
   sums.store();
 }
 

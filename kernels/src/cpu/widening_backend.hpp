@@ -8,7 +8,7 @@ namespace tare::detail {
 /// Element-wise kernels and reductions are not here, since they convert their operands a block at a time in any case.
 class WideningBackend final : public CpuBackend {
  public:
-  void scatter_add(const Indexing& job) override;
+  void scatter(const Indexing& job) override;
   void matmul(const Matmul& job) override;
   void convolve(const Convolve& job) override;
   void pool(const Pooling& job, const void* in, void* out, std::int64_t* indices) override;

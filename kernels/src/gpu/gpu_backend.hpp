@@ -25,7 +25,7 @@ class GpuBackend : public Backend {
   void scan(const Scan& job) override { gpu::scan(launcher(), job); }
   void sort(const Sort& job) override { gpu::sort(launcher(), job); }
   void gather(const Indexing& indexing) override { gpu::gather(launcher(), indexing); }
-  void scatter_add(const Indexing& indexing) override { gpu::scatter_add(launcher(), indexing); }
+  void scatter(const Indexing& indexing) override { gpu::scatter(launcher(), indexing); }
   void pool(const Pooling& job, const void* in, void* out, std::int64_t* indices) override {
     gpu::pool(launcher(), job, in, out, indices);
   }

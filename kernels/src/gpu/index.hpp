@@ -93,6 +93,7 @@ struct ScatterBody {
   const T* dense;
   T* indexed;
   std::int64_t count;
+  bool assigns;
   const std::int64_t* targets = nullptr;
   const std::int64_t* positions = nullptr;
 
@@ -101,21 +102,21 @@ struct ScatterBody {
     const std::int64_t column = element - i * pairs.width;
     const std::int64_t target = targets == nullptr ? pairs.indexed_offset(i) : targets[i];
     if (target == Pairing::kNowhere) return;
-    if (targets == nullptr) {
-      indexed[target + column] = static_cast<T>(indexed[target + column] + dense[pairs.dense.offset(i) + column]);
-    } else if (i == 0 || targets[i - 1] != target) {
-      Arithmetic<T> sum = indexed[target + column];
-      for (; i < count && targets[i] == target; ++i) sum += dense[pairs.dense.offset(positions[i]) + column];
-      indexed[target + column] = static_cast<T>(sum);
-    }
+    if (targets != nullptr && i > 0 && targets[i - 1] == target) return;
+    Arithmetic<T> sum = indexed[target + column];
+    do {
+      const Arithmetic<T> value = dense[pairs.dense.offset(targets == nullptr ? i : positions[i]) + column];
+      sum = assigns ? value : static_cast<Arithmetic<T>>(sum + value);
+    } while (targets != nullptr && ++i < count && targets[i] == target);
+    indexed[target + column] = static_cast<T>(sum);
   }
 };
 
 template <class Launcher>
-void scatter_add(Launcher launcher, const Indexing& job) {
+void scatter(Launcher launcher, const Indexing& job) {
   with_type(job.dense.dtype, [&](auto zero) {
     using T = decltype(zero);
-    ScatterBody<T> body{{launcher, job}, as<T>(job.dense.data), as<T>(job.indexed.data), job.count};
+    ScatterBody<T> body{{launcher, job}, as<T>(job.dense.data), as<T>(job.indexed.data), job.count, job.assigns};
     if (job.distinct) return launcher.each(job.count * job.width, body);
 
     const Workspace memory = launcher.workspace(4 * job.count * sizeof(std::int64_t));

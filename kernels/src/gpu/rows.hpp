@@ -90,8 +90,9 @@ struct LayerNormBody {
     const std::int64_t length = norm.rows.length;
     const T* x = as<T>(norm.in) + row * length;
     const A mean = row_sum<A>(team, length, [=](std::int64_t i) { return x[i]; }) / length;
-    const A variance = row_sum<A>(team, length, [=](std::int64_t i) { return (x[i] - mean) * (x[i] - mean); }) / length;
-    const A scale = 1 / Math<A>::sqrt(variance + eps);
+    // In double, since the square of a large float overflows.
+    const auto squared = [=](std::int64_t i) { return reducer::SquaredDeviation<A>::lift(x[i], mean, i); };
+    const auto scale = static_cast<A>(1 / std::sqrt(row_sum<double>(team, length, squared) / length + eps));
     if (team.lane() == 0) {
       as<A>(norm.mean)[row] = mean;
       as<A>(norm.rstd)[row] = scale;

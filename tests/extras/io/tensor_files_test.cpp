@@ -133,7 +133,8 @@ TEST_CASE("a save that fails leaves the old file whole, and nothing beside it") 
   CHECK_THROWS_WITH(safetensors::save_file({{"x", x}, {"x", x}}, path), says("given twice"));
   CHECK_THROWS_WITH(safetensors::save_file({{"__metadata__", x}}, path), says("rename it"));
   CHECK_THROWS_WITH(safetensors::save_file({{"\xff", x}}, path), says("must be UTF-8"));
-  CHECK_THROWS_WITH(safetensors::save_file({}, path, {{"k", std::string(100'000'000, 'v')}}), says("limit is 100 MB"));
+  CHECK_THROWS_WITH(safetensors::save_file({}, path, {{"k", std::string().append(100'000'000, 'v')}}),
+                    says("limit is 100 MB"));
   CHECK_THROWS_WITH(write_npy(path, x.to(tare::kMeta)), says("meta"));
   CHECK(read_file(path) == "old");
   CHECK(std::filesystem::remove_all(folder.path) == 2);

@@ -10,7 +10,8 @@ std::string in_pytorchs_words(std::string text) {
   static const std::initializer_list<std::pair<std::string_view, std::string_view>> kWords = {
       {"declare a tare::memory::RecomputeGuard, wrap blocks in tare::checkpoint, or save to the host under a "
        "tare::memory::OffloadGuard; 'tare lab make-it-fit' compares them",
-       "wrap blocks in torch.utils.checkpoint.checkpoint, or run the forward under torch.autocast"},
+       "wrap blocks in torch.utils.checkpoint.checkpoint"},
+      {"a tare::AutocastGuard(tare::kBFloat16)", "torch.autocast('cuda', torch.bfloat16)"},
       {"declare a tare::memory::RecomputeGuard", "wrap blocks in torch.utils.checkpoint.checkpoint"},
       {"tare::NoGradGuard", "torch.no_grad()"},
       {"autograd::grad()", "torch.autograd.grad()"},

@@ -16,18 +16,23 @@ class CustomNode;
 
 namespace autograd {
 
-/// A number, read as from a Scalar, or a list of sizes.
+/// A number, read as from a Scalar, a list of sizes, or a tensor.
 class SavedValue : public Scalar {
  public:
   using Scalar::Scalar;
   SavedValue(const Scalar& number = {}) : Scalar(number) {}
   SavedValue(const Shape& sizes) : sizes_(sizes.vec()) {}
   SavedValue(std::vector<std::int64_t> sizes) : sizes_(std::move(sizes)) {}
+  SavedValue(const Tensor& tensor) : tensor_(std::make_shared<const Tensor>(tensor)) {}
 
   const std::vector<std::int64_t>& toIntVector() const { return sizes_; }
+  Tensor toTensor() const { return tensor_ ? *tensor_ : Tensor(); }
 
  private:
+  friend class detail::CustomNode;
+
   std::vector<std::int64_t> sizes_;
+  std::shared_ptr<const Tensor> tensor_;
 };
 
 /// Carries what a Function's forward leaves for its backward.
@@ -42,7 +47,8 @@ class AutogradContext {
   /// Names the inputs that forward wrote in place. It must return them.
   void mark_dirty(Tensors inputs) { dirty_ = std::move(inputs); }
 
-  /// For numbers and shapes. Tensors go through save_for_backward, where backward() can free them.
+  /// For numbers, shapes and tensors. A tensor here lives as long as the graph, even after backward(), and is not
+  /// checked for in-place writes. So prefer save_for_backward.
   std::map<std::string, SavedValue> saved_data;
 
  private:

@@ -15,7 +15,11 @@ inline Tensor& relu_(const Tensor& x, CallSite site = {}) { return x.relu_(site)
 /// `approximate` is "none" or "tanh".
 Tensor gelu(const Tensor& x, std::string_view approximate = "none", CallSite site = {});
 Tensor silu(const Tensor& x, CallSite site = {});
+Tensor elu(const Tensor& x, double alpha = 1, CallSite site = {});
+Tensor softplus(const Tensor& x, double beta = 1, double threshold = 20, CallSite site = {});
 Tensor dropout(const Tensor& x, double p, bool train, CallSite site = {});
+/// Drops whole channels of [batch, channels, ...].
+Tensor feature_dropout(const Tensor& x, double p, bool train, CallSite site = {});
 
 /// x weight^T + bias.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, CallSite site = {});
@@ -37,9 +41,22 @@ Tensor pad(const Tensor& x, const Shape& amounts, std::string_view mode = "const
            CallSite site = {});
 Tensor constant_pad_nd(const Tensor& x, const Shape& amounts, const Scalar& value = 0, CallSite site = {});
 
+/// A convolution's padding: numbers, "valid" for none, or "same" for as much as keeps the size.
+struct Padding : Shape {
+  using Shape::Shape;
+  Padding(const Shape& amounts) : Shape(amounts) {}
+  Padding(std::string_view word);
+  template <std::size_t N>
+  Padding(const char (&word)[N]) : Padding(std::string_view(word)) {}
+
+  bool is_same = false;
+};
+
 // Signals are [batch, channels, length]. A scale, if given, places the samples instead of the ratio of the sizes.
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const Shape& stride = 1,
-              const Shape& padding = 0, const Shape& dilation = 1, std::int64_t groups = 1, CallSite site = {});
+              const Padding& padding = 0, const Shape& dilation = 1, std::int64_t groups = 1, CallSite site = {});
+Tensor max_pool1d(const Tensor& x, const Shape& kernel_size, const Shape& stride = {}, const Shape& padding = 0,
+                  const Shape& dilation = 1, bool ceil_mode = false, CallSite site = {});
 Tensor upsample_nearest1d(const Tensor& x, const Shape& output_size, std::optional<double> scale = {},
                           CallSite site = {});
 Tensor upsample_linear1d(const Tensor& x, const Shape& output_size, bool align_corners,
@@ -47,7 +64,7 @@ Tensor upsample_linear1d(const Tensor& x, const Shape& output_size, bool align_c
 
 // Images are [batch, channels, rows, columns], or one image without the batch. An option is one number or two.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const Shape& stride = 1,
-              const Shape& padding = 0, const Shape& dilation = 1, std::int64_t groups = 1, CallSite site = {});
+              const Padding& padding = 0, const Shape& dilation = 1, std::int64_t groups = 1, CallSite site = {});
 /// The weight is [in channels, out channels / groups, rows, columns].
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const Shape& stride = 1,
                         const Shape& padding = 0, const Shape& output_padding = 0, std::int64_t groups = 1,
@@ -68,6 +85,9 @@ ValuesAndIndices adaptive_max_pool2d(const Tensor& x, const Shape& output_size, 
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5, CallSite site = {});
+/// x over its root mean square. By default `eps` is the precision of the dtype that it computes in.
+Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {},
+                std::optional<double> eps = {}, CallSite site = {});
 Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5, CallSite site = {});
 /// In training it updates the running statistics in place. The last flag is libtorch's, and changes nothing.
@@ -75,10 +95,19 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
                   const Tensor& running_var, bool training, double momentum = 0.1, double eps = 1e-5,
                   bool cudnn_enabled = true, CallSite site = {});
 
-enum class Reduction : std::uint8_t { None, Mean, Sum };
+/// BatchMean divides the sum by the size of dim 0, which makes kl_div the divergence of one sample.
+enum class Reduction : std::uint8_t { None, Mean, Sum, BatchMean };
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean, CallSite site = {});
 Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean, CallSite site = {});
+Tensor smooth_l1_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean, double beta = 1,
+                      CallSite site = {});
+/// Log-probabilities against probabilities, or with `log_target`, against their logarithms.
+Tensor kl_div(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean, bool log_target = false,
+              CallSite site = {});
+/// Of probabilities. It and its gradient stay finite at 0 and 1.
+Tensor binary_cross_entropy(const Tensor& x, const Tensor& target, const Tensor& weight = {},
+                            Reduction reduction = Reduction::Mean, CallSite site = {});
 Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target, const Tensor& weight = {},
                                         const Tensor& pos_weight = {}, Reduction reduction = Reduction::Mean,
                                         CallSite site = {});

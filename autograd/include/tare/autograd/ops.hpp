@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -24,6 +25,16 @@ Tensor sub(const Operand& x, const Operand& other, const Scalar& alpha = 1, Call
 Tensor mul(const Operand& x, const Operand& other, CallSite site = {});
 Tensor div(const Operand& x, const Operand& other, CallSite site = {});
 Tensor pow(const Operand& x, const Operand& exponent, CallSite site = {});
+/// With the sign of `other`, as Python's % has.
+Tensor remainder(const Operand& x, const Operand& other, CallSite site = {});
+/// x + value a b, and x + value a / b.
+Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, const Scalar& value = 1, CallSite site = {});
+Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, const Scalar& value = 1, CallSite site = {});
+/// x + weight (end - x).
+Tensor lerp(const Tensor& x, const Tensor& end, const Operand& weight, CallSite site = {});
+/// By default NaN becomes 0, and an infinity the largest number of its sign.
+Tensor nan_to_num(const Tensor& x, std::optional<double> nan = {}, std::optional<double> posinf = {},
+                  std::optional<double> neginf = {}, CallSite site = {});
 Tensor maximum(const Operand& x, const Operand& other, CallSite site = {});
 Tensor minimum(const Operand& x, const Operand& other, CallSite site = {});
 Tensor clamp(const Tensor& x, const Bound& min, const Bound& max = {}, CallSite site = {});
@@ -92,6 +103,14 @@ Tensor index_select(const Tensor& x, std::int64_t dim, const Tensor& index, Call
 Tensor gather(const Tensor& x, std::int64_t dim, const Tensor& index, CallSite site = {});
 /// x, with each element of `src` added at the place along `dim` that `index` gives it.
 Tensor scatter_add(const Tensor& x, std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site = {});
+/// The same, but they replace what is there.
+Tensor scatter(const Tensor& x, std::int64_t dim, const Tensor& index, const Operand& src, CallSite site = {});
+/// Each element or slice so many times: one number for all, or an int64 list. Without a dim, x is flattened.
+Tensor repeat_interleave(const Tensor& x, const Operand& repeats, Position dim = {}, CallSite site = {});
+Tensor flip(const Tensor& x, const Shape& dims, CallSite site = {});
+Tensor roll(const Tensor& x, const Shape& shifts, const Shape& dims = {}, CallSite site = {});
+/// The classes drawn from each row, with chances in proportion to its weights.
+Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement = false, CallSite site = {});
 Tensor tril(const Tensor& x, std::int64_t diagonal = 0, CallSite site = {});
 Tensor triu(const Tensor& x, std::int64_t diagonal = 0, CallSite site = {});
 // The shapes of these two depend on the values, so they wait for a GPU, and refuse meta.
@@ -112,6 +131,13 @@ Tensor sum(const Tensor& x, const Shape& dims, bool keepdim = false, std::option
 Tensor mean(const Tensor& x, std::optional<Dtype> dtype = {}, CallSite site = {});
 Tensor mean(const Tensor& x, const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {},
             CallSite site = {});
+Tensor prod(const Tensor& x, std::optional<Dtype> dtype = {}, CallSite site = {});
+Tensor prod(const Tensor& x, const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {},
+            CallSite site = {});
+Tensor logsumexp(const Tensor& x, const Shape& dims, bool keepdim = false, CallSite site = {});
+/// The lower of the two in the middle, if their number is even.
+Tensor median(const Tensor& x, CallSite site = {});
+ValuesAndIndices median(const Tensor& x, std::int64_t dim, bool keepdim = false, CallSite site = {});
 Tensor max(const Tensor& x, CallSite site = {});
 Tensor max(const Tensor& x, const Tensor& other, CallSite site = {});
 ValuesAndIndices max(const Tensor& x, std::int64_t dim, bool keepdim = false, CallSite site = {});
@@ -138,6 +164,8 @@ Tensor dot(const Tensor& x, const Tensor& other, CallSite site = {});
 
 // Ops on several tensors.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b, CallSite site = {});
+/// As in einsum("bij,bjk->bik", {a, b}). It multiplies from left to right.
+Tensor einsum(std::string_view equation, const Tensors& tensors, CallSite site = {});
 Tensor cat(const Tensors& tensors, std::int64_t dim = 0, CallSite site = {});
 Tensor stack(const Tensors& tensors, std::int64_t dim = 0, CallSite site = {});
 
@@ -145,6 +173,7 @@ Tensor operator+(const Operand& a, const Operand& b);
 Tensor operator-(const Operand& a, const Operand& b);
 Tensor operator*(const Operand& a, const Operand& b);
 Tensor operator/(const Operand& a, const Operand& b);
+Tensor operator%(const Operand& a, const Operand& b);
 Tensor operator==(const Operand& a, const Operand& b);
 Tensor operator!=(const Operand& a, const Operand& b);
 Tensor operator<(const Operand& a, const Operand& b);

@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include <tare/autograd/accessor.hpp>
 #include <tare/autograd/grad_fn.hpp>
+#include <tare/autograd/indexing.hpp>
 #include <tare/autograd/ops.hpp>
 #include <tare/memory/stream.hpp>
 #include <tare/tensor/options.hpp>
@@ -91,6 +93,14 @@ class Tensor {
     return static_cast<T*>(checked_data(detail::dtype_of<std::remove_const_t<T>>(), site));
   }
   void* data_ptr() const;
+  /// For a cpu tensor of that dtype and so many dims.
+  template <class T, std::size_t Dims>
+  TensorAccessor<T, Dims> accessor(CallSite site = {}) const& {
+    require_accessible(Dims, site);
+    return {data_ptr<T>(site), sizes().begin(), strides().begin()};
+  }
+  template <class T, std::size_t Dims>
+  void accessor() && = delete;
 
   // Copies, which keep the history. `to` and `contiguous` return this same tensor if there is nothing to do.
   Tensor to(const TensorOptions& options, bool non_blocking = false, bool copy = false, CallSite site = {}) const;
@@ -98,6 +108,7 @@ class Tensor {
     return to(tare::dtype(dtype).device(device), non_blocking, copy, site);
   }
   Tensor to(const Tensor& like, CallSite site = {}) const { return to(like.options(), false, false, site); }
+  Tensor type_as(const Tensor& like, CallSite site = {}) const { return to(like, site); }
   Tensor to(MemoryFormat format, CallSite site = {}) const;
   Tensor cuda(CallSite site = {}) const { return to(kCUDA, false, false, site); }
   Tensor cpu(CallSite site = {}) const { return to(kCPU, false, false, site); }
@@ -150,12 +161,30 @@ class Tensor {
   /// select(0, index), for a number or a 0-d tensor.
   Tensor operator[](const Operand& index) const;
 
-  /// Python's `x[mask]` or `x[rows, columns]`: a copy, by masks or int64 positions for the leading dims.
-  Tensor index(const Tensors& indices, CallSite site = {}) const;
+  /// Python's `x[...]`, as indexing.hpp spells it. With a mask or a list of positions it is a copy, and otherwise a
+  /// view.
+  Tensor index(const std::vector<indexing::TensorIndex>& indices, CallSite site = {}) const;
+  Tensor index(std::initializer_list<indexing::TensorIndex> indices, CallSite site = {}) const {
+    return index(std::vector(indices), site);
+  }
+  Tensor index(const Tensors& indices, CallSite site = {}) const {
+    return index(std::vector<indexing::TensorIndex>(indices.begin(), indices.end()), site);
+  }
+  /// A copy, tiled so many times along each dim.
+  Tensor repeat(const Shape& repeats, CallSite site = {}) const;
 
   // In place.
-  /// `x[mask] = values`, with one mask.
-  Tensor& index_put_(const Tensors& indices, const Operand& values, CallSite site = {}) const;
+  /// Python's `x[...] = values`.
+  Tensor& index_put_(const std::vector<indexing::TensorIndex>& indices, const Operand& values,
+                     CallSite site = {}) const;
+  Tensor& index_put_(std::initializer_list<indexing::TensorIndex> indices, const Operand& values,
+                     CallSite site = {}) const {
+    return index_put_(std::vector(indices), values, site);
+  }
+  Tensor& index_put_(const Tensors& indices, const Operand& values, CallSite site = {}) const {
+    return index_put_(std::vector<indexing::TensorIndex>(indices.begin(), indices.end()), values, site);
+  }
+  Tensor& scatter_(std::int64_t dim, const Tensor& index, const Operand& src, CallSite site = {}) const;
   Tensor& scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site = {}) const;
   Tensor& copy_(const Tensor& source, bool non_blocking = false, CallSite site = {}) const;
   Tensor& fill_(const Operand& value, CallSite site = {}) const;
@@ -168,6 +197,9 @@ class Tensor {
   Tensor& mul_(const Operand& other, CallSite site = {}) const;
   Tensor& div_(const Operand& other, CallSite site = {}) const;
   Tensor& pow_(const Operand& exponent, CallSite site = {}) const;
+  Tensor& addcmul_(const Tensor& a, const Tensor& b, const Scalar& value = 1, CallSite site = {}) const;
+  Tensor& addcdiv_(const Tensor& a, const Tensor& b, const Scalar& value = 1, CallSite site = {}) const;
+  Tensor& lerp_(const Tensor& end, const Operand& weight, CallSite site = {}) const;
   Tensor& clamp_(const Bound& min, const Bound& max = {}, CallSite site = {}) const;
   Tensor& clamp_min_(const Operand& min, CallSite site = {}) const;
   Tensor& clamp_max_(const Operand& max, CallSite site = {}) const;
@@ -208,6 +240,20 @@ class Tensor {
   Tensor mul(const Operand& other, CallSite site = {}) const { return tare::mul(*this, other, site); }
   Tensor div(const Operand& other, CallSite site = {}) const { return tare::div(*this, other, site); }
   Tensor pow(const Operand& exponent, CallSite site = {}) const { return tare::pow(*this, exponent, site); }
+  Tensor remainder(const Operand& other, CallSite site = {}) const { return tare::remainder(*this, other, site); }
+  Tensor addcmul(const Tensor& a, const Tensor& b, const Scalar& value = 1, CallSite site = {}) const {
+    return tare::addcmul(*this, a, b, value, site);
+  }
+  Tensor addcdiv(const Tensor& a, const Tensor& b, const Scalar& value = 1, CallSite site = {}) const {
+    return tare::addcdiv(*this, a, b, value, site);
+  }
+  Tensor lerp(const Tensor& end, const Operand& weight, CallSite site = {}) const {
+    return tare::lerp(*this, end, weight, site);
+  }
+  Tensor nan_to_num(std::optional<double> nan = {}, std::optional<double> posinf = {},
+                    std::optional<double> neginf = {}, CallSite site = {}) const {
+    return tare::nan_to_num(*this, nan, posinf, neginf, site);
+  }
   Tensor maximum(const Operand& other, CallSite site = {}) const { return tare::maximum(*this, other, site); }
   Tensor minimum(const Operand& other, CallSite site = {}) const { return tare::minimum(*this, other, site); }
   Tensor clamp(const Bound& min, const Bound& max = {}, CallSite site = {}) const {
@@ -303,6 +349,19 @@ class Tensor {
   Tensor scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site = {}) const {
     return tare::scatter_add(*this, dim, index, src, site);
   }
+  Tensor scatter(std::int64_t dim, const Tensor& index, const Operand& src, CallSite site = {}) const {
+    return tare::scatter(*this, dim, index, src, site);
+  }
+  Tensor repeat_interleave(const Operand& repeats, Position dim = {}, CallSite site = {}) const {
+    return tare::repeat_interleave(*this, repeats, dim, site);
+  }
+  Tensor flip(const Shape& dims, CallSite site = {}) const { return tare::flip(*this, dims, site); }
+  Tensor roll(const Shape& shifts, const Shape& dims = {}, CallSite site = {}) const {
+    return tare::roll(*this, shifts, dims, site);
+  }
+  Tensor multinomial(std::int64_t num_samples, bool replacement = false, CallSite site = {}) const {
+    return tare::multinomial(*this, num_samples, replacement, site);
+  }
   Tensor tril(std::int64_t diagonal = 0, CallSite site = {}) const { return tare::tril(*this, diagonal, site); }
   Tensor triu(std::int64_t diagonal = 0, CallSite site = {}) const { return tare::triu(*this, diagonal, site); }
   Tensor masked_select(const Tensor& mask, CallSite site = {}) const { return tare::masked_select(*this, mask, site); }
@@ -329,6 +388,17 @@ class Tensor {
   Tensor mean(std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::mean(*this, dtype, site); }
   Tensor mean(const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {}) const {
     return tare::mean(*this, dims, keepdim, dtype, site);
+  }
+  Tensor prod(std::optional<Dtype> dtype = {}, CallSite site = {}) const { return tare::prod(*this, dtype, site); }
+  Tensor prod(const Shape& dims, bool keepdim = false, std::optional<Dtype> dtype = {}, CallSite site = {}) const {
+    return tare::prod(*this, dims, keepdim, dtype, site);
+  }
+  Tensor logsumexp(const Shape& dims, bool keepdim = false, CallSite site = {}) const {
+    return tare::logsumexp(*this, dims, keepdim, site);
+  }
+  Tensor median(CallSite site = {}) const { return tare::median(*this, site); }
+  ValuesAndIndices median(std::int64_t dim, bool keepdim = false, CallSite site = {}) const {
+    return tare::median(*this, dim, keepdim, site);
   }
   Tensor max(CallSite site = {}) const { return tare::max(*this, site); }
   Tensor max(const Tensor& other, CallSite site = {}) const { return tare::max(*this, other, site); }
@@ -387,6 +457,7 @@ class Tensor {
   friend struct detail::TensorImpl;
 
   Scalar item_within(long double least, long double most, CallSite site) const;
+  void require_accessible(std::size_t dims, CallSite site) const;
   void read_into(void* values, Dtype dtype, CallSite site) const;
   void* checked_data(Dtype dtype, CallSite site) const;
   unsigned add_hook(const std::function<Tensor(const Tensor&)>& hook, CallSite site) const;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <type_traits>
 
@@ -44,6 +46,33 @@ class Scalar {
   };
   Dtype dtype_ = kInt64;
 };
+
+namespace detail {
+
+template <class T>
+concept PlainNumber = std::is_arithmetic_v<T>;
+
+template <class T>
+T& combine_into(T& number, const Scalar& scalar, auto operation) {
+  return number = scalar.type() == kFloat64 ? static_cast<T>(operation(number, scalar.toDouble()))
+                                            : static_cast<T>(operation(number, scalar.toLong()));
+}
+
+}  // namespace detail
+
+// For `total += loss.item()`.
+auto& operator+=(detail::PlainNumber auto& number, const std::same_as<Scalar> auto& scalar) {
+  return detail::combine_into(number, scalar, std::plus());
+}
+auto& operator-=(detail::PlainNumber auto& number, const std::same_as<Scalar> auto& scalar) {
+  return detail::combine_into(number, scalar, std::minus());
+}
+auto& operator*=(detail::PlainNumber auto& number, const std::same_as<Scalar> auto& scalar) {
+  return detail::combine_into(number, scalar, std::multiplies());
+}
+auto& operator/=(detail::PlainNumber auto& number, const std::same_as<Scalar> auto& scalar) {
+  return detail::combine_into(number, scalar, std::divides());
+}
 
 std::string to_string(const Scalar& scalar);
 std::ostream& operator<<(std::ostream& out, const Scalar& scalar);

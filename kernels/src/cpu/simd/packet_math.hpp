@@ -66,9 +66,9 @@ template <class T>
 struct LaneMath {
   using P = Packet<T>;
 
-  template <T (*Function)(T)>
-  static P each(P x) {
-    for (int lane = 0; lane < kLanes<T>; ++lane) x[lane] = Function(x[lane]);
+  template <auto Function>
+  static P each(P x, auto... more) {
+    for (int lane = 0; lane < kLanes<T>; ++lane) x[lane] = Function(x[lane], more[lane]...);
     return x;
   }
 
@@ -88,10 +88,8 @@ struct LaneMath {
   static P tan(P x) { return each<Math<T>::tan>(x); }
   static P tanh(P x) { return each<Math<T>::tanh>(x); }
   static P erf(P x) { return each<Math<T>::erf>(x); }
-  static P pow(P x, P y) {
-    for (int lane = 0; lane < kLanes<T>; ++lane) x[lane] = std::pow(x[lane], y[lane]);
-    return x;
-  }
+  static P pow(P x, P y) { return each<Math<T>::pow>(x, y); }
+  static P fmod(P x, P y) { return each<Math<T>::fmod>(x, y); }
 };
 
 template <class T>

@@ -65,4 +65,12 @@ struct Lanes {
   }
 };
 
+/// The sum of squared deviations, for when it has overflowed in packets.
+template <class T>
+double squares_in_double(const T* x, std::int64_t count, T center) {
+  double total = 0;
+  for (std::int64_t i = 0; i < count; ++i) total += reducer::SquaredDeviation<T>::lift(x[i], center, i);
+  return total;
+}
+
 }  // namespace tare::detail

@@ -11,7 +11,8 @@ namespace tare::detail {
 
 class Layer : public nn::Module {
  protected:
-  explicit Layer(const char* type_name);
+  /// The settings are what is printed in the brackets after its name.
+  explicit Layer(const char* type_name, std::string settings = {});
   virtual Tensor compute(const Tensor& x) const = 0;
   /// The compute() of a layer that has a forward of another kind.
   [[noreturn]] void fail_several_results() const;
@@ -20,14 +21,14 @@ class Layer : public nn::Module {
   Tensor forward(const Tensor& x) final { return compute(x); }
 };
 
-template <class Derived>
-class LayerOf : public Layer {
+template <class Derived, class Base = Layer>
+class LayerOf : public Base {
  public:
   Tensor forward(const Tensor& x, CallSite site = {}) const { return (*this)(x, site); }
   Derived clone(CallSite site = {}) const { return nn::clone(static_cast<const Derived&>(*this), site); }
 
  protected:
-  using Layer::Layer;
+  explicit LayerOf(const char* type_name, std::string settings = {}) : Base(type_name, std::move(settings)) {}
 };
 
 }  // namespace tare::detail

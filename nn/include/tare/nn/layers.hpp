@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include <tare/autograd/functional.hpp>
 #include <tare/nn/layer.hpp>
 
 namespace tare::nn {
@@ -26,7 +27,7 @@ class Linear : public detail::LayerOf<Linear> {
 
 struct Conv2dOptions {
   Shape stride = 1;
-  Shape padding = 0;
+  Padding padding = 0;
   Shape dilation = 1;
   std::int64_t groups = 1;
   bool bias = true;
@@ -129,6 +130,27 @@ class LayerNorm : public detail::LayerOf<LayerNorm> {
 
   Shape shape_;
   double eps_;
+};
+
+struct RMSNormOptions {
+  std::optional<double> eps{};
+  bool elementwise_affine = true;
+};
+
+class RMSNorm : public detail::LayerOf<RMSNorm> {
+ public:
+  explicit RMSNorm(const Shape& normalized_shape, const RMSNormOptions& options = {}, CallSite site = {});
+  explicit RMSNorm(std::initializer_list<std::int64_t> shape, const RMSNormOptions& options = {}, CallSite site = {})
+      : RMSNorm(Shape(shape), options, site) {}
+  void reset_parameters() override;
+
+  Parameter weight;
+
+ private:
+  Tensor compute(const Tensor& x) const override;
+
+  Shape shape_;
+  std::optional<double> eps_;
 };
 
 struct GroupNormOptions {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
+#include <iosfwd>
 #include <memory>
 #include <string>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -10,15 +13,28 @@
 
 namespace tare {
 
+namespace nn {
+class Module;
+}
+
 namespace detail {
 
 struct ModuleState;
 class Layer;
+class LayerList;
 
 /// What add_parameter returns. It converts to no plain Tensor, which a clone would go on sharing.
 struct StoreThisInAnNnParameter {
   Tensor tensor;
+  const nn::Module* holder = nullptr;
+  std::string name{};
 };
+
+/// Whether M has a forward that was meant to override the virtual one, but differs from it in its signature.
+template <class M>
+concept HasLookalikeForward = std::is_convertible_v<decltype(&M::forward), Tensor (M::*)(Tensor)> ||
+    std::is_convertible_v<decltype(&M::forward), Tensor (M::*)(Tensor) const> ||
+    std::is_convertible_v<decltype(&M::forward), Tensor (M::*)(const Tensor&) const>;
 
 /// While one exists, copying a Module or a Parameter on this thread makes a deep copy. That is how clone() reaches
 /// the members of a struct that it knows nothing about.
@@ -39,19 +55,51 @@ class CloneScope {
 
 namespace nn {
 
-/// A module's member that holds a parameter or a buffer. Change its values with copy_(), under a NoGradGuard.
+/// A module's member that holds a parameter or a buffer. Change its values with copy_(), under a NoGradGuard. Assigning
+/// another to it ties the two: `head.weight = embedding.weight`.
 class Parameter : public Tensor {
  public:
   Parameter() = default;
-  Parameter(detail::StoreThisInAnNnParameter added) : Tensor(std::move(added.tensor)) {}
+  Parameter(const detail::StoreThisInAnNnParameter& added) { take(added); }
   Parameter(const Parameter& other);
-  Parameter& operator=(const Parameter&) = default;
-  /// `a.weight = b.weight` would change the member, but not what parameters() lists.
-  Parameter& operator=(Parameter&) = delete;
+  Parameter& operator=(const Parameter& other);
+  /// Throws if this is in a container, where its module would not notice.
+  Parameter& operator=(Parameter& other);  // NOLINT(misc-unconventional-assign-operator)
+  Parameter& operator=(const std::same_as<detail::StoreThisInAnNnParameter> auto& added) {
+    take(added);
+    return *this;
+  }
+  ~Parameter();
+
+ private:
+  void take(const detail::StoreThisInAnNnParameter& added);
 };
 using Buffer = Parameter;
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+/// A list of tensors that can also be indexed by key.
+class StateDict : public NamedTensors {
+ public:
+  using NamedTensors::NamedTensors;
+  StateDict(NamedTensors tensors = {}) : NamedTensors(std::move(tensors)) {}
+
+  using NamedTensors::at;
+  using NamedTensors::operator[];
+  /// These throw if the key is not there.
+  const Tensor& at(const std::string& key) const;
+  const Tensor& operator[](const std::string& key) const { return at(key); }
+  Tensor& operator[](const std::string& key) { return const_cast<Tensor&>(std::as_const(*this).at(key)); }
+  bool contains(const std::string& key) const;
+};
+
+using Modules = std::vector<std::shared_ptr<Module>>;
+using NamedModules = std::vector<std::pair<std::string, std::shared_ptr<Module>>>;
+
+/// What registering a hook returns. The hook stays until remove() is called.
+struct HookHandle {
+  std::function<void()> remove = [] {};
+};
 
 struct IncompatibleKeys {
   std::vector<std::string> missing_keys;
@@ -64,7 +112,7 @@ struct IncompatibleKeys {
 class Module {
  public:
   Module(const Module& other);
-  virtual ~Module() = default;
+  virtual ~Module();
 
   Tensor operator()(const Tensor& x, CallSite site = {}) const;
   /// Override it. A module with other arguments defines a function of its own instead.
@@ -76,10 +124,42 @@ class Module {
   NamedTensors named_parameters() const;
   NamedTensors named_buffers() const;
   /// Parameters and buffers under PyTorch's keys. They are detached, but share the module's memory.
-  NamedTensors state_dict() const;
+  StateDict state_dict() const;
   /// Copies the values in, from any device and dtype. Other shapes are an error, and if `strict`, so are other keys.
   /// If it throws, it has changed nothing.
   IncompatibleKeys load_state_dict(const NamedTensors& tensors, bool strict = true, CallSite site = {});
+
+  // Its layers, and for modules(), itself and all layers at any depth. One that is used twice is listed once.
+  Modules children() const;
+  NamedModules named_children() const;
+  Modules modules() const;
+  NamedModules named_modules() const;
+  /// Calls `function` on each layer at any depth, and then on this module.
+  void apply(const std::function<void(Module&)>& function);
+  /// Null if it is of another type.
+  template <class M>
+  M* as() {
+    return dynamic_cast<M*>(this);
+  }
+  template <class M>
+  const M* as() const {
+    return dynamic_cast<const M*>(this);
+  }
+
+  /// Calls `hook(module, input)` before each call of any handle on the module. It may return an input to use instead.
+  template <class Hook>
+  HookHandle register_forward_pre_hook(Hook hook) const {
+    return add_hook(/*is_before=*/true, [hook](Module& module, const Tensor& x, const Tensor& /*y*/) mutable {
+      return result_of(hook, module, x);
+    });
+  }
+  /// Calls `hook(module, input, output)` after each. It may return an output to use instead.
+  template <class Hook>
+  HookHandle register_forward_hook(Hook hook) const {
+    return add_hook(/*is_before=*/false, [hook](Module& module, const Tensor& x, const Tensor& y) mutable {
+      return result_of(hook, module, x, y);
+    });
+  }
 
   void train(bool on = true);
   void eval() { train(false); }
@@ -99,8 +179,9 @@ class Module {
 
  protected:
   Module();
-  /// Throws if this is a member that add() returned, and `other` is not: its owner would go on listing the old one.
+  /// Assigning to a member that add() returned replaces the layer, in its owner and in every copy of its owner.
   Module& operator=(const Module& other);
+  Module& operator=(Module&& other);  // NOLINT(performance-noexcept-move-constructor)
 
   /// Calls reset_parameters() on each layer.
   void reset_layers();
@@ -109,7 +190,7 @@ class Module {
   template <class M>
   [[nodiscard]] M add(const std::string& name, M layer) {
     add_child(name, child_of(layer), /*is_member=*/true);
-    static_cast<Module&>(layer).is_member_ = true;
+    static_cast<Module&>(layer).become_member(*this, name);
     return layer;
   }
   /// The tensor must be a leaf. It will require a gradient, unless it is undefined or you say otherwise.
@@ -122,26 +203,54 @@ class Module {
   friend struct detail::ModuleState;
   friend class Sequential;
   friend class detail::Layer;
+  friend class detail::LayerList;
 
-  /// A copy of a module, and the way to make another of the same type.
+  /// A copy of a module, and the ways to make another of the same type.
   struct Child {
     std::shared_ptr<Module> module;
     Child (*copy)(const Module&);
+    void (*overwrite)(Module& target, const Module& source) noexcept;
   };
 
   template <class M>
   static Child child_of(const M& layer) {
     static_assert(std::is_base_of_v<Module, M>, "a layer must derive from nn::Module");
     static_assert(!std::is_same_v<Module, M>, "pass the layer as its own type, or use Sequential::slice");
-    return {std::make_shared<M>(layer), [](const Module& other) { return child_of(static_cast<const M&>(other)); }};
+    if constexpr (detail::HasLookalikeForward<M>) {
+      static_cast<const Module&>(layer).redirect_forward(
+          typeid(M), [](Module& self, const Tensor& x) { return static_cast<M&>(self).forward(x); });
+    }
+    return {std::make_shared<M>(layer), [](const Module& other) { return child_of(static_cast<const M&>(other)); },
+            // Not by assignment, which would replace the layer again, and which M need not have.
+            [](Module& target, const Module& source) noexcept {
+              M* const place = &static_cast<M&>(target);
+              std::destroy_at(place);
+              std::construct_at(place, static_cast<const M&>(source));
+            }};
   }
 
+  template <class Hook, class... Tensors>
+  static Tensor result_of(Hook& hook, Module& module, const Tensors&... tensors) {
+    if constexpr (std::is_void_v<decltype(hook(module, tensors...))>) {
+      return hook(module, tensors...), Tensor();
+    } else {
+      return hook(module, tensors...);
+    }
+  }
+
+  using AnyHook = std::function<Tensor(Module&, const Tensor&, const Tensor&)>;
+  HookHandle add_hook(bool is_before, AnyHook hook) const;
   void add_child(const std::string& name, Child child, bool is_member);
   void check_child(const std::string& name, const Child& child) const;
+  void become_member(const Module& holder, const std::string& name);
+  void redirect_forward(const std::type_info& type, Tensor (*call)(Module&, const Tensor&)) const;
 
   std::shared_ptr<detail::ModuleState> state_;
   bool is_member_ = false;
 };
+
+/// Its layers as a tree, as Python prints them.
+std::ostream& operator<<(std::ostream& out, const Module& module);
 
 /// An independent copy, with the same values and mode, and no gradients.
 template <class Model>

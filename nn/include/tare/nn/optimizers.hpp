@@ -2,9 +2,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <string>
 #include <tuple>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include <tare/autograd/tensor.hpp>
@@ -13,17 +16,55 @@ namespace tare {
 
 namespace optim {
 
+/// The variables of some options or of a schedule that a checkpoint keeps, each under its key.
+using SavedNumbers = std::map<std::string, std::variant<double*, std::int64_t*, bool*>>;
+
 class OptimizerOptions {
  public:
   virtual ~OptimizerOptions() = default;
   virtual std::unique_ptr<OptimizerOptions> clone() const = 0;
   double get_lr() const { return lr_; }
   void set_lr(double lr) { lr_ = lr; }
+  /// Extend it with any option of your own that changes during a run.
+  virtual SavedNumbers saved_numbers() { return {{"lr", &lr_}}; }
+  /// Override it to refuse options of your own, when the optimizer is made and before each step.
+  virtual void check_values() const {}
 
  protected:
   explicit OptimizerOptions(double lr) : lr_(lr) {}
 
   double lr_;
+};
+
+/// The base for an optimizer's options. Each option is a getter, and a setter that chains.
+template <class Derived>
+class OptionsOf : public OptimizerOptions {
+ public:
+  std::unique_ptr<OptimizerOptions> clone() const override {
+    return std::make_unique<Derived>(static_cast<const Derived&>(*this));
+  }
+  double lr() const { return lr_; }
+  Derived& lr(double value) { return set(lr_, value); }
+  double weight_decay() const { return weight_decay_; }
+  Derived& weight_decay(double value) { return set(weight_decay_, value); }
+  SavedNumbers saved_numbers() override { return {{"lr", &lr_}, {"weight_decay", &weight_decay_}}; }
+
+ protected:
+  explicit OptionsOf(double lr, double weight_decay = 0) : OptimizerOptions(lr), weight_decay_(weight_decay) {}
+
+  template <class T>
+  Derived& set(T& option, T value) {
+    option = value;
+    return static_cast<Derived&>(*this);
+  }
+
+  SavedNumbers with_common(SavedNumbers own) {
+    own.merge(OptionsOf::saved_numbers());
+    return own;
+  }
+
+ private:
+  double weight_decay_;
 };
 
 }  // namespace optim
@@ -33,33 +74,8 @@ namespace detail {
 struct OptimizerState;
 class RunWalk;
 
-/// Each option is a getter, and a setter that chains.
 template <class Derived>
-class OptionsOf : public optim::OptimizerOptions {
- public:
-  std::unique_ptr<OptimizerOptions> clone() const override {
-    return std::make_unique<Derived>(static_cast<const Derived&>(*this));
-  }
-  double lr() const { return lr_; }
-  Derived& lr(double value) { return set(lr_, value); }
-  double weight_decay() const { return weight_decay_; }
-  Derived& weight_decay(double value) { return set(weight_decay_, value); }
-
- protected:
-  OptionsOf(double lr, double weight_decay) : OptimizerOptions(lr), weight_decay_(weight_decay) {}
-
-  template <class T>
-  Derived& set(T& option, T value) {
-    option = value;
-    return static_cast<Derived&>(*this);
-  }
-
- private:
-  double weight_decay_;
-};
-
-template <class Derived>
-class AdamOptionsOf : public OptionsOf<Derived> {
+class AdamOptionsOf : public optim::OptionsOf<Derived> {
  public:
   using Betas = std::tuple<double, double>;
   Betas betas() const { return betas_; }
@@ -68,9 +84,13 @@ class AdamOptionsOf : public OptionsOf<Derived> {
   Derived& eps(double value) { return this->set(eps_, value); }
   bool amsgrad() const { return amsgrad_; }
   Derived& amsgrad(bool value) { return this->set(amsgrad_, value); }
+  optim::SavedNumbers saved_numbers() override {
+    return this->with_common(
+        {{"beta1", &std::get<0>(betas_)}, {"beta2", &std::get<1>(betas_)}, {"eps", &eps_}, {"amsgrad", &amsgrad_}});
+  }
 
  protected:
-  using OptionsOf<Derived>::OptionsOf;
+  using optim::OptionsOf<Derived>::OptionsOf;
 
  private:
   Betas betas_{0.9, 0.999};
@@ -82,7 +102,7 @@ class AdamOptionsOf : public OptionsOf<Derived> {
 
 namespace optim {
 
-class SGDOptions : public detail::OptionsOf<SGDOptions> {
+class SGDOptions : public OptionsOf<SGDOptions> {
  public:
   SGDOptions(double lr) : OptionsOf(lr, 0) {}
   double momentum() const { return momentum_; }
@@ -91,6 +111,9 @@ class SGDOptions : public detail::OptionsOf<SGDOptions> {
   SGDOptions& dampening(double value) { return set(dampening_, value); }
   bool nesterov() const { return nesterov_; }
   SGDOptions& nesterov(bool value) { return set(nesterov_, value); }
+  SavedNumbers saved_numbers() override {
+    return with_common({{"momentum", &momentum_}, {"dampening", &dampening_}, {"nesterov", &nesterov_}});
+  }
 
  private:
   double momentum_ = 0;
@@ -124,11 +147,38 @@ class OptimizerParamGroup {
 };
 using ParamGroups = std::vector<OptimizerParamGroup>;
 
+/// What an optimizer keeps for one parameter between steps. Checkpoints save it, and explanations name it.
+class ParamState {
+ public:
+  /// How many updates the parameter has had. During one, that one counts.
+  std::int64_t steps() const { return steps_; }
+  /// At its first use, it is made like the parameter and filled with `initial`.
+  Tensor& buffer(const std::string& name, double initial = 0);
+
+ protected:
+  std::int64_t steps_ = 0;
+
+ private:
+  friend class Optimizer;
+  friend class detail::RunWalk;
+
+  /// An undefined tensor if the name is new.
+  Tensor& place(const std::string& name);
+
+  detail::OptimizerState* owner_ = nullptr;
+  const Tensor* parameter_ = nullptr;
+  std::map<std::string, Tensor> buffers_;
+};
+
 /// It owns its parameters, and the state that their first step creates. A copy is another handle on the same.
 class Optimizer {
  public:
-  /// Updates each parameter that has a gradient. If it throws, it has changed none.
-  void step(CallSite site = {});
+  Optimizer(const Optimizer&) = default;
+  Optimizer& operator=(const Optimizer&) = default;
+  virtual ~Optimizer() = default;
+
+  /// Updates each parameter that has a gradient. If SGD, Adam or AdamW throws, it has changed none.
+  virtual void step(CallSite site = {});
   /// Calls `closure` with gradients enabled, steps, and returns the closure's loss.
   Tensor step(const std::function<Tensor()>& closure, CallSite site = {});
   /// By default this frees the gradients.
@@ -138,12 +188,37 @@ class Optimizer {
   const ParamGroups& param_groups() const;
 
  protected:
-  Optimizer(const char* name, const ParamGroups& groups, const OptimizerOptions& defaults, CallSite site);
+  /// Changes one parameter in place, by its grad().
+  using UpdateRule = void (*)(const Tensor& parameter, ParamState& state, const OptimizerOptions& options);
+
+  /// Without a rule, the name must be SGD, Adam or AdamW, or step() must be overridden.
+  Optimizer(const char* name, const ParamGroups& groups, const OptimizerOptions& defaults, CallSite site,
+            UpdateRule rule = nullptr);
+
+  ParamState& state_of(const Tensor& parameter) const;
 
  private:
+  friend class LRScheduler;
   friend class detail::RunWalk;
 
   std::shared_ptr<detail::OptimizerState> state_;
+};
+
+/// The base for an optimizer of your own. `Derived` has a name and a rule, which runs under a NoGradGuard:
+///   static constexpr const char* kName;
+///   static void update(const Tensor& parameter, ParamState& state, const Options& options);
+template <class Derived, class Options>
+class OptimizerOf : public Optimizer {
+ public:
+  explicit OptimizerOf(const ParamGroups& groups, const Options& defaults = {}, CallSite site = {})
+      : Optimizer(Derived::kName, groups, defaults, site, apply_rule) {}
+  explicit OptimizerOf(const Tensors& params, const Options& defaults = {}, CallSite site = {})
+      : OptimizerOf(ParamGroups{OptimizerParamGroup(params)}, defaults, site) {}
+
+ private:
+  static void apply_rule(const Tensor& parameter, ParamState& state, const OptimizerOptions& options) {
+    Derived::update(parameter, state, static_cast<const Options&>(options));
+  }
 };
 
 struct SGD : Optimizer {

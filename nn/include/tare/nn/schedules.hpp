@@ -11,19 +11,31 @@ namespace tare::optim {
 /// parameters and state.
 class LRScheduler {
  public:
-  virtual ~LRScheduler() = default;
+  LRScheduler(const LRScheduler& other);
+  LRScheduler& operator=(const LRScheduler& other);
+  virtual ~LRScheduler();
 
   void step();
   /// One for each parameter group.
   std::vector<double> get_last_lr() const;
 
  protected:
-  explicit LRScheduler(Optimizer optimizer) : optimizer_(std::move(optimizer)) {}
+  explicit LRScheduler(const Optimizer& optimizer);
 
-  /// A group's rate after `steps` calls of step().
+  /// A group's rate after `steps` calls of step(). The rate for 0 applies to the optimizer's first step, unless it
+  /// depends on `current` or is not finite.
   virtual double rate(std::int64_t steps, double initial, double current) const = 0;
+  /// Override it to change other options too.
+  virtual void set_options(std::int64_t steps, double initial, OptimizerOptions& options) const {
+    options.set_lr(rate(steps, initial, options.get_lr()));
+  }
+  /// Override it if the schedule has state of its own.
+  virtual SavedNumbers saved_numbers() { return {}; }
+  /// Call it last in a constructor, to apply the rate for 0 at once and whatever it depends on.
+  void apply_first_rate();
 
  private:
+  friend struct detail::OptimizerState;
   friend class detail::RunWalk;
 
   Optimizer optimizer_;

@@ -69,6 +69,27 @@ class SiLU : public detail::LayerOf<SiLU> {
   Tensor compute(const Tensor& x) const override { return silu(x); }
 };
 
+class ELU : public detail::LayerOf<ELU> {
+ public:
+  explicit ELU(double alpha = 1) : LayerOf("ELU"), alpha_(alpha) {}
+
+ private:
+  Tensor compute(const Tensor& x) const override { return elu(x, alpha_); }
+
+  double alpha_;
+};
+
+class Softplus : public detail::LayerOf<Softplus> {
+ public:
+  explicit Softplus(double beta = 1, double threshold = 20) : LayerOf("Softplus"), beta_(beta), threshold_(threshold) {}
+
+ private:
+  Tensor compute(const Tensor& x) const override { return softplus(x, beta_, threshold_); }
+
+  double beta_;
+  double threshold_;
+};
+
 class Sigmoid : public detail::LayerOf<Sigmoid> {
  public:
   Sigmoid() : LayerOf("Sigmoid") {}
@@ -107,10 +128,20 @@ class LogSoftmax : public detail::LayerOf<LogSoftmax> {
 
 class Dropout : public detail::LayerOf<Dropout> {
  public:
-  explicit Dropout(double p = 0.5) : LayerOf("Dropout"), p_(p) {}
+  explicit Dropout(double p = 0.5) : LayerOf("Dropout", "p=" + to_string(Scalar(p))), p_(p) {}
 
  private:
   Tensor compute(const Tensor& x) const override { return dropout(x, p_, is_training()); }
+
+  double p_;
+};
+
+class Dropout2d : public detail::LayerOf<Dropout2d> {
+ public:
+  explicit Dropout2d(double p = 0.5) : LayerOf("Dropout2d", "p=" + to_string(Scalar(p))), p_(p) {}
+
+ private:
+  Tensor compute(const Tensor& x) const override { return feature_dropout(x, p_, is_training()); }
 
   double p_;
 };
@@ -137,7 +168,9 @@ struct MaxPool2dOptions {
 class MaxPool2d : public detail::LayerOf<MaxPool2d> {
  public:
   explicit MaxPool2d(Shape kernel_size, MaxPool2dOptions options = {})
-      : LayerOf("MaxPool2d"), kernel_(std::move(kernel_size)), options_(std::move(options)) {}
+      : LayerOf("MaxPool2d", "kernel_size=" + to_string(kernel_size)),
+        kernel_(std::move(kernel_size)),
+        options_(std::move(options)) {}
 
  private:
   Tensor compute(const Tensor& x) const override {
@@ -146,6 +179,24 @@ class MaxPool2d : public detail::LayerOf<MaxPool2d> {
 
   Shape kernel_;
   MaxPool2dOptions options_;
+};
+
+using MaxPool1dOptions = MaxPool2dOptions;
+
+class MaxPool1d : public detail::LayerOf<MaxPool1d> {
+ public:
+  explicit MaxPool1d(Shape kernel_size, MaxPool1dOptions options = {})
+      : LayerOf("MaxPool1d", "kernel_size=" + to_string(kernel_size)),
+        kernel_(std::move(kernel_size)),
+        options_(std::move(options)) {}
+
+ private:
+  Tensor compute(const Tensor& x) const override {
+    return max_pool1d(x, kernel_, options_.stride, options_.padding, options_.dilation, options_.ceil_mode);
+  }
+
+  Shape kernel_;
+  MaxPool1dOptions options_;
 };
 
 struct AvgPool2dOptions {
@@ -159,7 +210,9 @@ struct AvgPool2dOptions {
 class AvgPool2d : public detail::LayerOf<AvgPool2d> {
  public:
   explicit AvgPool2d(Shape kernel_size, AvgPool2dOptions options = {})
-      : LayerOf("AvgPool2d"), kernel_(std::move(kernel_size)), options_(std::move(options)) {}
+      : LayerOf("AvgPool2d", "kernel_size=" + to_string(kernel_size)),
+        kernel_(std::move(kernel_size)),
+        options_(std::move(options)) {}
 
  private:
   Tensor compute(const Tensor& x) const override {

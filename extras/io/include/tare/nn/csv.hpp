@@ -1,9 +1,11 @@
-// Tables of numbers with a column of labels. docs/files.md says what is recognised, and the limits.
+// Tables of samples, usually with a column of labels. docs/files.md says what is recognised, and the limits.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -13,6 +15,12 @@ namespace tare::data {
 
 /// A name in the header, in any letter case, or a number: 0 is the first and -1 the last.
 using CsvColumn = std::variant<std::int64_t, std::string>;
+
+/// What becomes of an empty cell, or one such as NA or ?. A row without a class is dropped under AsNan too.
+enum class Missing : std::uint8_t { Refuse, AsNan, DropRow };
+
+/// For each column of words, by its name among the features: the words, in the order that numbers them from 0.
+using Categories = std::map<std::string, std::vector<std::string>>;
 
 struct CsvOptions {
   std::optional<CsvColumn> label{};  ///< By default the last column that has no other use.
@@ -30,16 +38,46 @@ struct CsvOptions {
   std::optional<bool> header{};
   /// Lines above the table that could be taken for a part of it.
   std::int64_t skip_rows = 0;
+
+  Missing missing = Missing::Refuse;
+  /// Numbers the words of each column that has some, whatever their letter case.
+  bool encode_words = false;
+  /// Columns to encode, such as those of the training set. A word that is not listed counts as missing, and an empty
+  /// list stands for the words found.
+  Categories categories{};
+  bool has_label = true;
 };
 
 struct Table {
   Tensor features;  ///< float32 [rows, columns].
-  Tensor labels;    ///< int64 [rows], indices into `classes`; for a regression, float32 [rows].
+  /// int64 [rows], indices into `classes`. For a regression float32 [rows], and without a label undefined.
+  Tensor labels;
   std::vector<std::string> feature_names;
   std::vector<std::string> classes;
+  Categories categories{};
+  std::int64_t dropped_rows = 0;
+
+  /// For `auto [features, labels, feature_names, classes] = read_csv(...)`.
+  template <std::size_t I>
+  auto& get() {
+    return std::get<I>(std::tie(features, labels, feature_names, classes));
+  }
+  template <std::size_t I>
+  const auto& get() const {
+    return std::get<I>(std::tie(features, labels, feature_names, classes));
+  }
 };
 
-/// Reads onto the cpu. A cell that is missing, or is no finite number, is an error that names its row and column.
+/// Reads onto the cpu. By default a cell that is missing, or is no finite number, is an error, which lists each such
+/// column.
 Table read_csv(const std::string& path, const CsvOptions& options = {}, CallSite site = {});
 
 }  // namespace tare::data
+
+template <>
+struct std::tuple_size<tare::data::Table> : std::integral_constant<std::size_t, 4> {};
+template <std::size_t I>
+struct std::tuple_element<I, tare::data::Table> {
+  using type =
+      std::conditional_t<(I < 2), tare::Tensor, std::vector<std::string>>;  // NOLINT(readability-identifier-naming)
+};

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include <tare/nn/layers.hpp>
+#include <tare/nn/stateless.hpp>
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Woverloaded-virtual"
@@ -49,9 +50,54 @@ class MultiheadAttention : public detail::LayerOf<MultiheadAttention> {
 
  private:
   Tensor compute(const Tensor& x) const override;
+  std::tuple<Tensor, Tensor> attend(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttendOptions& options) const;
 
   std::int64_t heads_;
   MultiheadAttentionOptions options_;
+};
+
+struct TransformerEncoderLayerOptions {
+  std::int64_t dim_feedforward = 2048;
+  double dropout = 0.1;
+  std::string activation = "relu";  ///< Or "gelu".
+  double layer_norm_eps = 1e-5;
+  bool batch_first = false;
+  bool norm_first = false;
+  bool bias = true;
+};
+
+/// The masks are as in AttendOptions.
+struct EncodeOptions {
+  Tensor src_mask{};
+  Tensor src_key_padding_mask{};
+  bool is_causal = false;
+};
+
+/// Self-attention and then a feed-forward network, each with a residual connection and a norm.
+class TransformerEncoderLayer : public detail::LayerOf<TransformerEncoderLayer> {
+ public:
+  TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead, const TransformerEncoderLayerOptions& options = {},
+                          CallSite site = {});
+
+  Tensor operator()(const Tensor& src, const EncodeOptions& options = {}, CallSite site = {}) const;
+  Tensor forward(const Tensor& src, const EncodeOptions& options = {}, CallSite site = {}) const {
+    return (*this)(src, options, site);
+  }
+
+  MultiheadAttention self_attn;
+  Linear linear1;
+  Dropout dropout;
+  Linear linear2;
+  LayerNorm norm1, norm2;
+  Dropout dropout1, dropout2;
+
+ private:
+  Tensor compute(const Tensor& x) const override { return encode(x, {}); }
+  Tensor encode(const Tensor& x, const EncodeOptions& options) const;
+
+  bool uses_gelu_;
+  bool norm_first_;
 };
 
 }  // namespace tare::nn

@@ -75,6 +75,26 @@ class LSTM : public detail::Recurrent {
   LSTM clone(CallSite site = {}) const { return nn::clone(*this, site); }
 };
 
+struct LSTMCellOptions {
+  bool bias = true;
+};
+
+/// One step of an LSTM, for [batch, features] or [features]. It returns the new h and c.
+class LSTMCell : public detail::Layer, public detail::Recurrent::Weights {
+ public:
+  LSTMCell(std::int64_t input_size, std::int64_t hidden_size, const LSTMCellOptions& options = {}, CallSite site = {});
+  void reset_parameters() override;
+
+  LSTM::State operator()(const Tensor& x, const LSTM::State& state = {}, CallSite site = {}) const;
+  auto forward(const Tensor& x, const LSTM::State& state = {}, CallSite site = {}) const {
+    return (*this)(x, state, site);
+  }
+  LSTMCell clone(CallSite site = {}) const { return nn::clone(*this, site); }
+
+ private:
+  Tensor compute(const Tensor& x) const override;
+};
+
 class GRU : public detail::Recurrent {
  public:
   GRU(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options = {}, CallSite site = {})

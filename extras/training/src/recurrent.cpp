@@ -7,7 +7,7 @@
 #include "autograd/internal/autocast.hpp"
 #include "autograd/internal/ops/stacker.hpp"
 #include "base/internal/fail.hpp"
-#include "nn/src/module_state.hpp"
+#include "nn/internal/module_state.hpp"
 
 namespace tare {
 
@@ -15,8 +15,9 @@ using detail::Recurrent;
 
 /// All steps share one view of each weight, since explain() takes many uses of a weight for many forwards.
 struct Recurrent::Views {
-  explicit Views(const Weights& all)
+  explicit Views(const Weights& all, bool shared = true)
       : weight_ih(all.weight_ih), weight_hh(all.weight_hh), bias_ih(all.bias_ih), bias_hh(all.bias_hh) {
+    if (!shared) return;
     const std::array tensors{&weight_ih, &weight_hh, &bias_ih, &bias_hh};
     if (is_autocasting()) cast_operands("recurrent", tensors);
     for (Tensor* tensor : tensors) *tensor = tensor->defined() ? tensor->view_as(*tensor) : *tensor;
@@ -31,7 +32,7 @@ void lstm_cell(const Recurrent::Views& weights, const Tensor& x, Tensors& state)
   // Input, forget, candidate and output.
   const Tensors gates = linear(x, weights.weight_ih, weights.bias_ih)
                             .add_(linear(state[0], weights.weight_hh, weights.bias_hh))
-                            .chunk(4, 1);
+                            .chunk(4, -1);
   state[1] = (sigmoid(gates[1]) * state[1]).add_(sigmoid(gates[0]) * tanh(gates[2]));
   state[0] = sigmoid(gates[3]) * tanh(state[1]);
 }
@@ -47,11 +48,19 @@ void gru_cell(const Recurrent::Views& weights, const Tensor& x, Tensors& state) 
   state[0] = ((state[0] - candidate) * update).add_(candidate);
 }
 
+void reset_recurrent(const nn::Module& layer, const Tensor& weight_hh) {
+  const detail::ResetScope scope(weight_hh);
+  const double bound = 1 / std::sqrt(weight_hh.size(1));
+  for (const Tensor& parameter : layer.parameters()) parameter.uniform_(-bound, bound);
+}
+
 }  // namespace
 
 Recurrent::Recurrent(const char* name, std::int64_t gates, std::int64_t input_size, std::int64_t hidden_size,
                      const nn::RecurrentOptions& options, CallSite site)
-    : Layer(name), hidden_size_(hidden_size), options_(options) {
+    : Layer(name, fmt::format("{}, {}, num_layers={}", input_size, hidden_size, options.num_layers)),
+      hidden_size_(hidden_size),
+      options_(options) {
   const OpScope scope(name, site);
   if (std::min({input_size, hidden_size, options.num_layers}) < 1) {
     fail("input_size, hidden_size and num_layers are {}, {} and {}, but must be positive", input_size, hidden_size,
@@ -74,18 +83,15 @@ Recurrent::Recurrent(const char* name, std::int64_t gates, std::int64_t input_si
   Recurrent::reset_parameters();
 }
 
-void Recurrent::reset_parameters() {
-  const ResetScope scope(all_weights[0].weight_ih);
-  const double bound = 1 / std::sqrt(hidden_size_);
-  for (const Tensor& parameter : parameters()) parameter.uniform_(-bound, bound);
-}
+void Recurrent::reset_parameters() { reset_recurrent(*this, all_weights[0].weight_hh); }
 
 Tensor Recurrent::compute(const Tensor& /*x*/) const { fail_several_results(); }
 
 Tensor Recurrent::run(Cell cell, const Tensor& given, Tensors& state, CallSite site) const {
   const LayerCall call(*this, site);
+  const Tensor hooked = ModuleState::before_forward(*this, given);
   const OpScope scope("forward", site);
-  Tensor input = given;
+  Tensor input = hooked;
   if (is_autocasting()) cast_operands("recurrent", std::array{&input, &state.front(), &state.back()});
   const std::int64_t features = all_weights[0].weight_ih.size(1);
   const bool is_batched = input.dim() == 3;
@@ -126,7 +132,7 @@ Tensor Recurrent::run(Cell cell, const Tensor& given, Tensors& state, CallSite s
     }
   }
   for (std::size_t i = 0; i < state.size(); ++i) state[i] = is_batched ? stack(finals[i]) : cat(finals[i]);
-  return is_batched ? output : output.squeeze(1);
+  return ModuleState::after_forward(*this, hooked, is_batched ? output : output.squeeze(1));
 }
 
 std::tuple<Tensor, nn::LSTM::State> nn::LSTM::operator()(const Tensor& x, const State& state, CallSite site) const {
@@ -139,6 +145,39 @@ std::tuple<Tensor, Tensor> nn::GRU::operator()(const Tensor& x, const Tensor& st
   Tensors parts{state};
   Tensor output = run(gru_cell, x, parts, site);
   return {output, parts[0]};
+}
+
+nn::LSTMCell::LSTMCell(std::int64_t input_size, std::int64_t hidden_size, const LSTMCellOptions& options, CallSite site)
+    : Layer("LSTMCell", fmt::format("{}, {}", input_size, hidden_size)) {
+  const detail::OpScope scope("LSTMCell", site);
+  if (input_size < 1 || hidden_size < 1)
+    detail::fail("input_size and hidden_size are {} and {}, but must be positive", input_size, hidden_size);
+  const std::int64_t rows = detail::checked_numel({4, hidden_size});
+  weight_ih = add_parameter("weight_ih", empty({rows, input_size}));
+  weight_hh = add_parameter("weight_hh", empty({rows, hidden_size}));
+  if (options.bias) bias_ih = add_parameter("bias_ih", empty(rows));
+  if (options.bias) bias_hh = add_parameter("bias_hh", empty(rows));
+  LSTMCell::reset_parameters();
+}
+
+void nn::LSTMCell::reset_parameters() { reset_recurrent(*this, weight_hh); }
+Tensor nn::LSTMCell::compute(const Tensor& /*x*/) const { fail_several_results(); }
+
+nn::LSTM::State nn::LSTMCell::operator()(const Tensor& x, const LSTM::State& state, CallSite site) const {
+  const detail::LayerCall call(*this, site);
+  const Tensor input = detail::ModuleState::before_forward(*this, x);
+  const detail::OpScope scope("forward", site);
+  if (input.dim() < 1 || input.dim() > 2)
+    detail::fail("the input is {}, but must be [batch, features] or [features]", input.sizes());
+  Shape sizes = input.sizes();
+  sizes.back() = weight_hh.size(1);
+  Tensors parts{std::get<0>(state), std::get<1>(state)};
+  for (Tensor& part : parts) {
+    if (part.defined() && part.sizes() != sizes) detail::fail("a state is {}, but must be {}", part.sizes(), sizes);
+    if (!part.defined()) part = zeros(sizes, input.options());
+  }
+  lstm_cell(Recurrent::Views(*this, /*shared=*/false), input, parts);
+  return {detail::ModuleState::after_forward(*this, input, parts[0]), parts[1]};
 }
 
 }  // namespace tare

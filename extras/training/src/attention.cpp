@@ -5,7 +5,7 @@
 #include <tare/nn/attention.hpp>
 
 #include "base/internal/fail.hpp"
-#include "nn/src/module_state.hpp"
+#include "nn/internal/module_state.hpp"
 
 namespace tare::nn {
 namespace {
@@ -69,7 +69,14 @@ Tensor MultiheadAttention::compute(const Tensor& /*x*/) const { fail_several_res
 std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                                           const AttendOptions& options, CallSite site) const {
   const detail::LayerCall call(*this, site);
-  const detail::OpScope scope("attention", site);
+  const Tensor input = detail::ModuleState::before_forward(*this, query);
+  const auto [output, weights] = attend(input, key, value, options);
+  return {detail::ModuleState::after_forward(*this, input, output), weights};
+}
+
+std::tuple<Tensor, Tensor> MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,
+                                                      const AttendOptions& options) const {
+  const detail::OpScope scope("attention", {});
   const std::int64_t width = in_proj_weight.size(1);
   const bool is_batched = query.dim() == 3;
   const std::int64_t batch_dim = is_batched && !options_.batch_first ? 1 : 0;
@@ -105,6 +112,47 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, c
   if (weights.defined() && options.average_attn_weights) weights = weights.mean(1);
   if (is_batched) return {output, weights};
   return {output.squeeze(0), weights.defined() ? weights.squeeze(0) : weights};
+}
+
+TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
+                                                 const TransformerEncoderLayerOptions& options, CallSite site)
+    : LayerOf("TransformerEncoderLayer"),
+      self_attn(add("self_attn",
+                    MultiheadAttention(d_model, nhead, {options.dropout, options.bias, options.batch_first}, site))),
+      linear1(add("linear1", Linear(d_model, options.dim_feedforward, {options.bias}, site))),
+      dropout(add("dropout", Dropout(options.dropout))),
+      linear2(add("linear2", Linear(options.dim_feedforward, d_model, {options.bias}, site))),
+      norm1(add("norm1", LayerNorm(d_model, {.eps = options.layer_norm_eps, .bias = options.bias}, site))),
+      norm2(add("norm2", LayerNorm(d_model, {.eps = options.layer_norm_eps, .bias = options.bias}, site))),
+      dropout1(add("dropout1", Dropout(options.dropout))),
+      dropout2(add("dropout2", Dropout(options.dropout))),
+      uses_gelu_(options.activation == "gelu"),
+      norm_first_(options.norm_first) {
+  if (!uses_gelu_ && options.activation != "relu")
+    fail("TransformerEncoderLayer: the activation is '{}'; use 'relu' or 'gelu'", options.activation);
+}
+
+Tensor TransformerEncoderLayer::operator()(const Tensor& src, const EncodeOptions& options, CallSite site) const {
+  const detail::LayerCall call(*this, site);
+  const Tensor input = detail::ModuleState::before_forward(*this, src);
+  return detail::ModuleState::after_forward(*this, input, encode(input, options));
+}
+
+Tensor TransformerEncoderLayer::encode(const Tensor& x, const EncodeOptions& options) const {
+  const auto attend = [&](const Tensor& y) {
+    return dropout1(std::get<0>(self_attn(y, y, y,
+                                          {.key_padding_mask = options.src_key_padding_mask,
+                                           .need_weights = false,
+                                           .attn_mask = options.src_mask,
+                                           .is_causal = options.is_causal})));
+  };
+  const auto feed_forward = [&](const Tensor& y) {
+    Tensor hidden = linear1(y);
+    hidden = uses_gelu_ ? gelu(hidden) : relu(hidden);
+    return dropout2(linear2(dropout(hidden)));
+  };
+  const Tensor mixed = norm_first_ ? x + attend(norm1(x)) : norm1(x + attend(x));
+  return norm_first_ ? mixed + feed_forward(norm2(mixed)) : norm2(mixed + feed_forward(mixed));
 }
 
 }  // namespace tare::nn

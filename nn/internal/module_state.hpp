@@ -24,7 +24,24 @@ struct ModuleState {
   /// Names them, for explanations, as this module does.
   void adopt_tensors_of(const Member& member);
 
+  /// These list another layer or tensor under a name that the module already has.
+  void replace(const std::string& name, const nn::Module& layer);
+  void replace(const std::string& name, const Tensor& tensor);
+
+  /// Each gives what the hooks make of the input, or of the output.
+  static Tensor before_forward(const nn::Module& module, Tensor input);
+  static Tensor after_forward(const nn::Module& module, const Tensor& input, Tensor output);
+  static const std::shared_ptr<ModuleState>& shared(const nn::Module& module) { return module.state_; }
+
+  using Hooks = std::vector<std::shared_ptr<nn::Module::AnyHook>>;
+  Hooks pre_hooks;
+  Hooks hooks;
+  /// The way to a forward that hides the virtual one, and the type that has it.
+  Tensor (*lookalike_forward)(nn::Module&, const Tensor&) = nullptr;
+  const std::type_info* lookalike_type = nullptr;
+
   const char* layer_type = nullptr;  ///< Null for a module of the user's.
+  std::string settings;              ///< What is printed after the type.
   Origin origin;                     ///< What made its first tensor.
   bool training = true;
   nn::NamedTensors parameters;
@@ -57,7 +74,8 @@ class ResetScope {
   NoGradGuard no_grad_;
 };
 
-/// What a copy of the module's handle gets: the same state, or under a CloneScope its deep copy.
+/// What a copy of a module or of a Parameter gets: the same, or under a CloneScope its deep copy.
+Tensor share_or_clone(const Tensor& tensor);
 std::shared_ptr<ModuleState> share_or_clone(const std::shared_ptr<ModuleState>& state);
 
 void zero_grads(const Tensors& parameters, bool set_to_none);

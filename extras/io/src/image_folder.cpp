@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <filesystem>
+
+#include <tare/autograd/factories.hpp>
+#include <tare/autograd/functional.hpp>
+#include <tare/nn/images.hpp>
+
+#include "base/internal/fail.hpp"
+#include "base/internal/op_scope.hpp"
+#include "base/internal/text.hpp"
+
+namespace tare::data {
+
+using detail::fail;
+namespace fs = std::filesystem;
+
+namespace {
+
+/// What macOS and notebooks leave in a folder.
+bool is_hidden(const fs::path& path) {
+  return path.filename().string().starts_with('.') || path.filename() == "__MACOSX";
+}
+
+/// At any depth, sorted.
+std::vector<std::string> images_under(const fs::path& folder) {
+  std::vector<std::string> paths;
+  for (fs::recursive_directory_iterator entry(folder); entry != fs::recursive_directory_iterator(); ++entry) {
+    const std::string ending = detail::lower_case_without_spaces(entry->path().extension().string());
+    if (is_hidden(entry->path())) {
+      entry.disable_recursion_pending();
+    } else if (!entry->is_directory() &&
+               (ending == ".png" || ending == ".jpg" || ending == ".jpeg" || ending == ".bmp")) {
+      paths.push_back(entry->path().string());
+    }
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+/// Shrinking takes averages, since samples alone would miss fine detail.
+Tensor resized(const Tensor& image, std::int64_t rows, std::int64_t columns) {
+  Tensor shrunk = adaptive_avg_pool2d(image, {std::min(rows, image.size(1)), std::min(columns, image.size(2))});
+  if (shrunk.size(1) == rows && shrunk.size(2) == columns) return shrunk;
+  return upsample_bilinear2d(shrunk.unsqueeze(0), {rows, columns}, /*align_corners=*/false).squeeze(0);
+}
+
+}  // namespace
+
+ImageFolder::ImageFolder(const std::string& root, ImageFolderOptions options, CallSite site)
+    : options_(std::move(options)), site_(site) {
+  const detail::OpScope scope("ImageFolder", site);
+  const Shape& size = options_.size;
+  if (size.size() > 2 || std::any_of(size.begin(), size.end(), [](std::int64_t side) { return side < 1; }))
+    fail("the size is {}; give rows and columns, or one positive number for both", size);
+  try {
+    for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
+      if (entry.is_directory() && !is_hidden(entry.path())) classes_.push_back(entry.path().filename().string());
+    }
+    std::sort(classes_.begin(), classes_.end());
+    for (std::int64_t label = 0; label < std::ssize(classes_); ++label) {
+      const fs::path folder = fs::path(root) / classes_[label];
+      const std::vector<std::string> paths = images_under(folder);
+      if (paths.empty())
+        fail("{} has no .png, .jpg, .jpeg or .bmp file; add some, or move the folder away", folder.string());
+      for (const std::string& path : paths) samples_->push_back({path, label});
+    }
+  } catch (const fs::filesystem_error& error) {
+    fail("cannot list {}: {}; give the folder that has a folder for each class",
+         error.path1().empty() ? root : error.path1().string(), error.code().message());
+  }
+  if (classes_.empty()) fail("{} has no folders; put the images of each class in a folder of its own there", root);
+}
+
+Example ImageFolder::get(std::int64_t index) const {
+  Example example;
+  {
+    const detail::OpScope scope("ImageFolder", site_);
+    if (index < 0 || index >= size()) fail("there is no sample {} among {}; they count from 0", index, size());
+    const Sample& sample = samples()[index];
+    example = {read_image(sample.path, {options_.channels}).to(kFloat32).div_(255),
+               full({}, sample.label, dtype(kInt64).device(kCPU))};
+    if (!options_.size.empty()) example.data = resized(example.data, options_.size.front(), options_.size.back());
+  }
+  if (options_.transform) example.data = options_.transform(example.data);
+  return example;
+}
+
+Example ImageFolder::get_batch(const Indices& indices) const {
+  Tensors images, labels;
+  for (const std::int64_t index : indices) {
+    const auto [image, label] = get(index);
+    if (!images.empty() && image.sizes() != images[0].sizes()) {
+      fail("{} is {}, but {} in the same batch is {}; give the ImageFolder a .size", samples()[index].path,
+           image.sizes(), samples()[indices[0]].path, images[0].sizes());
+    }
+    images.push_back(image);
+    labels.push_back(label);
+  }
+  return {stack(images, 0, site_), stack(labels, 0, site_)};
+}
+
+Tensor ImageFolder::labels() const {
+  std::vector<std::int64_t> all;
+  for (const Sample& sample : samples()) all.push_back(sample.label);
+  return tensor(all, kCPU, site_);
+}
+
+}  // namespace tare::data
