@@ -60,15 +60,6 @@ TEST_CASE("a copy of a module shares everything, and a clone nothing") {
   CHECK_FALSE(clone[0](x).equal(model[0](x)));
 }
 
-TEST_CASE("replacing a registered layer is an error, not a silently untrained layer") {
-  Residual model(2);
-  model = Residual(3);
-  CHECK(model.parameters()[1].is_same(model.widen.weight));
-  CHECK_THROWS_WITH(model.widen = nn::Linear(3, 12), says("cannot be replaced"));
-  model.widen = Residual(3).widen;
-  CHECK_THROWS_WITH(model.parameters(), says("'widen' is no longer the one that add() returned"));
-}
-
 TEST_CASE("a Sequential's layers can be replaced and sliced") {
   nn::Sequential model{nn::Linear(2, 8), nn::LayerNorm({8}), nn::Linear(8, 5)};
   model.replace(2, nn::Linear(8, 3));

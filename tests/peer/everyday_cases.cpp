@@ -192,10 +192,10 @@ std::vector<Case> everyday_cases() {
       {"logsumexp",
        {{3, 4, 5}},
        [](In x) {
-         return (x[0] * 3).logsumexp({0, 2});
+         return (x[0] * 3).logsumexp(Sizes{0, 2});
        }},
-      {"logsumexp_large", {{3, 4}}, [](In x) { return (x[0] * 200).logsumexp({1}, true); }, false},
-      {"logsumexp_of_nothing_likely", {{2, 3}}, [](In x) { return (x[0].detach() - INFINITY).logsumexp({1}); }, false},
+      {"logsumexp_large", {{3, 4}}, [](In x) { return (x[0] * 200).logsumexp(1, true); }, false},
+      {"logsumexp_of_nothing_likely", {{2, 3}}, [](In x) { return (x[0].detach() - INFINITY).logsumexp(1); }, false},
       {"median", {{4, 5}}, [](In x) { return x[0].median(); }, false},
       {"median_along", {{3, 6}}, [](In x) { return std::get<0>(x[0].median(1)); }},
       {"median_indices", {{5, 3}}, [](In x) { return std::get<1>(x[0].median(0, true)); }, false},

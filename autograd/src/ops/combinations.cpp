@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "autograd/src/ops/pointwise.hpp"
+#include "autograd/src/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 
 namespace tare {
@@ -41,7 +42,8 @@ bool is_integer(const Operand& x) {
 bool is_known_to_have_zero(const Operand& x) {
   const Tensor* tensor = x.tensor();
   if (tensor == nullptr) return !x.number().toBool();
-  return !tensor->is_cuda() && !tensor->is_meta() && !tensor->all().item<bool>();
+  const Tensor has_zero = (*tensor == 0).any();
+  return !has_zero.is_cuda() && is_seen(has_zero);
 }
 
 }  // namespace

@@ -79,12 +79,12 @@ void check_binary_target(const Tensor& x, const Tensor& target, const Tensor& we
 
 /// It does not wait for a GPU to find out.
 void require_probabilities(const Tensor& values, const char* role) {
-  if (values.is_cuda() || values.is_meta() || values.numel() == 0) return;
-  const auto least = values.detach().min().item<double>();
-  const auto most = values.detach().max().item<double>();
-  if (!(least >= 0 && most <= 1)) {
+  if (values.numel() == 0) return;
+  const Tensor least = values.detach().min();
+  const Tensor most = values.detach().max();
+  if (const Tensor is_outside = ~((least >= 0) & (most <= 1)); !values.is_cuda() && is_seen(is_outside)) {
     fail("the {} goes from {} to {}, but must lie within 0 and 1; for logits, use binary_cross_entropy_with_logits",
-         role, least, most);
+         role, least.item(), most.item());
   }
 }
 

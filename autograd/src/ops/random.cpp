@@ -111,7 +111,7 @@ Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replace
   if (num_samples < 1 || (!replacement && num_samples > classes))
     fail("num_samples is {}, but must be positive, and without replacement at most {}", num_samples, classes);
   const Tensor largest = chances.amax(-1);
-  if (!chances.is_meta() && !((chances.amin(-1) >= 0) & (largest > 0) & isfinite(largest)).all().item<bool>())
+  if (is_seen((~((chances.amin(-1) >= 0) & (largest > 0) & isfinite(largest))).any()))
     fail("the weights must be finite and not negative, with one above 0 in each row; for logits, take their softmax");
   const TensorOptions wide = dtype(arithmetic_dtype(chances.dtype())).device(chances.device());
   if (!replacement) {

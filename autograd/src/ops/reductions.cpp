@@ -146,7 +146,7 @@ Tensor prod(const Tensor& x, const Shape& dims, bool keepdim, std::optional<Dtyp
   record("prod", result, {x}, {x, result}, [reduced](const Backward& pass) -> Gradients {
     const Tensor input = pass.saved(0);
     const Tensor grad = reduced.aligned(pass.grad(), pass);
-    if (!input.is_meta() && (input == 0).any().item<bool>()) return product_of_others(input, reduced) * grad;
+    if (is_seen((input == 0).any())) return product_of_others(input, reduced) * grad;
     return reduced.aligned(pass.saved(1), pass) * grad / input;
   });
   return result;

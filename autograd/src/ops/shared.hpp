@@ -28,6 +28,9 @@ std::vector<std::int64_t> true_positions(const Tensor& mask);
 /// A list of positions along `dim`, expanded to pick whole slices of a tensor of the given sizes.
 Tensor slices_at(const Tensor& positions, std::int64_t dim, Shape sizes);
 
+/// The value of a check. On meta it is computed too, so that the same memory is used, but counts as false.
+inline bool is_seen(const Tensor& flag) { return !flag.is_meta() && flag.item<bool>(); }
+
 /// A fresh result in another shape. Unlike view(), it does not make the result a view of anything.
 Tensor with_sizes(const Tensor& result, const Shape& sizes);
 

@@ -1,10 +1,12 @@
 """Writes the samples in this folder with NumPy, PyTorch and safetensors. The tests need only the files."""
 
 import gzip
+import math
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
 here = Path(__file__).parent
@@ -47,6 +49,11 @@ for i in range(150):
     radius, angle = 1 + 2 * (i % 3) + rng.normal(0, 0.1), rng.uniform(0, 2 * np.pi)
     rows.append(f"{i},{radius * np.cos(angle):.3f},{['inner', 'middle', 'outer'][i % 3]},{radius * np.sin(angle):.3f}")
 (here / "rings.csv").write_text("\n".join(rows) + "\n")
+
+picture = Image.fromarray((np.arange(5 * 4 * 3).reshape(5, 4, 3) * 4).astype(np.uint8))
+picture.save(here / "ramp.png")
+picture.save(here / "ramp.bmp")
+picture.save(here / "ramp.jpg", quality=100, subsampling=0, progressive=True)
 
 # What PyTorch's layers give: NAME.state.KEY, NAME.in.N, NAME.out.N, and NAME.grad.KEY of the outputs' summed squares.
 torch.manual_seed(0)
@@ -105,4 +112,53 @@ others = nn.Sequential(
     nn.Conv1d(4, 2, 3, stride=2, padding=1),
 )
 answer("others", others, [(2, 2, 3, 2)], plain)
+answer("cell", nn.LSTMCell(3, 2), [(4, 3), (4, 2), (4, 2)], lambda layer, x, h, c: layer(x, (h, c)))
+answer("encoder", nn.TransformerEncoderLayer(6, 2, 5, 0), [(4, 2, 6)], plain)
+answer(
+    "encoder_norm_first",
+    nn.TransformerEncoderLayer(6, 3, 5, 0, "gelu", batch_first=True, norm_first=True, bias=False),
+    [(2, 4, 6), (4, 4)],
+    lambda layer, x, mask: (layer(x, mask),),
+)
+rarer = nn.Sequential(nn.Conv1d(2, 3, 4, padding="same"), nn.ELU(0.5), nn.MaxPool1d(2), nn.Softplus(2), nn.RMSNorm(4))
+answer("rarer", rarer, [(2, 2, 8)], plain)
 save_file(answers, here / "layers.safetensors")
+
+# The learning rate and three weights at each of 100 steps, by each optimizer and schedule.
+optim, schedules = torch.optim, torch.optim.lr_scheduler
+runs = {}
+
+
+def run(name, make_optimizer, make_schedule=lambda optimizer: schedules.StepLR(optimizer, 30, 0.5)):
+    weights = torch.tensor([1.0, -2.0, 0.5], dtype=torch.float64, requires_grad=True)
+    optimizer = make_optimizer([weights])
+    schedule = make_schedule(optimizer)
+    rows = []
+    for step in range(100):
+        rate = optimizer.param_groups[0]["lr"]
+        optimizer.zero_grad()
+        (weights - math.sin(step)).square().sum().backward()
+        optimizer.step()
+        metric = [math.cos(step / 9)] if isinstance(schedule, schedules.ReduceLROnPlateau) else []
+        schedule.step(*metric)
+        rows.append([rate, *weights.tolist()])
+    runs[name] = torch.tensor(rows, dtype=torch.float64)
+
+
+def sgd(weights):
+    return optim.SGD(weights, 0.1, momentum=0.5)
+
+
+run("rmsprop", optim.RMSprop)
+run("rmsprop_centered", lambda weights: optim.RMSprop(weights, 0.02, 0.9, 1e-3, 0.1, momentum=0.5, centered=True))
+run("adagrad", optim.Adagrad)
+run("adagrad_decaying", lambda weights: optim.Adagrad(weights, 0.5, 0.1, 0.2, initial_accumulator_value=3))
+run("lambda", sgd, lambda optimizer: schedules.LambdaLR(optimizer, lambda step: min(1, (step + 1) / 4)))
+run("linear", sgd, lambda optimizer: schedules.LinearLR(optimizer, 0.2, 0.9, 60))
+run("exponential", sgd, lambda optimizer: schedules.ExponentialLR(optimizer, 0.97))
+run("milestones", sgd, lambda optimizer: schedules.MultiStepLR(optimizer, [0, 70, 20, 70], 0.5))
+run("one_cycle", optim.Adam, lambda optimizer: schedules.OneCycleLR(optimizer, 0.1, 100))
+run("one_cycle_linear", sgd, lambda optimizer: schedules.OneCycleLR(optimizer, 0.1, 100, anneal_strategy="linear"))
+run("plateau", sgd, lambda optimizer: schedules.ReduceLROnPlateau(optimizer, "min", 0.5, 4, cooldown=3, min_lr=1e-3))
+run("plateau_max", sgd, lambda optimizer: schedules.ReduceLROnPlateau(optimizer, "max", 0.5, 9, 0.1, "abs"))
+save_file(runs, here / "runs.safetensors")

@@ -130,3 +130,43 @@ TEST_CASE("a file that is no table is refused with the cause") {
   CHECK_THROWS_WITH(table_of(std::string(2'000'000, ','), {.separator = ','}), says("a million columns"));
   CHECK_THROWS_WITH(tare::data::read_csv("/dev/zero"), says("not text"));
 }
+
+TEST_CASE("gaps and words are refused all at once, or read as the options say") {
+  using tare::data::Missing;
+  const std::string text =
+      "kind,island,length,sex\na,North,39.1,MALE\na,north,,\nb,South,NA,female\nb,South,46.5,?\n,East,1,male\n";
+  CHECK_THROWS_WITH(table_of(text, {.label = "kind"}),
+                    says("(island): 'North' is not a number; correct it, set .encode_words") &&
+                        says("row 3, column 3 (length): the cell is missing; fill it in, set .missing") &&
+                        says("(sex): 'MALE'") && says("row 6, column 1 (kind)"));
+
+  const Table table = table_of(text, {.label = "0", .missing = Missing::AsNan, .encode_words = true});
+  CHECK(floats(table.features.nan_to_num(-1)) == Floats{0, 39.1, 1, 0, -1, -1, 1, -1, 0, 1, 46.5, -1});
+  CHECK(table.categories == tare::data::Categories{{"island", {"North", "South"}}, {"sex", {"female", "MALE"}}});
+  CHECK(table.dropped_rows == 1);
+  const auto& [features, labels, names, classes] = table;
+  CHECK(integers(labels) == Integers{0, 0, 1, 1});
+
+  const Table whole = table_of(text, {.label = "kind", .missing = Missing::DropRow, .encode_words = true});
+  CHECK(floats(whole.features) == Floats{0, 39.1, 0});
+  CHECK(whole.dropped_rows == 4);
+
+  CsvOptions alike{.features = names, .categories = table.categories, .has_label = false};
+  const std::string unseen = "sex,length,island\nMale,2,South\nfemale,3,West\n";
+  CHECK_THROWS_WITH(table_of(unseen, alike), says("'West' is not in .categories"));
+  alike.missing = Missing::AsNan;
+  CHECK(floats(table_of(unseen, alike).features.nan_to_num(-1)) == Floats{1, 2, 1, -1, 3, 0});
+  CHECK_FALSE(table_of(unseen, alike).labels.defined());
+}
+
+TEST_CASE("encoding takes no slip for a category, and no sample for a header") {
+  CHECK_THROWS_WITH(table_of("x,y\n1,a\n2,b\n3O,a\n", {.encode_words = true}), says("'3O' is a word among numbers"));
+  CHECK(floats(table_of("x,y\n1,a\n2,b\n3+,a\n", {.categories = {{"x", {}}}}).features) == Floats{0, 1, 2});
+  CHECK_THROWS_WITH(table_of("red,flat,p\nred,round,e\nblue,flat,p\n", {.encode_words = true}), says("set .header"));
+  const Table train = table_of("39, State-gov, <=50K\n50, Private, >50K\n", {.encode_words = true});
+  const Table test =
+      table_of("|1x3 Cross validator\n25, State-gov, >50K.\n",
+               {.features = train.feature_names, .classes = train.classes, .categories = train.categories});
+  CHECK(floats(test.features) == Floats{25, 1});
+  CHECK(integers(test.labels) == Integers{1});
+}

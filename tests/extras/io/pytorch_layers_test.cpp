@@ -84,3 +84,26 @@ TEST_CASE("the rarer convolutions, norms, pads and upsamplers pass their options
   check_layer("others", EACH_DEVICE(), layers,
               [](const auto& layer, const Tensors& x) { return Tensors{layer(x[0])}; });
 }
+
+TEST_CASE("a cell, an encoder layer and the rarer activations have PyTorch's keys, outputs and gradients") {
+  const tare::Device device = EACH_DEVICE();
+  const auto plain = [](const auto& layer, const Tensors& x) { return Tensors{layer(x[0])}; };
+  check_layer("cell", device, nn::LSTMCell(3, 2), [](const nn::LSTMCell& layer, const Tensors& x) -> Tensors {
+    const auto [h, c] = layer(x[0], {x[1], x[2]});
+    return {h, c};
+  });
+  check_layer("encoder", device, nn::TransformerEncoderLayer(6, 2, {.dim_feedforward = 5, .dropout = 0}), plain);
+  check_layer("encoder_norm_first", device,
+              nn::TransformerEncoderLayer(6, 3,
+                                          {.dim_feedforward = 5,
+                                           .dropout = 0,
+                                           .activation = "gelu",
+                                           .batch_first = true,
+                                           .norm_first = true,
+                                           .bias = false}),
+              [](const auto& layer, const Tensors& x) { return Tensors{layer(x[0], {.src_mask = x[1]})}; });
+  check_layer("rarer", device,
+              nn::Sequential{nn::Conv1d(2, 3, 4, {.padding = "same"}), nn::ELU(0.5), nn::MaxPool1d(2), nn::Softplus(2),
+                             nn::RMSNorm(4)},
+              plain);
+}
