@@ -212,6 +212,10 @@ struct ProbabilityLoss : Floating {
   }
 };
 
+struct ProbabilityLossSlope : Floating {
+  TARE_CALL T call(T p, T target) { return (p - target) / Maximum::call((1 - p) * p, constant<T>(1e-12)); }
+};
+
 struct SmoothL1 : Floating {
   TARE_CALL T call(T x, T target, T beta) {
     const T error = Math<T>::abs(x - target);
@@ -229,7 +233,7 @@ using All =
              LeakyReluBackward, Tanh, TanhBackward, Sigmoid, SigmoidBackward, Silu, LogSoftmaxBackward, Sign, Abs, Pow,
              SiluBackward, Gelu, GeluBackward, GeluTanh, GeluTanhBackward, LogitLoss, LogitLossSlope, AddScaledProduct,
              AddScaledQuotient, Elu, EluSlope, XLogX, Remainder, Lerp, NanToNum, InverseDeviation, Softplus,
-             SoftplusSlope, ProbabilityLoss, SmoothL1>;
+             SoftplusSlope, ProbabilityLoss, ProbabilityLossSlope, SmoothL1>;
 
 }  // namespace fn
 

@@ -142,7 +142,7 @@ nn::Module& nn::Module::operator=(Module&& other) {  // NOLINT(performance-noexc
   MemberTable& table = member_table();
   const std::lock_guard lock(table.mutex);
   if (&other != just_added || !table.owner_of(&other)) return *this = other;
-  table.enter(this, table.members.at(&other));
+  if (!table.follow(this, &other)) table.enter(this, table.members.at(&other));
   state_ = other.state_;
   is_member_ = true;
   return *this;

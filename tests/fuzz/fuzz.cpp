@@ -43,9 +43,11 @@ void use_settings(const std::string& text) {
 
 void use_csv(const std::string& path) {
   // The file's length picks the options, so that a fault can be repeated from the file alone.
-  static const std::array<data::CsvOptions, 5> kOptions = {
+  static const std::array<data::CsvOptions, 7> kOptions = {
       {{},
        {.ignore = {0}},
+       {.missing = data::Missing::AsNan, .encode_words = true},
+       {.missing = data::Missing::DropRow, .categories = {{"mass", {"1", "a"}}}},
        {.label = "mass", .ignore = {-1}, .regression = true},
        {.label = 0, .classes = {"1", "a"}, .header = false},
        {.features = {"mass"}, .decimal = ',', .header = true, .skip_rows = 1}}};

@@ -241,8 +241,10 @@ std::vector<Case> everyday_cases() {
        [](In x) {
          return lib::rms_norm(x[0], {4, 5}, x[1]);
        }},
-      {"bce", {{3, 8}, {3, 8}}, [](In x) { return lib::binary_cross_entropy(x[0].sigmoid(), x[1].sigmoid()); }},
-      {"bce_weighted",
+      {"bce_of_chances",
+       {{3, 8}, {3, 8}},
+       [](In x) { return lib::binary_cross_entropy(x[0].sigmoid(), x[1].sigmoid()); }},
+      {"bce_of_chances_weighted",
        {{3, 8}},
        [](In x) {
          return lib::binary_cross_entropy(x[0] / 3 + 0.5, chosen(x[0], {3, 8}).to(x[0].dtype()),

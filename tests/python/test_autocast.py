@@ -1,6 +1,7 @@
 """Autocast has the lists of the installed PyTorch. With them, PyTorch's own ops are a second opinion on tare's C++."""
 
 import re
+import sys
 from pathlib import Path
 
 import torch
@@ -62,7 +63,9 @@ def test_the_answers_that_the_library_is_held_to_are_pytorchs(gpu):
 
 
 def test_the_lists_are_those_of_pytorchs_header():
-    header = (Path(torch.__file__).parent / "include" / "ATen" / "autocast_mode.h").read_text()
+    # Wheels have the headers in the package, and conda has them in the environment.
+    places = [Path(root, "include/ATen/autocast_mode.h") for root in (Path(torch.__file__).parent, sys.prefix)]
+    header = next(place for place in places if place.exists()).read_text()
     for macro, ours in (
         ("LOWER_PRECISION_FP", autocast._IN_LOW_PRECISION),
         ("FP32", autocast._IN_FLOAT32),

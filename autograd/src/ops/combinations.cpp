@@ -18,7 +18,7 @@ constexpr Pointwise kAddcmul =
                              {kReadsB, [](const Terms& t) { return t.grad * (t.b * t.d); }});
 
 constexpr Pointwise kAddcdiv = op<fn::AddScaledQuotient>(
-    "addcdiv", kUnchanged, {kReadsC, [](const Terms& t) { return (t.grad / t.c).mul_(t.d); }},
+    "addcdiv", kUnchanged, {kReadsB | kReadsC, [](const Terms& t) { return (t.grad / t.c).mul_(t.d); }},
     {kReadsB | kReadsC, [](const Terms& t) { return (t.grad * t.b).div_(t.c).div_(t.c).mul_(-t.d.toDouble()); }});
 
 Tensor lerp_by_start(const Terms& t) {
@@ -26,7 +26,7 @@ Tensor lerp_by_start(const Terms& t) {
 }
 constexpr Pointwise kLerp =
     op<fn::Lerp>("lerp", {kReadsC, lerp_by_start}, {kReadsC, [](const Terms& t) { return t.grad * t.c; }},
-                 {kReadsAB, [](const Terms& t) { return t.grad * (t.b - t.a); }});
+                 {kReadsABC, [](const Terms& t) { return t.grad * (t.b - t.a); }});
 
 constexpr Pointwise kRemainder = op<fn::Remainder>(
     "remainder", kUnchanged, {kReadsAB, [](const Terms& t) { return (t.a / t.b).detach().floor_().neg_() * t.grad; }});

@@ -107,6 +107,10 @@ Tensor sum_of_products(Tensor a, Tensor b, const Shape& summed) {
     (is_summed ? inner : in_a && in_b ? batch : in_a ? rows : columns).push_back(d);
   }
   if (std::all_of(inner.begin(), inner.end(), [&](std::int64_t d) { return a.size(d) == 1; })) return a * b;
+  if (!rows.empty() && !columns.empty() && columns.back() < rows.front()) {  // So that the result is contiguous.
+    std::swap(a, b);
+    std::swap(rows, columns);
+  }
   const auto joined = [](std::initializer_list<Shape> groups) {
     Shape dims;
     for (const Shape& group : groups) dims.append(group.begin(), group.end());

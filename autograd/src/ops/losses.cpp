@@ -40,8 +40,9 @@ Tensor logit_loss_by_target(const Terms& t) {
 }
 
 Tensor probability_loss_by_input(const Terms& t) {
-  const Tensor variance = (1 - t.a).mul_(t.a).clamp_min_(1e-12);
-  return (t.a - t.b).div_(variance).mul_(t.grad);
+  static constexpr Pointwise kSlope = op<fn::ProbabilityLossSlope>("binary_cross_entropy");
+  if (!grad_enabled()) return apply(kSlope, {t.a, t.b}).mul_(t.grad);
+  return (t.a - t.b) / ((1 - t.a) * t.a).clamp_min(1e-12) * t.grad;
 }
 
 Tensor probability_loss_by_target(const Terms& t) { return (1 - t.a).div_(t.a).log_().mul_(t.grad); }

@@ -218,10 +218,11 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& we
   record("rms_norm", result, {x, weight}, {x, weight, rstd}, [=](const Backward& pass) -> Gradients {
     const Tensor scale = grad_enabled() ? rstd_of(pass.saved(0)) : pass.saved(2);
     const Tensor normalized = pass.saved(0) * scale;
+    const Tensor by_weight =
+        pass.needs(1) ? (pass.grad() * normalized).unsqueeze(0).flatten(0, first).sum(0) : Tensor();
     const Tensor grad = pass.saved(1).defined() ? pass.grad() * pass.saved(1) : pass.grad();
     const Tensor projection = (grad * normalized).mean(dims, true);
-    return {pass.needs(0) ? addcmul(grad, normalized, projection, -1).mul_(scale) : Tensor(),
-            pass.needs(1) ? pass.grad() * normalized : Tensor()};
+    return {pass.needs(0) ? addcmul(grad, normalized, projection, -1).mul_(scale) : Tensor(), by_weight};
   });
   return result;
 }

@@ -39,7 +39,7 @@ TEST_CASE("an image that is cut short anywhere, or a PNG with any byte changed, 
 }
 
 TEST_CASE("an ImageFolder numbers its sorted folders, skips what is hidden or no image, and resizes") {
-  const std::filesystem::path root = TemporaryFile().path;
+  const std::filesystem::path root = TemporaryFile().path + "-images";
   for (const char* folder : {"dog/puppy", "cat", ".ipynb_checkpoints"}) create_directories(root / folder);
   write_image(root / "dog/puppy/a.PNG", tare::ones({4, 6}));
   write_image(root / "cat/b.bmp", ramp());
