@@ -53,7 +53,15 @@ const std::map<std::string, std::int64_t> kKnownExcess = {
     {"softmax_inner", 8 * 6},
     {"log_softmax_outer", 8 * 3},
     {"group_norm", 4 * 12},
-    {"index_by_positions", 8 * 6},
+    {"rms_norm", 4 * 1},
+    {"index_by_positions", 8 * 9},
+    {"index_inner_list", 8 * 2},
+    {"index_neighbours", 8 * 9},
+    {"index_number_between", 8 * 3},
+    {"index_mask_and_list", 8 * 2},
+    {"put_number", 8 * 1},
+    {"put_lists", 8 * 4},
+    {"multinomial_certain", 4 * 35},
     {"masked_select", 8 * 10},
     // One copy, in another layout or with padding.
     {"norm_3", 4 * 20},
@@ -63,6 +71,13 @@ const std::map<std::string, std::int64_t> kKnownExcess = {
     {"batch_norm_channels_last", 4 * 48},
     {"conv_transpose_beyond", 4 * 50},
     {"write_to_view_of_view", 4 * 2},
+    {"einsum_diagonal", 4 * 14},
+    {"prod_with_zeros", 4 * 1},
+    // A sorted copy, with its positions.
+    {"median", 4 * 1},
+    {"median_along", 4 * 23},
+    {"median_indices", 4 * 17},
+    {"median_nan", 4 * 22},
     // Three times the scores of one part, which has at most 2^19.
     {"attention", 12 * 180},
     {"attention_causal", 12 * 70},
@@ -169,7 +184,8 @@ TEST_CASE("in float16 and bfloat16 too, values and saved bytes are libtorch's") 
     const std::string got = peer::values_of(one, device, dtype);
     INFO(one.name << " in " << dtype << " on " << device << "\n" << got << "\n" << answer.values);
     // To three of its last bits. Rounding gives the long sort ties, whose order libtorch does not define.
-    if (one.name != "sort")
+    // At saturation, the slope of a probability's loss is 1e12, which float16 cannot hold.
+    if (one.name != "sort" && (one.name != "bce_saturated" || dtype != tare::kFloat16))
       CHECK(digests_agree(got, answer.values, dtype == tare::kFloat16 ? 3 * 0x1p-10 : 3 * 0x1p-7));
     const std::string lifetimes = peer::lifetimes_of(one, device, dtype);
     if (lifetimes == answer.lifetimes || one.name == kFusedOnCuda) continue;

@@ -17,8 +17,9 @@ constexpr Pointwise kAddcmul =
     op<fn::AddScaledProduct>("addcmul", kUnchanged, {kReadsC, [](const Terms& t) { return t.grad * (t.c * t.d); }},
                              {kReadsB, [](const Terms& t) { return t.grad * (t.b * t.d); }});
 
+// PyTorch saves the divisor whichever gradient is needed.
 constexpr Pointwise kAddcdiv = op<fn::AddScaledQuotient>(
-    "addcdiv", kUnchanged, {kReadsB | kReadsC, [](const Terms& t) { return (t.grad / t.c).mul_(t.d); }},
+    "addcdiv", {kReadsC, kUnchanged.formula}, {kReadsC, [](const Terms& t) { return (t.grad / t.c).mul_(t.d); }},
     {kReadsB | kReadsC, [](const Terms& t) { return (t.grad * t.b).div_(t.c).div_(t.c).mul_(-t.d.toDouble()); }});
 
 Tensor lerp_by_start(const Terms& t) {
