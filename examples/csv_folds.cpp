@@ -63,7 +63,10 @@ double accuracy_of(const data::Table& table, const data::Fold& fold, int epochs,
 
 void describe(const data::Table& table) {
   std::cout << table.features.size(0) << " rows, " << table.features.size(1) << " features, " << table.classes.size()
-            << " classes\n";
+            << " classes:";
+  for (std::size_t i = 0; i < std::min<std::size_t>(table.classes.size(), 10); ++i)
+    std::cout << ' ' << table.classes[i];
+  std::cout << (table.classes.size() > 10 ? " ...\n" : "\n");
   if (table.dropped_rows > 0) std::cout << table.dropped_rows << " more rows have no class, and are left out\n";
   std::cout << "In each fold, from its training rows alone, numbers are standardised.\n";
   for (std::int64_t i = 0; i < table.features.size(1); ++i) {

@@ -6,6 +6,8 @@ add_test(NAME first_loop COMMAND first_loop)
 set_tests_properties(first_loop PROPERTIES PASS_REGULAR_EXPRESSION "accuracy on new points: 0.9")
 add_test(NAME csv_folds COMMAND csv_folds ${CMAKE_CURRENT_SOURCE_DIR}/data/files/rings.csv --label ring --ignore id)
 set_tests_properties(csv_folds PROPERTIES PASS_REGULAR_EXPRESSION "150 rows, 2 features, 3 classes.*mean accuracy (0.9|1 )")
+add_test(NAME csv_folds_on_threads COMMAND sh -c [=[a=$("$0" "$@") && b=$("$0" "$@" --jobs 3) && test "$a" = "$b"]=]
+  $<TARGET_FILE:csv_folds> ${CMAKE_CURRENT_SOURCE_DIR}/data/files/rings.csv --label ring --ignore 0 --epochs 2)
 # Guessing would give 5.5, and the letters' frequencies alone about 3.2.
 add_test(NAME char_transformer COMMAND char_transformer ${PROJECT_SOURCE_DIR}/LICENSE --steps 40)
 set_tests_properties(char_transformer PROPERTIES PASS_REGULAR_EXPRESSION "step 40: loss [012][.]")

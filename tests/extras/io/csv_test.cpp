@@ -160,6 +160,8 @@ TEST_CASE("gaps and words are refused all at once, or read as the options say") 
 }
 
 TEST_CASE("encoding takes no slip for a category, and no sample for a header") {
+  CHECK_THROWS_WITH(table_of("y,a,b\ncat,1,2\nSource: a zoo\n", {.label = "y", .missing = tare::data::Missing::AsNan}),
+                    says("'Source: a zoo' is alone in its row"));
   CHECK_THROWS_WITH(table_of("x,y\n1,a\n2,b\n3O,a\n", {.encode_words = true}), says("'3O' is a word among numbers"));
   CHECK(floats(table_of("x,y\n1,a\n2,b\n3+,a\n", {.categories = {{"x", {}}}}).features) == Floats{0, 1, 2});
   CHECK_THROWS_WITH(table_of("red,flat,p\nred,round,e\nblue,flat,p\n", {.encode_words = true}), says("set .header"));
