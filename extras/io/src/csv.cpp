@@ -221,7 +221,7 @@ class CsvReader {
   }
 
   void require_within_table(const CsvRow& row) const {
-    if (options_.missing == Missing::AsNan && row.cells.size() == 1 && layout_.names.size() > 2)
+    if (options_.missing == data::Missing::AsNan && row.cells.size() == 1 && layout_.names.size() > 2)
       refuse(cell_of(row, 0), "is alone in its row; delete it if it is a note, or add the row's separators");
     for (std::size_t column = 0; column < row.cells.size(); ++column) {
       if ((column < layout_.margin || column >= layout_.names.size()) && !row.cells[column].empty()) {
