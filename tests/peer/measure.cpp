@@ -60,6 +60,7 @@ std::int64_t bytes_held(const Case& one, lib::Device device, lib::ScalarType dty
     result = one.op(inputs);
   }
   result = result.sum();
+  result.item<double>();  // A GPU reports a bad index only at the next read.
   return live_bytes(device) - before;
 }
 

@@ -68,8 +68,7 @@ TEST_CASE("a checkpoint has PyTorch's keys, and its model loads alone, on anothe
   other.model.to(tare::kFloat64);
   tare::load(other.model, file.path);
   CHECK(state_of(other.model) == state_of(run.model));
-  CHECK_THROWS_WITH(tare::load(other.model, file.path, other.parts()),
-                    says("missing: training.SGD.0.param_groups.0."));
+  CHECK_THROWS_WITH(tare::load(other.model, file.path, other.parts()), says("missing: training.SGD.0.param_groups.0."));
   CHECK(other.epoch == 0);
   double loss = 0;
   CHECK_THROWS_WITH(tare::load(other.model, file.path, {loss}), says("its variable cannot hold"));
