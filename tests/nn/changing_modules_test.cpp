@@ -160,7 +160,7 @@ TEST_CASE("hooks are shared by every handle, may replace what passes, and can be
 #pragma GCC diagnostic ignored "-Woverloaded-virtual"
 TEST_CASE("a layer whose forward takes its tensor by value is called all the same") {
   struct Twice : nn::Module {
-    Tensor forward(Tensor x) { return x *= 2; }
+    Tensor forward(Tensor x) { return x *= 2; }  // NOLINT(performance-unnecessary-value-param): that is the point.
   };
   CHECK(nn::Sequential{Twice()}(tare::ones(1)).item<float>() == 2);
 }
