@@ -208,6 +208,7 @@ class Engine {
 
   void run_node(Task& task, bool retain_graph) {
     Node& node = *task.node;
+    if (call_observer != nullptr) call_observer->before_node(node.birth());
     const OriginScope scope(node.origin);
     current_origin.backward = true;
     const std::span grads(task.grads.data(), task.grads.size());

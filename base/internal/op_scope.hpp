@@ -25,6 +25,20 @@ std::uint64_t this_thread_number();
 inline constexpr int kBitsForCalls = 40;
 inline std::uint64_t thread_of_call(std::uint64_t call) { return call >> kBitsForCalls; }
 
+/// The seam through which a stepper looks at a thread's tensors between its calls.
+class CallObserver {
+ public:
+  /// A line of the user's is about to call an op or a module.
+  virtual void before_call(const char* op, const CallSite& site) noexcept = 0;
+  virtual void after_op() noexcept = 0;
+  /// backward() is about to run the node that has this number.
+  virtual void before_node(std::uint64_t birth) noexcept = 0;
+
+ protected:
+  ~CallObserver() = default;
+};
+inline constinit thread_local CallObserver* call_observer = nullptr;
+
 /// Opened by every public op. The outermost one wins, since that is the call that the user wrote.
 class OpScope {
  public:
@@ -32,6 +46,7 @@ class OpScope {
       : sets_op_(current_origin.op == nullptr),
         sets_site_(current_origin.site.file == nullptr),
         sets_call_(running_call == 0) {
+    if (call_observer != nullptr && sets_site_) call_observer->before_call(op, site);
     if (sets_site_) current_origin.site = intern(site);
     if (sets_op_) current_origin.op = op;
     if (sets_call_ && last_call == 0) this_thread_number();
@@ -43,6 +58,7 @@ class OpScope {
     if (sets_call_) running_call = 0;
     if (sets_op_) current_origin.op = nullptr;
     if (sets_site_) current_origin.site = Origin().site;
+    if (call_observer != nullptr && sets_op_) call_observer->after_op();
   }
 
  private:

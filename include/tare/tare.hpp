@@ -10,6 +10,7 @@
 #include <tare/inspect/leak_watch.hpp>
 #include <tare/inspect/names.hpp>
 #include <tare/inspect/recording.hpp>
+#include <tare/inspect/steps.hpp>
 #include <tare/nn/attention.hpp>
 #include <tare/nn/csv.hpp>
 #include <tare/nn/idx.hpp>

@@ -58,6 +58,7 @@ class LayerCall : OriginScope {
 
  private:
   static Origin origin_in(const char* layer_type, CallSite site) {
+    if (call_observer != nullptr && current_origin.site.file == nullptr) call_observer->before_call("forward", site);
     if (layer_type == nullptr) return {};
     return {nullptr, current_origin.site.file != nullptr ? current_origin.site : intern(site), layer_type};
   }

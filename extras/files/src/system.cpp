@@ -1,11 +1,17 @@
 #include "extras/files/internal/system.hpp"
 
+#include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <thread>
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <spawn.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 namespace tare::detail {
@@ -21,6 +27,41 @@ bool flush_to_disk(const char* path) noexcept {
 long process_id() { return getpid(); }
 
 void set_environment_variable(const char* name, const char* value) { setenv(name, value, /*overwrite=*/1); }
+
+std::optional<std::string> run_program(const std::vector<std::string>& command, const std::string& input) {
+  // Files, unlike pipes, cannot fill up while the other side waits.
+  using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+  const File in(std::tmpfile(), std::fclose);
+  const File out(std::tmpfile(), std::fclose);
+  if (!in || !out || std::fwrite(input.data(), 1, input.size(), in.get()) != input.size()) return std::nullopt;
+  std::rewind(in.get());
+
+  std::vector<char*> words(command.size() + 1);
+  for (std::size_t i = 0; i < command.size(); ++i) words[i] = const_cast<char*>(command[i].c_str());
+  posix_spawn_file_actions_t redirections;
+  posix_spawn_file_actions_init(&redirections);
+  posix_spawn_file_actions_adddup2(&redirections, fileno(in.get()), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&redirections, fileno(out.get()), STDOUT_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, words[0], &redirections, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&redirections);
+  if (error != 0) return std::nullopt;
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (status != 0) return std::nullopt;
+
+  std::fseek(out.get(), 0, SEEK_END);
+  std::string output(std::ftell(out.get()), '\0');
+  std::rewind(out.get());
+  output.resize(std::fread(output.data(), 1, output.size(), out.get()));
+  return output;
+}
+
+std::optional<TerminalSize> terminal_size() {
+  winsize size{};
+  if (isatty(STDIN_FILENO) == 0 || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return std::nullopt;
+  return size.ws_col > 0 && size.ws_row > 0 ? TerminalSize{size.ws_col, size.ws_row} : TerminalSize{80, 24};
+}
 
 void run_in_background(std::function<void()> work) {
   // A new thread starts with its creator's mask.

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "extras/files/internal/file.hpp"
+#include "extras/inspect/src/steps/storyboard.hpp"
 #include "tools/cli/src/embedded.hpp"
 
 namespace tare::detail {
@@ -91,10 +92,7 @@ void write_report(const Timeline& timeline, const std::string& title, const std:
   const std::string data = page_data(timeline, title).dump(-1, ' ', false, Json::error_handler_t::replace);
   write_file(path, [&](std::ostream& out) {
     out << embedded_file("report.html") << "<style>\n" << embedded_file("report.css") << "</style>\n";
-    out << R"(<script type="application/json" id="data">)";
-    // Only a string can have a '<', and none may end the element.
-    for (const char letter : data) letter == '<' ? out << "\\u003c" : out.put(letter);
-    out << "</script>\n<script>\n" << embedded_file("report.js") << "</script>\n";
+    out << stepper::data_element(data) << "<script>\n" << embedded_file("report.js") << "</script>\n";
   });
 }
 

@@ -44,6 +44,7 @@ struct OwnershipGraph {
     Time birth;
     std::uint64_t call;  ///< The user's call during which it was made.
     const Variable* variable = nullptr;
+    std::uint32_t handles = 0;  ///< How many there are on it from outside. Only C++ counts them.
   };
 
   struct Edge {
@@ -56,6 +57,8 @@ struct OwnershipGraph {
     std::size_t size;   ///< What it counts for on the graph's device. It is 0 for a block of another.
     memory::Use use;
     BlockHistory history;
+    std::uint64_t segment = 0;  ///< Where it lies, if it is on a device that has segments.
+    std::size_t offset = 0;
   };
 
   struct Tensor {

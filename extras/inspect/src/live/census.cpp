@@ -39,8 +39,9 @@ class Census final : private OwnedVisitor {
     }
     for (const OwnershipGraph::Edge& edge : graph_.edges) --handles[edge.owned];
     for (Index i = 0; i < graph_.size(); ++i) {
-      if (handles[i] > 0)
-        graph_.objects[i].held_by = belongs_to_running_op(i, handles[i]) ? HeldBy::RunningOp : HeldBy::User;
+      if (handles[i] <= 0) continue;
+      graph_.objects[i].handles = handles[i];
+      graph_.objects[i].held_by = belongs_to_running_op(i, handles[i]) ? HeldBy::RunningOp : HeldBy::User;
     }
     return std::move(graph_);
   }
@@ -77,8 +78,9 @@ class Census final : private OwnedVisitor {
   }
 
   OwnershipGraph::Block describe(const Storage& storage) const {
-    return {storage.allocation().bytes, storage.comes_from(allocator_) ? storage.allocation().size : 0, storage.use(),
-            history_of(storage)};
+    const Allocation& allocation = storage.allocation();
+    const MemoryEvent place = allocation && storage.comes_from(allocator_) ? allocator_.describe(allocation) : MemoryEvent();
+    return {allocation.bytes, place.size, storage.use(), history_of(storage), place.segment, place.offset};
   }
 
   OwnershipGraph::Tensor describe(const TensorImpl& tensor) {

@@ -4,6 +4,7 @@
 #include <tare/inspect/attach.hpp>
 #include <tare/inspect/recording.hpp>
 
+#include "extras/files/internal/file.hpp"
 #include "extras/files/internal/system.hpp"
 #include "extras/inspect/internal/recording.hpp"
 #include "extras/inspect/src/analysis/device_requests.hpp"
@@ -11,6 +12,7 @@
 #include "extras/inspect/src/live/activity.hpp"
 #include "extras/inspect/src/live/examine.hpp"
 #include "extras/inspect/src/live/imitation.hpp"
+#include "extras/inspect/src/live/stepper.hpp"
 #include "extras/inspect/src/trace/trace_file.hpp"
 #include "memory/internal/caching_allocator.hpp"
 
@@ -45,6 +47,7 @@ class Inspector final : public Listener {
     }
     const std::string summary = describe_failure(failure, *explanation);
     for_each_recording([&](Recording& recording) { recording.note_failure(*explanation, summary); });
+    stepper::Stepper::note_failure(summary);
     return OutOfMemoryError(summary + describe_holders(*explanation), failure.device, failure.figures, explanation);
   }
 
@@ -134,8 +137,9 @@ extern "C" bool tare_attach_inspector() {
   static const bool is_attached = [] {
     device_listeners.add(inspector());
     launch_observers.add(activity_observer());
-    if (const std::string path = trace_path_from_environment(); !path.empty())
+    if (const std::string path = path_from_environment("TARE_TRACE", require_writable_file); !path.empty())
       Recording::start(1'000'000, path, /*only_if_used=*/true);
+    stepper::start_steps_from_environment();
     return true;
   }();
   return is_attached;

@@ -103,22 +103,23 @@ void TraceFile::close() noexcept {
   save_or_complain();
 }
 
-std::string trace_path_from_environment() {
-  const char* given = std::getenv("TARE_TRACE");
+std::string path_from_environment(const std::string& variable, void (*require_usable)(const std::string&)) {
+  const char* given = std::getenv(variable.c_str());
   if (given == nullptr || *given == 0) return "";
   fs::path path = given;
   // A program that this one starts inherits both variables, and so knows to write beside this one's file.
-  const char* taken = std::getenv("TARE_TRACE_TAKEN");
+  const std::string marker = variable + "_TAKEN";
+  const char* taken = std::getenv(marker.c_str());
   if (taken != nullptr && path == taken) {
     path.replace_extension(fmt::format(".{}{}", process_id(), path.extension().string()));
   } else {
-    set_environment_variable("TARE_TRACE_TAKEN", given);
+    set_environment_variable(marker.c_str(), given);
   }
   try {
-    require_writable_file(path);
+    require_usable(path);
   } catch (const Error& error) {
     // It is too early to throw: main() has not begun.
-    fmt::print(stderr, "tare: {} (from the environment variable TARE_TRACE)\n", error.what());
+    fmt::print(stderr, "tare: {} (from the environment variable {})\n", error.what(), variable);
     std::_Exit(EXIT_FAILURE);
   }
   return path;

@@ -39,6 +39,6 @@ class TraceFile {
 };
 
 /// Where TARE_TRACE says to write, or else nothing. If that cannot be written, it says so and ends the program.
-std::string trace_path_from_environment();
+std::string path_from_environment(const std::string& variable, void (*require_usable)(const std::string&));
 
 }  // namespace tare::detail

@@ -1,0 +1,183 @@
+// Steps through a program that has not been changed for it. All that tare sees of it are its calls, so a line counts as
+// finished when the next one calls. Lines between the two, such as `list.clear();`, are read from the source.
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <set>
+
+#include <tare/inspect/steps.hpp>
+
+#include "base/internal/fail.hpp"
+#include "extras/files/internal/system.hpp"
+#include "extras/inspect/src/live/stepper.hpp"
+#include "extras/inspect/src/trace/trace_file.hpp"
+
+namespace tare {
+namespace detail::stepper {
+namespace {
+
+bool is_in_library(const CallSite& site) {
+  constexpr std::string_view kThisFile = __FILE__;
+  constexpr std::string_view kRoot = kThisFile.substr(0, kThisFile.rfind("extras"));
+  const std::string_view file = site.file;
+  const auto has_it = [&](std::string_view module) { return file.starts_with(kRoot) && file.substr(kRoot.size()).starts_with(module); };
+  return is_in_standard_library(site) || file.find("include/tare/") != std::string_view::npos ||
+         std::ranges::any_of(std::array{"tensor/", "autograd/", "nn/", "extras/"}, has_it);
+}
+
+}  // namespace
+
+class CallStepper final : public Stepper {
+ public:
+  // The path is made absolute, since the program may change its directory.
+  CallStepper(const std::string& path, std::size_t max_steps) : Stepper(max_steps, kCPU), path_(std::filesystem::absolute(path)) {}
+
+  void finish() noexcept {
+    if (line_ && is_between_calls()) unless_host_is_full([&] { finish_line(nullptr); });
+    save_or_complain();
+  }
+
+ private:
+  /// The statement that called last.
+  struct RunningLine {
+    Statement statement;
+    std::string first_op;
+    std::size_t calls_of_first_op = 0;
+    std::optional<Scene> after_last_op{};
+    std::uint64_t last_call = 0;
+  };
+
+  void before_call(const char* op, const CallSite& site) noexcept override {
+    if (site.file == nullptr || is_in_library(site)) return;
+    if (is_between_calls()) unless_host_is_full([&] { note_call(op != nullptr ? op : "", site); });
+    Stepper::before_call(op, site);
+  }
+
+  void note_call(const std::string& op, const CallSite& site) {
+    if (line_ && has_site(line_->statement.place, site)) {
+      // A loop whose only calls are on this line shows itself when the first of them comes again.
+      if (op != line_->first_op || ++line_->calls_of_first_op <= line_->statement.calls_of(op)) return;
+    }
+    Statement next = statement_at(site);
+    if (line_) finish_line(&next);
+    line_ = RunningLine{std::move(next), op, 1};
+    // A program that is interrupted later still leaves its page.
+    if (storyboard().is_full()) save_or_complain();
+  }
+
+  static bool has_site(const Place& place, const CallSite& site) {
+    return place.file == site.file && place.first <= site.line && site.line <= place.last;
+  }
+
+  void after_op() noexcept override {
+    if (!line_ || !is_between_calls()) return;
+    unless_host_is_full([&] { line_->after_last_op = take_scene(); });
+    line_->last_call = last_call;
+  }
+
+  void on_failure(const std::string& message) override {
+    Stepper::on_failure(message);
+    line_.reset();
+  }
+
+  /// The statements that have probably run after this one and before the next, and may have changed a handle.
+  std::vector<Statement> silent_statements(const Statement& from, const Statement* next) {
+    constexpr int kMostLooked = 20;
+    Sources& sources = storyboard().sources();
+    const std::string& file = from.place.file;
+    std::vector<Statement> found;
+    bool has_returned = from.text.starts_with("return");
+    Statement one = from;
+    for (int looked = 0; looked < kMostLooked && !has_returned && one.place.last < std::ssize(sources.lines_of(file)); ++looked) {
+      one = Statement::at(sources, file, one.place.last + 1);
+      if (next != nullptr && next->place.file == file && next->place.first == one.place.first) return found;
+      // A statement that makes a value by a call would have been seen, if it had run.
+      if (one.may_change_handles() && (one.action == Statement::Action::Empty || !one.copied.empty() || one.target.empty()))
+        found.push_back(one);
+      const bool ends_scope = one.action == Statement::Action::EndScope;
+      has_returned = one.text.starts_with("return") || (ends_scope && one.indent == 0);
+      const bool loops = ends_scope && next != nullptr && next->place.file == file &&
+                         next->place.first <= from.place.first && next->indent > one.indent;
+      if (loops && !has_returned) return found;
+    }
+    if (found.empty()) found.push_back(from);
+    // The function has returned, most likely to the statement before the next one.
+    if (has_returned && next != nullptr) {
+      const Statement caller = Statement::at(sources, next->place.file, next->place.first - 1);
+      if (!caller.target.empty()) found.push_back(caller);
+    }
+    return found;
+  }
+
+  void finish_line(const Statement* next) {
+    const RunningLine line = *std::exchange(line_, std::nullopt);
+    if (!line.after_last_op) return;  // It has called a module of the user's, whose own lines come first.
+    const auto none = [](const OwnershipGraph::Object&) { return false; };
+    const Scene now = take_scene();
+    const std::vector<Statement> silent = silent_statements(line.statement, next);
+    if (silent.empty() && next != nullptr) return add_line(now, {&line.statement, 1}, none, false);
+
+    // Later lines have had their effect by now, so this one is shown as it was when its last op returned.
+    std::set<Time> still_held;
+    for (const OwnershipGraph::Object& object : now.graph.objects) {
+      if (object.held_by != OwnershipGraph::HeldBy::Nobody) still_held.insert(object.birth);
+    }
+    const auto is_temporary = [&](const OwnershipGraph::Object& object) {
+      return object.call != line.last_call && !still_held.contains(object.birth);
+    };
+    add_line(*line.after_last_op, {&line.statement, 1}, is_temporary, false);
+    add_line(now, silent.empty() ? std::span(&line.statement, 1) : std::span(silent), none, true);
+  }
+
+  void save_or_complain() noexcept {
+    try {
+      const OriginScope no_op;
+      if (process_id() == owner_) storyboard().write_page(std::filesystem::path(path_).stem(), path_);
+    } catch (const std::exception& error) {
+      std::cerr << "tare: cannot save the steps: " << error.what() << '\n';
+    }
+  }
+
+  std::string path_;
+  long owner_ = process_id();
+  std::optional<RunningLine> line_;
+};
+
+namespace {
+
+/// No destructor runs after an uncaught exception, or for a local after exit().
+void finish_when_the_program_ends() {
+  static constexpr auto kFinish = [] {
+    if (auto* stepper = dynamic_cast<CallStepper*>(std::exchange(call_observer, nullptr))) stepper->finish();
+  };
+  static const std::terminate_handler previous = [] {
+    std::atexit(kFinish);
+    return std::set_terminate([] {
+      kFinish();
+      previous();
+    });
+  }();
+}
+
+}  // namespace
+
+void start_steps_from_environment() {
+  const std::string path = path_from_environment("TARE_STEPS", require_page_can_be_written);
+  if (path.empty()) return;
+  // It is never destroyed, since static tensors may be used after the others have gone.
+  [[maybe_unused]] static const auto* const stepper = new CallStepper(path, Storyboard::kDefaultSteps);
+  finish_when_the_program_ends();
+}
+
+}  // namespace detail::stepper
+
+memory::StepsGuard::StepsGuard(const std::string& path, std::size_t max_steps) {
+  if (max_steps == 0) detail::fail("StepsGuard: max_steps is 0, but must be positive");
+  detail::stepper::require_page_can_be_written(path);
+  stepper_ = std::make_unique<detail::stepper::CallStepper>(path, max_steps);
+  detail::stepper::finish_when_the_program_ends();
+}
+
+memory::StepsGuard::~StepsGuard() { stepper_->finish(); }
+
+}  // namespace tare

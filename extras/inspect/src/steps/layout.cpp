@@ -1,0 +1,64 @@
+#include "extras/inspect/src/steps/layout.hpp"
+
+#include <cmath>
+#include <sstream>
+
+#include "base/internal/fail.hpp"
+#include "extras/files/internal/system.hpp"
+
+namespace tare::detail::stepper {
+namespace {
+
+constexpr double kPixelsPerInch = 72;
+
+/// The boxes are numbered and have fixed sizes, so none of the user's text goes to Graphviz.
+std::string dot_text(const std::vector<Box>& all, const std::set<Box::Id>& shown, const std::set<Layout::Arrow>& links) {
+  constexpr std::array kWidths = {1.75, 1.75, 3.1};
+  constexpr std::array kHeights = {0.58, 0.58, 0.72};
+  std::array<std::string, 3> columns;
+  for (const Box::Id id : shown) {
+    const auto kind = static_cast<std::size_t>(all[id].kind);
+    columns.at(kind) += fmt::format("{} [width={}, height={}];\n", id, kWidths.at(kind), kHeights.at(kind));
+  }
+  std::string text = fmt::format(
+      "digraph {{\nrankdir=LR; nodesep=0.25; ranksep=0.8; nslimit=5;\n"
+      "node [shape=box, fixedsize=true, label=\"\"]; edge [arrowhead=none];\n"
+      "{{ rank=source;\n{} }}\n{{ rank=same;\n{} }}\n{{ rank=sink;\n{} }}\n",
+      columns[0], columns[1], columns[2]);
+  for (const auto& [from, to] : links) text += fmt::format("{} -> {};\n", from, to);
+  return text + "}\n";
+}
+
+}  // namespace
+
+Layout::Layout(const std::vector<Box>& all, const std::set<Box::Id>& shown, const std::set<Arrow>& links) {
+  const std::optional<std::string> plain = run_program({"dot", "-q", "-y", "-Tplain"}, dot_text(all, shown, links));
+  if (!plain) fail("the stepper needs Graphviz, but could not run its program `dot`; install the package graphviz");
+  std::istringstream lines(*plain);
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line);
+    words.imbue(std::locale::classic());
+    const auto number = [&] {
+      double value = 0;
+      words >> value;
+      return value;
+    };
+    const auto pixels = [&] { return static_cast<int>(std::lround(number() * kPixelsPerInch)); };
+    std::string kind;
+    words >> kind;
+    const auto first = static_cast<Box::Id>(number());
+    if (kind == "graph") {
+      width = pixels();
+      height = pixels();
+    } else if (kind == "node") {
+      const Rectangle centred{pixels(), pixels(), pixels(), pixels()};
+      boxes[first] = {centred.x - centred.width / 2, centred.y - centred.height / 2, centred.width, centred.height};
+    } else if (kind == "edge") {
+      auto& points = arrows[{first, static_cast<Box::Id>(number())}];
+      points.resize(static_cast<std::size_t>(number()));
+      for (auto& point : points) point = {pixels(), pixels()};
+    }
+  }
+}
+
+}  // namespace tare::detail::stepper
