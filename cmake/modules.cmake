@@ -1,3 +1,4 @@
+include(${CMAKE_CURRENT_LIST_DIR}/embed_files.cmake)
 set(TARE_INCLUDE_FOLDERS ${PROJECT_SOURCE_DIR}/include)
 
 # A module is a folder with three parts: include/ has its public headers, internal/ those that the modules after it may
@@ -31,14 +32,6 @@ function(add_module folder)
     set(TARE_INCLUDE_FOLDERS ${TARE_INCLUDE_FOLDERS} ${PROJECT_SOURCE_DIR}/${folder}/include PARENT_SCOPE)
   endif()
   set_property(GLOBAL APPEND PROPERTY TARE_OBJECTS $<TARGET_OBJECTS:${target}>)
-endfunction()
-
-# Adds the source OUTPUT to a target. It lists the name and the text of each of the files.
-function(embed_files target output)
-  add_custom_command(OUTPUT ${output} DEPENDS ${ARGN} VERBATIM
-    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} "-DFILES=${ARGN}" -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed.cmake)
-  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${output})
-  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
 
 # Gives a module outside libraries, or objects that were compiled with other flags or by another compiler.

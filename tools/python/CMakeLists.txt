@@ -14,10 +14,6 @@ endforeach()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-file(GLOB page ${root}/tools/cli/page/*)
-add_custom_command(OUTPUT embedded.inc DEPENDS ${page} VERBATIM
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.inc "-DFILES=${page}" -P ${root}/cmake/embed.cmake)
-
 # Compiles the sources that match the patterns as one, as the main build does for each folder.
 function(add_sources group)
   list(TRANSFORM ARGN PREPEND ${root}/)
@@ -26,10 +22,14 @@ function(add_sources group)
   target_sources(_engine PRIVATE ${sources})
 endfunction()
 
-nanobind_add_module(_engine NB_SUPPRESS_WARNINGS embedded.inc)
+nanobind_add_module(_engine NB_SUPPRESS_WARNINGS)
+include(${root}/cmake/embed_files.cmake)
+embed_files(_engine embedded.inc ${root}/tools/cli/page/*)
+embed_files(_engine stepper_page.inc ${root}/extras/inspect/page/*)
 set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 add_sources(memory base/src/*.cpp memory/src/*.cpp memory/src/caching/*.cpp kernels/src/names.cpp extras/files/src/*.cpp)
 add_sources(analysis extras/inspect/src/analysis/*.cpp extras/inspect/src/live/cache_view.cpp)
+add_sources(steps extras/inspect/src/steps/*.cpp)
 set(trace history snapshot_writer timeline)
 list(TRANSFORM trace REPLACE .+ extras/inspect/src/trace/\\0.cpp)
 add_sources(trace ${trace})
@@ -39,7 +39,7 @@ add_sources(report ${report})
 add_sources(python tools/python/src/*.cpp)
 
 file(GLOB include_folders ${root}/*/include ${root}/extras/*/include)
-target_include_directories(_engine PRIVATE ${root} ${include_folders} ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(_engine PRIVATE ${root} ${include_folders})
 target_compile_options(_engine PRIVATE -Wall -Wextra $<$<BOOL:${TARE_WERROR}>:-Werror>
   $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 # With fmt's headers alone, a wheel needs no library that PyTorch does not.

@@ -33,7 +33,8 @@ Census::Index Census::block_at(Key key, std::size_t bytes, std::size_t size) {
     return blocks_[key] = add(Kind::Block, graph_.blocks.size() - 1, gpu_ != nullptr ? gpu_->now() : 0, 0);
   }
   const memory::Use use = own->allocation.use == memory::Use::Activation ? memory::Use::Tensor : own->allocation.use;
-  graph_.blocks.push_back({own->allocation.bytes, own->allocation.size, use, gpu_->log().history_of(own)});
+  const MemoryEvent place = own->allocation ? gpu_->allocator().describe(own->allocation) : MemoryEvent{};
+  graph_.blocks.push_back({own->allocation.bytes, own->allocation.size, use, gpu_->log().history_of(own), place.segment, place.offset});
   return blocks_[key] = add(Kind::Block, graph_.blocks.size() - 1, own->birth, own->call);
 }
 
@@ -210,13 +211,13 @@ OwnershipGraph Census::graph(const Origin& running_op) {
   std::iota(oldest_first.begin(), oldest_first.end(), 0);
   std::stable_sort(oldest_first.begin(), oldest_first.end(),
                    [&](Index a, Index b) { return objects_[a].head.birth < objects_[b].head.birth; });
-  std::vector<Index> place(objects_.size());
-  for (Index i = 0; i < oldest_first.size(); ++i) place[oldest_first[i]] = i;
+  place_.resize(objects_.size());
+  for (Index i = 0; i < oldest_first.size(); ++i) place_[oldest_first[i]] = i;
 
   OwnershipGraph graph = graph_;
   for (const Index i : oldest_first) {
     graph.objects.emplace_back(objects_[i].head).first_edge = static_cast<Index>(graph.edges.size());
-    for (const auto& [owned, link] : objects_[i].edges) graph.edges.push_back({place[owned], link});
+    for (const auto& [owned, link] : objects_[i].edges) graph.edges.push_back({place_[owned], link});
   }
   graph.running_op = running_op;
   if (gpu_ != nullptr) {
@@ -225,6 +226,12 @@ OwnershipGraph Census::graph(const Origin& running_op) {
     graph.history = gpu_->log().history();
   }
   return graph;
+}
+
+std::vector<std::pair<Census::Index, std::string>> Census::handles() const {
+  auto renumbered = handles_;
+  for (auto& [object, name] : renumbered) object = place_.at(object);
+  return renumbered;
 }
 
 }  // namespace tare::detail::python

@@ -29,6 +29,8 @@ class Census {
                      const std::string& why);
   const Cure* cure_for(const OwnershipGraph::Variable* variable) const;
   void hold(Index object, OwnershipGraph::HeldBy held_by, Index variable);
+  /// For the stepper, which shows every variable that holds an object.
+  void add_handle(Index object, const std::string& name) { handles_.emplace_back(object, name); }
   /// Whether the object is younger than the step that is running.
   bool is_new(Index object) const;
   /// The bytes of the simulated GPU on which no tensor has been found so far.
@@ -36,6 +38,8 @@ class Census {
 
   /// It refers to this object. `running_op` is the one that has failed, if one has.
   OwnershipGraph graph(const Origin& running_op = {});
+  /// With the objects' numbers in the last graph.
+  std::vector<std::pair<Index, std::string>> handles() const;
 
   std::string remark;  ///< It is added to the diagnosis of a failure.
 
@@ -57,6 +61,8 @@ class Census {
   Gpu* gpu_;
   OwnershipGraph graph_;  ///< Its lists of details are filled at once, and its objects and edges at the end.
   std::vector<Object> objects_;
+  std::vector<Index> place_;  ///< Of each object, in the last graph.
+  std::vector<std::pair<Index, std::string>> handles_;
   std::unordered_map<Key, Index> blocks_;
   std::deque<OwnershipGraph::Variable> variables_;
   std::unordered_map<const OwnershipGraph::Variable*, Cure> cures_;

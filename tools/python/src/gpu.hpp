@@ -67,6 +67,7 @@ class Gpu final : private Listener {
 
   CachingAllocator& allocator() { return allocator_; }
   const std::unordered_map<Key, Block>& blocks() const { return blocks_; }
+  const std::vector<Allocation>& workspaces() const { return workspaces_; }
   /// Views leave no record of their own, and take that of the next op.
   Node node(std::int64_t number) const;
   const ActivityLog& log() const { return log_; }

@@ -19,6 +19,7 @@
 #include "tools/cli/src/report.hpp"
 #include "tools/python/src/census.hpp"
 #include "tools/python/src/objects.hpp"
+#include "tools/python/src/steps.hpp"
 #include "tools/python/src/words.hpp"
 
 namespace tare::detail::python {
@@ -261,6 +262,7 @@ void bind_census(nb::module_& module) {
       .def("link", &Census::link)
       .def("name", &Census::name)
       .def("hold", &Census::hold)
+      .def("add_handle", &Census::add_handle)
       .def("is_new", &Census::is_new)
       .def("unexplained_bytes", &Census::unexplained_bytes);
   module.def("find_garbage", find_garbage);
@@ -318,6 +320,7 @@ NB_MODULE(_engine, module) {
   bind_gpu(module);
   bind_census(module);
   bind_explanations(module);
+  bind_steps(module);
   module.def("parse_bytes", [](const std::string& text) { return tare::memory::parse_bytes(text); });
   module.def("format_bytes", [](std::size_t bytes) { return tare::memory::format_bytes(bytes); });
   module.def("require_writable_file", tare::detail::require_writable_file);

@@ -9,7 +9,7 @@ import types
 
 import torch
 
-from . import _engine, lines
+from . import _engine, lines, steps
 from .api import simulate
 from .cards import CARDS
 
@@ -20,6 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--gpu", help=f"a card by name: {', '.join(CARDS)}")
     parser.add_argument("--dry", action="store_true", help="skip the arithmetic, and take no memory for large tensors")
     parser.add_argument("--report", metavar="FILE", help="draw the run as a page of HTML")
+    parser.add_argument("--steps", metavar="FILE", help="draw who keeps what alive, a line at a time")
     parser.add_argument("script")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="these go to the script")
     return parser
@@ -66,11 +67,16 @@ def main() -> int:
     parser = _parser()
     options = parser.parse_args()
     report = options.report and os.path.abspath(options.report)  # The script may change its directory.
+    steps_page = options.steps and os.path.abspath(options.steps)
+    if os.path.abspath(options.script) in (report, steps_page):
+        parser.error(f"'{options.script}' is the script itself; name another file for the page")
     if not os.path.isfile(options.script):
         parser.error(f"there is no file '{options.script}'")
     try:
         if report:
             _engine.require_writable_file(report)
+        if steps_page:
+            _engine.require_page_can_be_written(steps_page)
         simulation = simulate(options.capacity, gpu=options.gpu, dry=options.dry)
     except ValueError as error:
         parser.error(str(error))
@@ -80,6 +86,8 @@ def main() -> int:
     @atexit.register
     def finish() -> None:
         """It comes after the script's threads and its own exit handlers."""
+        if simulation.device.stepper:
+            simulation.device.stepper.write_page(os.path.basename(options.script), steps_page)
         if report:
             simulation.write_report(report, os.path.basename(options.script))
         if status == 0:
@@ -87,6 +95,8 @@ def main() -> int:
             print(f"tare: {simulation.summary()}", file=sys.stderr)
         simulation.stop()
 
+    if steps_page:
+        simulation.device.stepper = steps.Stepper(simulation.device.gpu)
     status = _run(options.script, options.arguments)
     return status
 

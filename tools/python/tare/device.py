@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import torch
 
-from . import _engine, holders, lines, private
+from . import _engine, holders, lines, private, steps
 
 CUDA = torch.device("cuda", 0)
 CPU = torch.device("cpu")
@@ -97,6 +97,7 @@ class Device:
         self.calls = itertools.count(1)
         self.unknown_memory: set[str] = set()  # What the run used, whose memory on a real GPU is not known.
         self.collector = CollectorDelay()
+        self.stepper: steps.Stepper | None = None
         self._watches: dict[int, Watch] = {}
         self._on_death = self._free  # One bound method serves all the watches.
         self._workspaces: set[int | None] = set()
@@ -211,5 +212,7 @@ class Device:
     def _out_of_memory(self) -> Exception:
         with holders.census_of(self.gpu, has_failed=True) as census:
             message, _ = _engine.explain_failure(self.gpu, census)
+        if self.stepper:
+            self.stepper.note_failure(message)
         error: Exception = torch.OutOfMemoryError(message)
         return error

@@ -17,7 +17,7 @@ from .tensor_lists import tensors_in
 from .variables import Path, children_of, frames_of_program, variables_of
 
 _UNNAMED = Path("something that no variable names", "", "such as a hook or a library's cache", is_code=False)
-_HOOK_CYCLE = Path(
+HOOK_CYCLE = Path(
     "a tensor's hook",
     "",
     "from register_hook()",
@@ -32,6 +32,7 @@ _HOOK_CYCLE = Path(
 class Walk:
     def __init__(self, gpu: _engine.Gpu | None, real_device: str, has_failed: bool) -> None:
         self.census = _engine.Census(gpu)
+        self.is_among_users_variables = True
         self._gpu = gpu
         self._real_device = real_device
         self._has_failed = has_failed
@@ -55,6 +56,7 @@ class Walk:
         self.follow(self._roots_outside_frames())
         self._link_all()
         # A library's variables name only what the user's do not reach.
+        self.is_among_users_variables = False
         self._seen.update(self._numbers)
         for frame in frames:
             if frame not in users and self.census.unexplained_bytes() > 0:
@@ -84,6 +86,8 @@ class Walk:
         while queue:
             value, path = queue.popleft()
             kind = type(value)
+            if id(value) in self._seen and issubclass(kind, torch.Tensor) and self.is_among_users_variables:
+                self.meet(self._number_of(value), path, held_by)
             if id(value) in self._seen or not (gc.is_tracked(value) or kind.__name__ == "ndarray"):
                 continue
             self._seen[id(value)] = value
@@ -106,12 +110,16 @@ class Walk:
             else:
                 queue.extend(children_of(value, path))
 
+    def meet(self, held: int, path: Path, held_by: HeldBy) -> None:
+        """A subclass hears of each way to a tensor or an optimizer, and not only of the first."""
+
     def _hold(self, value: object, path: Path, held_by: HeldBy) -> int:
         name = path.closed_at(value).words()
         if name not in self._variables:
             self._variables[name] = self.census.add_variable(*name)
         number = self._number_of(value)
         self.census.hold(number, held_by, self._variables[name])
+        self.meet(number, path, held_by)
         return number
 
     def _hold_model(self, model: Any, path: Path, held_by: HeldBy, prefix: str = "") -> None:
@@ -208,7 +216,7 @@ class Walk:
                 number = self._number_of(tensor)
                 # After create_graph, a leaf and its gradient keep each other, which the engine sees for itself.
                 if not (tensor.is_leaf and tensor.grad is not None and tensor.grad.requires_grad):
-                    path = _HOOK_CYCLE if private.hooks_of(tensor) and not tensor.is_leaf else _UNNAMED
+                    path = HOOK_CYCLE if private.hooks_of(tensor) and not tensor.is_leaf else _UNNAMED
                     is_temporary = self._has_failed and path is _UNNAMED and self.census.is_new(number)
                     self._hold(tensor, path, HeldBy.RUNNING_OP if is_temporary else HeldBy.USER)
             self._link_all()
@@ -258,13 +266,12 @@ def _owned_by(value: Any) -> Iterator[tuple[Link, Any]]:
 
 
 @contextlib.contextmanager
-def census_of(gpu: _engine.Gpu | None, real_device: str = "", has_failed: bool = False) -> Iterator[_engine.Census]:
+def census_by(walk: Walk) -> Iterator[_engine.Census]:
     """Looking must free nothing, so the garbage collector rests meanwhile. The census keeps no object alive."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         with private.unseen(), private.without_function_mode():
-            walk = Walk(gpu, real_device, has_failed)
             census = walk.census
             try:
                 walk.run()
@@ -274,3 +281,9 @@ def census_of(gpu: _engine.Gpu | None, real_device: str = "", has_failed: bool =
     finally:
         if was_enabled:
             gc.enable()
+
+
+def census_of(
+    gpu: _engine.Gpu | None, real_device: str = "", has_failed: bool = False
+) -> contextlib.AbstractContextManager[_engine.Census]:
+    return census_by(Walk(gpu, real_device, has_failed))

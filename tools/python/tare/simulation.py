@@ -1,5 +1,7 @@
 """Starting and stopping the simulation."""
 
+import contextlib
+import functools
 import os
 import warnings
 from collections.abc import Callable
@@ -13,8 +15,8 @@ from .device import Card, Device
 from .patches import Patches
 
 
-def _node_numbers(outputs: tuple[Any, ...]) -> list[int]:
-    """Of all the nodes that a backward from these goes through."""
+def _nodes_behind(outputs: tuple[Any, ...]) -> list[Any]:
+    """All the nodes of ops that a backward from these goes through."""
     pending = [output.grad_fn if isinstance(output, torch.Tensor) else output.node for output in outputs]
     seen = set()
     while pending:
@@ -22,7 +24,7 @@ def _node_numbers(outputs: tuple[Any, ...]) -> list[int]:
         if node is not None and node not in seen:
             seen.add(node)
             pending.extend(child for child, _ in node.next_functions)
-    return [number for number in map(private.number_of, seen) if number >= 0]
+    return [node for node in seen if private.number_of(node) >= 0]
 
 
 class Simulation:
@@ -113,13 +115,15 @@ class Simulation:
     def _around_backward(self, run: Callable[..., Any], outputs: tuple[Any, ...], *args: Any, **kwargs: Any) -> Any:
         thread = self.device.thread
         is_outermost, has_finished = not private.is_in_backward(), False
+        nodes = functools.partial(_nodes_behind, outputs)
         if is_outermost:
-            self.device.gpu.begin_backward(*lines.users_line(), lambda: _node_numbers(outputs))
+            self.device.gpu.begin_backward(*lines.users_line(), lambda: list(map(private.number_of, nodes())))
+        stepper = self.device.stepper if is_outermost else None
         outer = thread.function, thread.factories_on_gpu
         thread.function = thread.factories_on_gpu = None
         try:
             # PyTorch has taken the mode off for the call of backward(), but hooks and checkpoints need it.
-            with self._mode:
+            with self._mode, stepper.node_by_node(nodes) if stepper else contextlib.nullcontext():
                 result = run(outputs, *args, **kwargs)
             has_finished = True
             return result

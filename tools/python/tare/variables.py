@@ -70,12 +70,18 @@ def frames_of_program() -> Iterator[types.FrameType]:
         yield from reversed(frames)
 
 
+def _may_be_written_back(frame: types.FrameType) -> bool:
+    """A debugger, or anything else that traces the frame, sets its variables from that copy."""
+    tracer = sys.gettrace()
+    return tracer is not None and (frame.f_trace is not None or getattr(tracer, "__module__", "") != "tare.steps")
+
+
 def variables_of(frame: types.FrameType, note: str = "") -> list[tuple[object, Path]]:
     variables = frame.f_locals
     found = list(variables.items())
     is_function = bool(frame.f_code.co_flags & inspect.CO_OPTIMIZED)
     # Before Python 3.13 this is a copy that the frame keeps, and it would keep its values alive.
-    if is_function and type(variables) is dict and sys.gettrace() is None:
+    if is_function and type(variables) is dict and not _may_be_written_back(frame):
         variables.clear()
     scope = f"{frame.f_code.co_name}(){note}" if is_function else ""
     return [(value, Path(name, scope)) for name, value in found if not name.startswith("__")]

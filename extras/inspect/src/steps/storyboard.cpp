@@ -6,13 +6,17 @@ namespace tare::detail::stepper {
 
 bool Storyboard::wants_node() const { return !is_full() && backwards_ < kBackwardsByNode && nodes_ < kNodesPerBackward; }
 
-void Storyboard::add_line(const Scene& scene, const Place& place, bool only_if_changed) {
+bool Storyboard::add_line(const Scene& scene, const Place& place, bool only_if_changed) {
   if (std::exchange(nodes_, 0) > 0) ++backwards_;
   const Frame* frame = is_full() ? nullptr : add(Frame::Kind::Line, scene, place);
-  if (frame == nullptr) return;
+  if (frame == nullptr) return false;
   const auto has_changed = [](const auto& entry) { return entry.second.made + entry.second.freed > 0; };
-  if (only_if_changed && std::ranges::none_of(frame->picture.boxes, has_changed)) frames_.pop_back();
+  const std::size_t reserved_before = frames_.size() > 1 ? frames_.end()[-2].picture.reserved : 0;
+  const bool is_kept = !only_if_changed || frame->picture.reserved != reserved_before ||
+                       std::ranges::any_of(frame->picture.boxes, has_changed);
+  if (!is_kept) frames_.pop_back();
   end_if_full();
+  return is_kept;
 }
 
 void Storyboard::add_node(const Scene& scene, const Place& place, Time birth) {

@@ -30,8 +30,8 @@ class Storyboard {
   bool wants_node() const;
   bool wants_failure() const { return !is_full() || !has_failure_past_limit_; }
 
-  /// With `only_if_changed`, it is left out unless it has made or freed something.
-  void add_line(const Scene& scene, const Place& place, bool only_if_changed = false);
+  /// With `only_if_changed`, it is left out unless it has made or freed something. Returns whether it is in.
+  bool add_line(const Scene& scene, const Place& place, bool only_if_changed = false);
   /// backward() is about to run that node.
   void add_node(const Scene& scene, const Place& place, Time birth);
   void add_failure(const Scene& scene, const Place& place, const std::string& message);
