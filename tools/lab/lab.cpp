@@ -4,93 +4,31 @@
 #include <sstream>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
-#include <tare/memory/memory.hpp>
-
+#include "base/internal/text.hpp"
 #include "extras/files/internal/file.hpp"
-#include "extras/inspect/internal/recording.hpp"
-#include "memory/internal/caching_allocator.hpp"
-#include "memory/internal/devices.hpp"
 #include "tools/cli/src/report.hpp"
-#include "tools/cli/src/steps.hpp"
+#include "tools/lab/bench.hpp"
 #include "tools/lab/lessons.hpp"
+#include "tools/lab/screen.hpp"
+#include "tools/lab/site.hpp"
 
 namespace tare::detail {
 namespace {
 
-using memory::format_bytes;
-
-/// Records a lesson and takes its output, and afterwards leaves the device as it was.
-class Bench {
- public:
-  explicit Bench(Device device)
-      : device_(device),
-        capacity_(memory::capacity(device)),
-        settings_(device.is_cpu() ? "" : caching_allocator_of(device).settings().text) {
-    memory::empty_cache();
-    recording_ = Recording::start(1'000'000);
-    console_ = std::cout.rdbuf(output_.rdbuf());
-  }
-
-  ~Bench() {
-    std::cout.rdbuf(console_);
-    recording_->stop();
-    memory::set_capacity(device_, capacity_);
-    if (!device_.is_cpu()) memory::set_allocator_settings(device_, settings_);
-  }
-
-  std::string output() const { return output_.str(); }
-
-  Timeline timeline() const {
-    for (Timeline& timeline : recording_->timelines()) {
-      if (timeline.device == device_.str()) return std::move(timeline);
-    }
-    return {};
-  }
-
- private:
-  Device device_;
-  std::size_t capacity_;
-  std::string settings_;
-  std::shared_ptr<Recording> recording_;
-  std::ostringstream output_;
-  std::streambuf* console_;
-};
-
-struct Run {
-  std::string output;
-  std::string failure;
-  Steps steps;
-};
-
-Run run(const Lesson& lesson, const LabOptions& options, bool fixed) {
-  std::vector<std::string> words = {lesson.name, "--device=" + options.device};
-  if (fixed) words.emplace_back("--fix");
-  if (!options.capacity.empty()) words.push_back("--capacity=" + options.capacity);
-  std::vector<char*> arguments;
-  arguments.reserve(words.size());
-  for (std::string& word : words) arguments.push_back(word.data());
-
-  const Bench bench(options.device);
-  std::string failure;
-  try {
-    lesson.main(static_cast<int>(arguments.size()), arguments.data());
-  } catch (const OutOfMemoryError& error) {
-    failure = error.what();
-  }
-  const Timeline timeline = bench.timeline();
+LessonRun run_and_report(const Lesson& lesson, const LabOptions& options, bool fixed) {
+  LessonRun result = run_lesson(lesson.program(fixed), options);
   if (!options.html.empty() && fixed == options.fix)
-    write_report(timeline, "tare lab " + lesson.name + (fixed ? " --fix" : ""), options.html);
-  return {bench.output(), failure, Steps(timeline)};
+    write_report(result.timeline, "tare lab " + lesson.name + (fixed ? " --fix" : ""), options.html);
+  return result;
 }
 
-std::string to_json(const Lesson& lesson, const LabOptions& options, const Run& result) {
+std::string to_json(const Lesson& lesson, const LabOptions& options, const LessonRun& result) {
   nlohmann::ordered_json object = {{"lesson", lesson.name},
                                    {"fixed", options.fix},
                                    {"device", Device(options.device).str()},
                                    {"capacity", result.steps.capacity},
-                                   {"out_of_memory", !result.failure.empty()},
+                                   {"out_of_memory", result.has_run_out()},
                                    {"steps_completed", result.steps.marked.size()},
                                    {"peak_allocated", result.steps.peak_allocated},
                                    {"peak_reserved", result.steps.peak_reserved},
@@ -105,50 +43,121 @@ std::string to_json(const Lesson& lesson, const LabOptions& options, const Run& 
   return object.dump() + '\n';
 }
 
-std::string tell(const Run& result) {
-  return result.output + (result.output.empty() ? "" : "\n") + result.steps.chart() +
-         (result.failure.empty() ? "" : "\n" + result.failure + "\n");
-}
+/// Tells one lesson in the terminal.
+class Teacher {
+ public:
+  Teacher(const Lesson& lesson, const LabOptions& options, std::ostream& out)
+      : lesson_(lesson), options_(options), screen_(out) {
+    say(lesson.text["question"]);
+  }
 
-std::string figures(const char* name, const Run& result) {
-  const Steps& steps = result.steps;
-  return fmt::format("{:<12}{:>7}{:>17}{:>17}{:>17}  {}\n", name, steps.marked.size(),
-                     format_bytes(steps.peak_allocated), format_bytes(steps.peak_reserved),
-                     steps.marked.empty() ? "" : format_bytes(steps.marked.back().allocated),
-                     result.failure.empty() ? "finished" : "out of memory");
-}
+  void teach() {
+    show_code();
+    std::string outcomes;
+    if (!options_.fix) {
+      const nlohmann::json& prediction = lesson_.text["prediction"];
+      const std::string guess = ask(prediction["question"], prediction["choices"]);
+      const LessonRun broken = run_and_report(lesson_, options_, /*fixed=*/false);
+      show(broken);
+      say(verdict(guess, prediction["right"], prediction["choices"]));
+      for (const std::string paragraph : lesson_.text["answer"]) say(paragraph);
+      outcomes = fmt::format("as written  {}\n", broken.outcome());
+    }
+    say("Fix: " + lesson_.text["fix"]["text"].get<std::string>());
+    show_diff(lesson_.text["fix"]["diff"]);
+    const LessonRun fixed = run_and_report(lesson_, options_, /*fixed=*/true);
+    show(fixed);
+    say(fmt::format("{}fixed       {}", outcomes, fixed.outcome()));
+    screen_.print(fmt::format("Next: tare lab {} --exercises", lesson_.name));
+  }
+
+  void set_exercises() {
+    const nlohmann::json& exercises = lesson_.text["exercises"];
+    for (std::size_t number = 0; number < exercises.size(); ++number) {
+      const nlohmann::json& choices = exercises[number]["choices"];
+      std::vector<std::string> labels;
+      for (const nlohmann::json& choice : choices) labels.push_back(choice["label"]);
+      const std::string guess = ask(exercises[number]["question"], labels);
+      for (std::size_t i = 0; i < choices.size(); ++i) {
+        screen_.print(fmt::format("{})  {}", letter(i), labels[i]));
+        show_diff(choices[i]["diff"]);
+        const LessonRun result = run_lesson(lesson_.choice(number, i), options_);
+        say(fmt::format("{}It {}.{}", result.output, result.outcome(),
+                        result.has_run_out() || result.failure.empty() ? "" : "\n" + result.failure));
+      }
+      say(verdict(guess, exercises[number]["right"], labels));
+      say(exercises[number]["answer"]);
+    }
+  }
+
+ private:
+  static char letter(std::size_t choice) { return static_cast<char>('a' + choice); }
+
+  static std::string verdict(const std::string& guess, std::size_t right, const std::vector<std::string>& choices) {
+    const char* start = guess.empty() ? "" : guess[0] == letter(right) ? "You were right. " : "That was not it. ";
+    return fmt::format("{}The answer is {}) {}.", start, letter(right), choices[right]);
+  }
+
+  void say(const std::string& paragraph) { screen_.print(paragraph + "\n\n"); }
+
+  std::string ask(const std::string& question, const std::vector<std::string>& choices) {
+    std::string text = "Predict: " + question;
+    for (std::size_t i = 0; i < choices.size(); ++i) text += fmt::format("\n  {})  {}", letter(i), choices[i]);
+    say(text);
+    return lower_case_without_spaces(screen_.ask("Type a letter, and Enter:"));
+  }
+
+  void show_code() {
+    const LessonProgram& program = lesson_.program(/*fixed=*/false);
+    std::string text = fmt::format("examples/lessons/{}.cpp", program.lesson);
+    std::istringstream source(program.source);
+    int number = 1;
+    for (std::string line; std::getline(source, line); ++number)
+      text += fmt::format("\n{:4}{}{}", number, line.empty() ? "" : "  ", line);
+    say(text);
+  }
+
+  void show_diff(const nlohmann::json& diff) {
+    for (const nlohmann::json& hunk : diff) {
+      for (const std::string line : hunk) screen_.print("    " + line);
+    }
+    screen_.print("\n");
+  }
+
+  void show(const LessonRun& result) {
+    if (!result.output.empty()) screen_.print(result.output + "\n");
+    screen_.print(result.steps.chart(screen_.width()) + "\n");
+    if (!result.failure.empty()) say(result.failure);
+  }
+
+  const Lesson& lesson_;
+  const LabOptions& options_;
+  Screen screen_;
+};
 
 void list_lessons(const LabOptions& options, std::ostream& out) {
   nlohmann::json list = nlohmann::json::array();
+  std::string text;
   for (const Lesson& lesson : all_lessons()) {
-    list.push_back({{"lesson", lesson.name}, {"question", lesson.question.substr(0, lesson.question.size() - 1)}});
-    if (!options.json) out << fmt::format("{:<18}{}", lesson.name, lesson.question);
+    list.push_back({{"lesson", lesson.name}, {"question", lesson.text["question"]}});
+    text += fmt::format("{:<18}{}\n", lesson.name, lesson.text["question"].get<std::string>());
   }
-  out << (options.json ? list.dump() : "\nRun one with: tare lab NAME") << '\n';
+  if (options.json) return void(out << list.dump() << '\n');
+  Screen(out).print(text + "\nRun one with `tare lab NAME`, or write all as web pages with `tare lab --site DIR`.");
 }
 
 }  // namespace
 
 void run_lab(const LabOptions& options, std::ostream& out) {
+  if (!options.site.empty()) return write_site(options, out);
   if (options.lesson.empty()) return list_lessons(options, out);
   const Lesson lesson = find_lesson(options.lesson);
   // Refused before anything is printed.
-  memory::capacity(options.device);
-  if (!options.capacity.empty()) memory::parse_bytes(options.capacity);
+  choose_lesson_device(options);
   if (!options.html.empty()) require_writable_file(options.html);
-  if (options.json) return void(out << to_json(lesson, options, run(lesson, options, options.fix)));
-
-  out << lesson.question << "\nexamples/lessons/" << lesson.file << '\n' << lesson.code << std::endl;
-  std::string table = fmt::format("\n{:<12}{:>7}{:>17}{:>17}{:>17}\n", "", "steps", "peak allocated", "peak reserved",
-                                  "after the last");
-  if (!options.fix) {
-    const Run broken = run(lesson, options, /*fixed=*/false);
-    out << tell(broken) << '\n' << lesson.answer;
-    table += figures("as written", broken);
-  }
-  out << lesson.fix << std::endl;
-  const Run fixed = run(lesson, options, /*fixed=*/true);
-  out << tell(fixed) << table << figures("fixed", fixed);
+  if (options.json) return void(out << to_json(lesson, options, run_and_report(lesson, options, options.fix)));
+  Teacher teacher(lesson, options, out);
+  options.exercises ? teacher.set_exercises() : teacher.teach();
 }
 
 }  // namespace tare::detail

@@ -12,8 +12,13 @@ struct LabOptions {
   std::string capacity{};
   std::string html{};
   bool json = false;
+  bool exercises = false;
+  std::string site{};  ///< The folder for the course's pages.
 };
 
 void run_lab(const LabOptions& options, std::ostream& out);
+
+/// The main() of the program lesson_NAME, which unlike the lab lets an error end it.
+int run_lesson_program(const std::string& name, int argc, char** argv);
 
 }  // namespace tare::detail

@@ -1,17 +1,12 @@
 #include "tools/lab/lessons.hpp"
 
 #include <algorithm>
-#include <sstream>
 
 #include <fmt/format.h>
 
 #include "base/internal/fail.hpp"
 #include "base/internal/text.hpp"
 #include "tools/cli/src/embedded.hpp"
-
-#define TARE_LESSON(name) int name##_lesson(int, char**);
-#include "lessons.inc"
-#undef TARE_LESSON
 
 namespace tare::detail {
 namespace {
@@ -21,35 +16,27 @@ std::string with_dashes(std::string name) {
   return name;
 }
 
-Lesson read_lesson(const std::string& stem, int (*main)(int, char**)) {
-  Lesson lesson{with_dashes(stem), stem + ".cpp", main};
-  std::istringstream source{std::string(embedded_file(lesson.file))};
-  std::string* prose = &lesson.question;
-  bool shown = false;
-  int number = 1;
-  for (std::string line; std::getline(source, line); ++number) {
-    if (!line.starts_with("//")) prose = nullptr;
-    if (line.ends_with("// lab: from here") || line.ends_with("// lab: to here")) {
-      shown = !shown;
-    } else if (shown) {
-      lesson.code += fmt::format("{:4}{}{}\n", number, line.empty() ? "" : "  ", line);
-    } else if (prose == &lesson.question && line == "//") {
-      prose = &lesson.answer;
-    } else if (prose != nullptr) {
-      if (line.starts_with("// Fix:")) prose = &lesson.fix;
-      *prose += line.substr(std::min<std::size_t>(3, line.size())) + '\n';
-    }
-  }
-  return lesson;
-}
-
 }  // namespace
 
+const LessonProgram& Lesson::program(bool fixed) const {
+  return *std::ranges::find(programs, fixed ? "fixed" : "plain", &LessonProgram::variant);
+}
+
+const LessonProgram& Lesson::choice(std::size_t exercise, std::size_t choice) const {
+  return *std::ranges::find(programs, fmt::format("choice_{}_{}", exercise, choice), &LessonProgram::variant);
+}
+
+std::string Lesson::python() const { return std::string(embedded_file(programs.front().lesson + ".py")); }
+
 std::vector<Lesson> all_lessons() {
-#define TARE_LESSON(name) read_lesson(#name, name##_lesson),
-  return {
-#include "lessons.inc"
-  };
+  std::vector<Lesson> lessons;
+  for (LessonProgram& program : lesson_programs()) {
+    const std::string name = with_dashes(program.lesson);
+    if (lessons.empty() || lessons.back().name != name)
+      lessons.push_back({name, nlohmann::json::parse(embedded_file(program.lesson + ".json"))});
+    lessons.back().programs.push_back(std::move(program));
+  }
+  return lessons;
 }
 
 Lesson find_lesson(const std::string& name) {

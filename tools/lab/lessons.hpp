@@ -1,22 +1,23 @@
+// A lesson is three files in examples/lessons: a program in C++, the same in PyTorch, and JSON with its words and diffs.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <nlohmann/json.hpp>
+
+#include "tools/lab/programs.hpp"
 
 namespace tare::detail {
 
-/// A program in examples/lessons. Its words come from its source: the opening comment has the question, the answer
-/// and "Fix:", and "lab: from here" and "lab: to here" enclose the lines to show.
 struct Lesson {
+  const LessonProgram& program(bool fixed) const;
+  const LessonProgram& choice(std::size_t exercise, std::size_t choice) const;
+  std::string python() const;
+
   std::string name;
-  std::string file;
-  int (*main)(int, char**);
-  std::string question{};
-  std::string answer{};
-  std::string fix{};
-  std::string code{};  ///< With line numbers.
+  nlohmann::json text;
+  std::vector<LessonProgram> programs{};
 };
 
+/// In the order of the course.
 std::vector<Lesson> all_lessons();
 /// Letter case does not matter, nor '_' for '-'.
 Lesson find_lesson(const std::string& name);

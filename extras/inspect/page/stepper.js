@@ -136,6 +136,13 @@ class Stepper {
     this.show(this.neighbour(direction));
   }
 
+  // The last step, or the one before it if that only ends a scope.
+  showEnd() {
+    const { steps, sources } = this.run;
+    const endsScope = ({ place: [file, first] }) => sources[file].lines[first - 1]?.trim() === "}";
+    this.show(steps.findLastIndex((step) => !endsScope(step)));
+  }
+
   choose(id) {
     this.chosen = id === this.chosen ? undefined : id;
     this.show(this.at);

@@ -4,7 +4,7 @@
 
 namespace tare::detail {
 
-/// The text of a lesson or of a part of the report's page, which the build put into the command.
+/// The text of a part of a lesson or of a page, which the build put into the command.
 std::string_view embedded_file(std::string_view name);
 
 }  // namespace tare::detail

@@ -10,20 +10,18 @@ namespace {
 using memory::format_bytes;
 using Op = MemoryEvent::Op;
 
-constexpr std::size_t kWidth = 50;
 constexpr std::size_t kMostRows = 14;
 constexpr std::string_view kLetters = "#aogpw";
 
-std::string row(const std::string& number, const Step& step, std::size_t scale) {
-  const auto columns = [&](std::size_t bytes) {
-    return std::min<std::size_t>(kWidth, (kWidth * bytes + scale / 2) / scale);
-  };
+/// A length of `width` stands for `scale` bytes.
+std::string bar_of(const Step& step, std::size_t scale, std::size_t width) {
+  const auto columns = [&](std::size_t bytes) { return std::min(width, (width * bytes + scale / 2) / scale); };
   std::string bar;
   for (std::size_t use = memory::kUses, below = 0; use-- > 0;)
     bar.resize(columns(below += step.by_use.at(use)), kLetters[use]);
   bar.resize(std::max(bar.size(), columns(step.reserved)), '.');
-  return fmt::format("{:>3} {:<16}|{:<{}}|{:>11}{:>11}\n", number, step.name, bar, kWidth, format_bytes(step.allocated),
-                     format_bytes(step.peak));
+  bar.resize(width, ' ');
+  return bar;
 }
 
 }  // namespace
@@ -53,19 +51,25 @@ Steps::Steps(const Timeline& timeline) : capacity(timeline.capacity) {
   }
 }
 
-std::string Steps::chart() const {
+std::string Steps::chart(std::size_t columns) const {
   // Against a capacity far above its use, a run would show nothing.
   const std::size_t scale = std::max<std::size_t>(capacity / 100 > peak_reserved ? peak_reserved : capacity, 1);
-  std::string text =
-      fmt::format("{:20}0{:>{}}{:>11}{:>11}\n", "", (scale == capacity ? "capacity " : "") + format_bytes(scale),
-                  kWidth + 1, "allocated", "peak");
+  std::size_t names = failure ? failure->name.size() : 0;
+  for (const Step& step : marked) names = std::max(names, step.name.size());
+  constexpr std::size_t kOtherColumns = 28;
+  const std::size_t width = std::clamp(columns, names + kOtherColumns + 10, names + kOtherColumns + 60) - names - kOtherColumns;
+  const auto row = [&](const std::string& number, const Step& step) {
+    return fmt::format("{:>3} {:<{}}|{}|{:>11}{:>11}\n", number, step.name, names, bar_of(step, scale, width),
+                       format_bytes(step.allocated), format_bytes(step.peak));
+  };
+  const std::string top = (scale == capacity && width > 20 ? "capacity " : "") + format_bytes(scale);
+  std::string text = fmt::format("{:>{}}{:>{}}{:>11}{:>11}\n", 0, names + 5, top, width + 1, "allocated", "peak");
   const std::size_t stride = (marked.size() + kMostRows - 1) / kMostRows;
   for (std::size_t i = 0; i < marked.size(); ++i) {
-    if (i % stride == 0 || i + 1 == marked.size()) text += row(std::to_string(i + 1), marked[i], scale);
+    if (i % stride == 0 || i + 1 == marked.size()) text += row(std::to_string(i + 1), marked[i]);
   }
-  if (failure) text += row("", *failure, scale);
-  return text +
-         fmt::format("{:21}p parameters  g gradients  o optimizer state  a activations  # other  . cached\n", "");
+  if (failure) text += row("", *failure);
+  return text + "    p parameters, g gradients, o optimizer, a activations, # other, . cached\n";
 }
 
 }  // namespace tare::detail

@@ -16,8 +16,8 @@ struct Step {
 struct Steps {
   explicit Steps(const Timeline& timeline);
 
-  /// A bar for each step, or for a sample of them, and for the failure.
-  std::string chart() const;
+  /// A bar for each step, or for a sample of them, and for the failure. It fits into that many columns if it can.
+  std::string chart(std::size_t columns) const;
 
   std::vector<Step> marked;
   std::optional<Step> failure;

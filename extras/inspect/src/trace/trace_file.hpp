@@ -38,7 +38,7 @@ class TraceFile {
   std::uintmax_t journal_bytes_ = 0;  ///< The length of the file, if it is a journal.
 };
 
-/// Where TARE_TRACE says to write, or else nothing. If that cannot be written, it says so and ends the program.
+/// Where the variable says to write, or else nothing. If that cannot be written, it says so and ends the program.
 std::string path_from_environment(const std::string& variable, void (*require_usable)(const std::string&));
 
 }  // namespace tare::detail
