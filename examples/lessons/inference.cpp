@@ -2,9 +2,9 @@
 
 int main() {
   Device gpu = lesson::gpu(644_MiB);
-  nn::Sequential model{nn::Conv2d(3, 32, 3, {.padding = 1}),
-                       nn::ReLU(), nn::Conv2d(32, 32, 1),
-                       nn::ReLU(), nn::Conv2d(32, 1, 1)};
+  nn::Sequential model{nn::Conv2d(3, 32, 3, {.padding = 1}), nn::ReLU(),
+                       nn::Conv2d(32, 32, 1), nn::ReLU(),
+                       nn::Conv2d(32, 1, 1)};
   model.to(gpu);
   model.eval();
 

@@ -1,4 +1,5 @@
-// What the lessons share. Each is a whole program, which needs only this header and tare.
+// What the lessons share. Each is a whole program, which needs only
+// this header and tare.
 #pragma once
 
 #include <functional>
@@ -24,7 +25,8 @@ inline std::optional<std::size_t> chosen_capacity;
 
 /// A simulated GPU with that much memory.
 inline Device gpu(std::size_t capacity) {
-  memory::set_capacity(chosen_device, chosen_capacity.value_or(capacity));
+  memory::set_capacity(chosen_device,
+                       chosen_capacity.value_or(capacity));
   tare::manual_seed(0);
   return chosen_device;
 }
@@ -33,8 +35,10 @@ inline void show(const std::string& what, std::size_t bytes) {
   std::cout << what << ": " << memory::format_bytes(bytes) << '\n';
 }
 
-/// Runs one way of computing the model's gradients, and tells how it went.
-inline void attempt(const std::string& way, nn::Module& model, const std::function<void()>& step) {
+/// Runs one way of computing the model's gradients, and tells how it
+/// went.
+inline void attempt(const std::string& way, nn::Module& model,
+                    const std::function<void()>& step) {
   model.zero_grad();
   memory::empty_cache();
   memory::reset_peak(chosen_device);
@@ -44,8 +48,12 @@ inline void attempt(const std::string& way, nn::Module& model, const std::functi
     std::cout << way << ": out of memory\n";
     return;
   }
-  std::cout << way << ": peak " << memory::format_bytes(memory::max_allocated(chosen_device)) << ", gradient "
-            << model.parameters().back().grad().norm().item<float>() << '\n';
+  std::cout << way << ": peak "
+            << memory::format_bytes(
+                   memory::max_allocated(chosen_device))
+            << ", gradient "
+            << model.parameters().back().grad().norm().item<float>()
+            << '\n';
   memory::mark_step(way);
 }
 

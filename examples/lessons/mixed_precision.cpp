@@ -8,9 +8,9 @@ int main() {
   Device gpu = lesson::gpu(160_MiB);
   nn::Sequential model;
   for (int block = 0; block < 4; ++block) {
-    model.push_back(
-        nn::Sequential{nn::LayerNorm(256), nn::Linear(256, 1024),
-                       nn::GELU(), nn::Linear(1024, 256)});
+    model.push_back(nn::Sequential{nn::LayerNorm(256),
+                                   nn::Linear(256, 1024), nn::GELU(),
+                                   nn::Linear(1024, 256)});
   }
   model.to(gpu);  // 8 MiB
   optim::Adam optimizer(model.parameters());

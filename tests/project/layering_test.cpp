@@ -29,7 +29,8 @@ void check_includes(const std::string& module, const std::vector<std::string>& u
       const auto offers = [&](const std::string& other) {
         return header.starts_with(other + "/internal/") || exists(source_path(other) / "include" / header);
       };
-      const bool is_tares = (line[9] == '"' && !header.ends_with(".inc")) || header.starts_with("tare/");  // The build writes .inc files.
+      const bool is_tares =
+          (line[9] == '"' && !header.ends_with(".inc")) || header.starts_with("tare/");  // The build writes .inc files.
       if (is_tares)
         CHECK((header.starts_with(module + "/src/") || offers(module) || std::ranges::any_of(used, offers)));
       const bool is_standard = header.find_first_of("./") == std::string::npos;

@@ -106,14 +106,16 @@ void after_lesson_block(int opening_line) noexcept {
 std::string LessonRun::outcome() const {
   const char* end = failure.empty() ? "finished" : has_run_out() ? "ran out of memory" : "failed";
   const std::size_t count = steps.marked.size();
-  return fmt::format("{} after {} step{}, with a peak of {} allocated and {} reserved", end, count, count == 1 ? "" : "s",
-                     memory::format_bytes(steps.peak_allocated), memory::format_bytes(steps.peak_reserved));
+  return fmt::format("{} after {} step{}, with a peak of {} allocated and {} reserved", end, count,
+                     count == 1 ? "" : "s", memory::format_bytes(steps.peak_allocated),
+                     memory::format_bytes(steps.peak_reserved));
 }
 
 void choose_lesson_device(const LabOptions& options) {
   memory::capacity(options.device);  // It throws if there is no such device.
   lesson::chosen_device = options.device;
-  lesson::chosen_capacity = options.capacity.empty() ? std::nullopt : std::optional(memory::parse_bytes(options.capacity));
+  lesson::chosen_capacity =
+      options.capacity.empty() ? std::nullopt : std::optional(memory::parse_bytes(options.capacity));
 }
 
 LessonRun run_lesson(const LessonProgram& program, const LabOptions& options, bool with_pictures) {

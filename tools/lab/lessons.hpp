@@ -1,4 +1,5 @@
-// A lesson is three files in examples/lessons: a program in C++, the same in PyTorch, and JSON with its words and diffs.
+// A lesson is three files in examples/lessons: a program in C++, the same in PyTorch, and JSON with its words and
+// diffs.
 #pragma once
 
 #include <nlohmann/json.hpp>

@@ -63,7 +63,8 @@ void write_site(const LabOptions& options, std::ostream& out) {
   write_page("glossary", "showGlossary", nullptr);
   write_page("teaching", "showTeaching", {{"plan", embedded_file("teaching.md")}, {"lessons", answers}});
   write_page("index", "showIndex", nullptr);
-  write("course.js", fmt::format("{}{}const COURSE = {};\n", stepper::page_file("stepper.js"), embedded_file("course.js"), course.dump()));
+  write("course.js", fmt::format("{}{}const COURSE = {};\n", stepper::page_file("stepper.js"),
+                                 embedded_file("course.js"), course.dump()));
   write("course.css", fmt::format("{}{}", stepper::page_file("stepper.css"), embedded_file("course.css")));
   out << "Open " << (folder / "index.html").string() << " in a browser.\n";
 }

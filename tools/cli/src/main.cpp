@@ -26,7 +26,8 @@ int main(int argc, char** argv) try {
   lab->add_option("--html", lesson.html, "Also write the run's report to this file");
   lab->add_flag("--json", lesson.json, "Print only the run's figures, as one object");
   lab->add_flag("--exercises", lesson.exercises, "Ask the lesson's exercises, and run each choice")
-      ->needs("name")->excludes("--fix", "--html", "--json");
+      ->needs("name")
+      ->excludes("--fix", "--html", "--json");
   lab->add_option("--site", lesson.site, "Write the whole course into this folder, as web pages")
       ->excludes("name", "--fix", "--device", "--capacity", "--html", "--json");
   lab->callback([&] { run_lab(lesson, std::cout); });

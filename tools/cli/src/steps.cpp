@@ -57,7 +57,8 @@ std::string Steps::chart(std::size_t columns) const {
   std::size_t names = failure ? failure->name.size() : 0;
   for (const Step& step : marked) names = std::max(names, step.name.size());
   constexpr std::size_t kOtherColumns = 28;
-  const std::size_t width = std::clamp(columns, names + kOtherColumns + 10, names + kOtherColumns + 60) - names - kOtherColumns;
+  const std::size_t width =
+      std::clamp(columns, names + kOtherColumns + 10, names + kOtherColumns + 60) - names - kOtherColumns;
   const auto row = [&](const std::string& number, const Step& step) {
     return fmt::format("{:>3} {:<{}}|{}|{:>11}{:>11}\n", number, step.name, names, bar_of(step, scale, width),
                        format_bytes(step.allocated), format_bytes(step.peak));

@@ -34,7 +34,8 @@ Census::Index Census::block_at(Key key, std::size_t bytes, std::size_t size) {
   }
   const memory::Use use = own->allocation.use == memory::Use::Activation ? memory::Use::Tensor : own->allocation.use;
   const MemoryEvent place = own->allocation ? gpu_->allocator().describe(own->allocation) : MemoryEvent{};
-  graph_.blocks.push_back({own->allocation.bytes, own->allocation.size, use, gpu_->log().history_of(own), place.segment, place.offset});
+  graph_.blocks.push_back(
+      {own->allocation.bytes, own->allocation.size, use, gpu_->log().history_of(own), place.segment, place.offset});
   return blocks_[key] = add(Kind::Block, graph_.blocks.size() - 1, own->birth, own->call);
 }
 

@@ -39,7 +39,8 @@ class GpuStoryboard : public stepper::Storyboard {
     scene.graph.device = kCUDA;
     scene.capacity = gpu_.allocator().capacity();
     scene.segments = CacheView(gpu_.allocator()).segments();
-    for (const Allocation& workspace : gpu_.workspaces()) scene.workspaces.push_back(gpu_.allocator().describe(workspace));
+    for (const Allocation& workspace : gpu_.workspaces())
+      scene.workspaces.push_back(gpu_.allocator().describe(workspace));
     for (auto& [object, name] : census.handles()) scene.handles.push_back({object, std::move(name)});
     for (OwnershipGraph::Index i = 0; i < scene.graph.size(); ++i) {
       const OwnershipGraph::Object& object = scene.graph.objects[i];

@@ -20,7 +20,9 @@ bool is_in_library(const CallSite& site) {
   constexpr std::string_view kThisFile = __FILE__;
   constexpr std::string_view kRoot = kThisFile.substr(0, kThisFile.rfind("extras"));
   const std::string_view file = site.file;
-  const auto has_it = [&](std::string_view module) { return file.starts_with(kRoot) && file.substr(kRoot.size()).starts_with(module); };
+  const auto has_it = [&](std::string_view module) {
+    return file.starts_with(kRoot) && file.substr(kRoot.size()).starts_with(module);
+  };
   return is_in_standard_library(site) || file.find("include/tare/") != std::string_view::npos ||
          std::ranges::any_of(std::array{"tensor/", "autograd/", "nn/", "extras/"}, has_it);
 }
@@ -30,7 +32,8 @@ bool is_in_library(const CallSite& site) {
 class CallStepper final : public Stepper {
  public:
   // The path is made absolute, since the program may change its directory.
-  CallStepper(const std::string& path, std::size_t max_steps) : Stepper(max_steps, kCPU), path_(std::filesystem::absolute(path)) {}
+  CallStepper(const std::string& path, std::size_t max_steps)
+      : Stepper(max_steps, kCPU), path_(std::filesystem::absolute(path)) {}
 
   void finish() noexcept {
     if (line_ && is_between_calls()) unless_host_is_full([&] { finish_line(nullptr); });
@@ -88,11 +91,13 @@ class CallStepper final : public Stepper {
     std::vector<Statement> found;
     bool has_returned = from.text.starts_with("return");
     Statement one = from;
-    for (int looked = 0; looked < kMostLooked && !has_returned && one.place.last < std::ssize(sources.lines_of(file)); ++looked) {
+    for (int looked = 0; looked < kMostLooked && !has_returned && one.place.last < std::ssize(sources.lines_of(file));
+         ++looked) {
       one = Statement::at(sources, file, one.place.last + 1);
       if (next != nullptr && next->place.file == file && next->place.first == one.place.first) return found;
       // A statement that makes a value by a call would have been seen, if it had run.
-      if (one.may_change_handles() && (one.action == Statement::Action::Empty || !one.copied.empty() || one.target.empty()))
+      if (one.may_change_handles() &&
+          (one.action == Statement::Action::Empty || !one.copied.empty() || one.target.empty()))
         found.push_back(one);
       const bool ends_scope = one.action == Statement::Action::EndScope;
       has_returned = one.text.starts_with("return") || (ends_scope && one.indent == 0);

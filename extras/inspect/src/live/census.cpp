@@ -79,7 +79,8 @@ class Census final : private OwnedVisitor {
 
   OwnershipGraph::Block describe(const Storage& storage) const {
     const Allocation& allocation = storage.allocation();
-    const MemoryEvent place = allocation && storage.comes_from(allocator_) ? allocator_.describe(allocation) : MemoryEvent();
+    const MemoryEvent place =
+        allocation && storage.comes_from(allocator_) ? allocator_.describe(allocation) : MemoryEvent();
     return {allocation.bytes, place.size, storage.use(), history_of(storage), place.segment, place.offset};
   }
 

@@ -52,7 +52,7 @@ std::string node_vertex(std::size_t number, const Node& node, std::unordered_set
     const bool is_first = counted.insert(&storage).second;
     label += fmt::format("\nsaved {}: {}{}", to_string(one.tensor.sizes()),
                          is_first ? memory::format_bytes(storage.allocation().bytes) : "shared with another node",
-                    storage.use() == memory::Use::Parameter ? " (a parameter)" : "");
+                         storage.use() == memory::Use::Parameter ? " (a parameter)" : "");
   }
   return vertex(number, label, "box", seen.empty() ? "white" : "navajowhite");
 }
@@ -67,7 +67,8 @@ std::string box_vertex(stepper::Box::Id id, const stepper::Box& box, const stepp
   if (content.count > 1) label += fmt::format("\n{} like this", content.count);
   if (box.kind == stepper::Box::Kind::Handle) return vertex(id, label, "ellipse", "white");
   if (box.kind == stepper::Box::Kind::Node) return vertex(id, label, "hexagon", "whitesmoke");
-  label += fmt::format("\n{} of {}", memory::format_bytes(content.bytes + content.bytes_elsewhere), to_string(content.use));
+  label +=
+      fmt::format("\n{} of {}", memory::format_bytes(content.bytes + content.bytes_elsewhere), to_string(content.use));
   if (content.bytes_elsewhere > 0) return vertex(id, label + "\non another device, so not counted", "box", "white");
   return vertex(id, label, "box", kUseColours.at(static_cast<std::size_t>(content.use)));
 }
@@ -93,8 +94,9 @@ std::string to_graphviz(Device device) {
   stepper::Sketcher sketcher;
   const stepper::Picture picture = sketcher.draw(scene);
 
-  std::string text = fmt::format("digraph {{\n  rankdir=LR; label={};\n  node [style=filled, fontname=sans];\n",
-                                 quoted(fmt::format("{} allocated on {}", memory::format_bytes(picture.allocated), device.str())));
+  std::string text =
+      fmt::format("digraph {{\n  rankdir=LR; label={};\n  node [style=filled, fontname=sans];\n",
+                  quoted(fmt::format("{} allocated on {}", memory::format_bytes(picture.allocated), device.str())));
   for (const auto& [id, content] : picture.boxes) text += box_vertex(id, sketcher.boxes()[id], content);
   for (const auto& [ends, link] : picture.arrows)
     text += fmt::format("  n{} -> n{} [label={}];\n", ends.first, ends.second, quoted(stepper::word_for(link)));

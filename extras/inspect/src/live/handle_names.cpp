@@ -10,7 +10,9 @@ Origin origin_of_root(const OwnershipGraph& graph, OwnershipGraph::Index i) {
   return graph.optimizer(i) != nullptr ? *graph.optimizer(i) : Origin();
 }
 
-bool gives_value(const Statement& statement) { return !statement.target.empty() && statement.action != Statement::Action::Empty; }
+bool gives_value(const Statement& statement) {
+  return !statement.target.empty() && statement.action != Statement::Action::Empty;
+}
 
 /// The statement whose variable has a handle that was not there before. It has no target if there is none.
 Statement taker_of(const Origin& origin, bool is_first_handle, Sources& sources, std::span<const Statement> ran) {
@@ -28,7 +30,8 @@ void HandleNames::follow(const Statement& statement, std::size_t handles, std::v
   using Action = Statement::Action;
   const auto has = [&](const std::string& text) { return std::ranges::find(names, text, &Name::text) != names.end(); };
   if (!statement.copied.empty() && has(statement.copied)) {
-    if (!has(statement.target)) names.push_back({statement.target, statement.action == Action::Declare ? statement.indent : 0});
+    if (!has(statement.target))
+      names.push_back({statement.target, statement.action == Action::Declare ? statement.indent : 0});
     if (statement.text.find("std::move") != std::string::npos)
       std::erase_if(names, [&](const Name& name) { return name.text == statement.copied; });
     return;
@@ -41,8 +44,8 @@ void HandleNames::follow(const Statement& statement, std::size_t handles, std::v
   }
 }
 
-std::vector<Scene::Handle> HandleNames::name(const OwnershipGraph& graph, Sources& sources, std::span<const Statement> ran,
-                                             const Filter& is_temporary) {
+std::vector<Scene::Handle> HandleNames::name(const OwnershipGraph& graph, Sources& sources,
+                                             std::span<const Statement> ran, const Filter& is_temporary) {
   std::vector<Scene::Handle> handles;
   std::map<Time, std::vector<Name>> now;
   for (OwnershipGraph::Index i = 0; i < graph.size(); ++i) {
@@ -57,7 +60,8 @@ std::vector<Scene::Handle> HandleNames::name(const OwnershipGraph& graph, Source
     }
     for (const Statement& statement : ran) follow(statement, object.handles, names);
     // The copies of a module share one handle on each of its parameters.
-    const bool is_in_module = graph.tensor(i) != nullptr && graph.tensor(i)->label && graph.tensor(i)->label->role != Label::Role::None;
+    const bool is_in_module =
+        graph.tensor(i) != nullptr && graph.tensor(i)->label && graph.tensor(i)->label->role != Label::Role::None;
     if (!is_in_module && names.size() > object.handles) names.resize(object.handles);
 
     const Origin origin = origin_of_root(graph, i);

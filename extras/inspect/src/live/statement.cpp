@@ -103,8 +103,11 @@ Statement Statement::at(Sources& sources, const std::string& file, int line) {
   if (line < 1 || line > std::ssize(lines)) return statement;
   const auto code = [&](int number) { return code_of(lines[number - 1]); };
   Place& place = statement.place;
-  while (place.first > std::max(1, line - kMostLinesOfStatement) && !ends_statement(code(place.first - 1))) --place.first;
-  while (place.last < std::min<int>(std::ssize(lines), line + kMostLinesOfStatement) && !ends_statement(code(place.last))) ++place.last;
+  while (place.first > std::max(1, line - kMostLinesOfStatement) && !ends_statement(code(place.first - 1)))
+    --place.first;
+  while (place.last < std::min<int>(std::ssize(lines), line + kMostLinesOfStatement) &&
+         !ends_statement(code(place.last)))
+    ++place.last;
 
   std::string text;
   for (int number = place.first; number <= place.last; ++number) (text += code(number)) += ' ';
@@ -120,13 +123,15 @@ bool Statement::uses_as_argument(std::string_view op) const {
   const std::vector<std::size_t> places = calls_in(text, op);
   const std::size_t first = text.find_first_of("=({");
   const std::ptrdiff_t depth_of_value = first != Text::npos && text[first] == '(' ? 1 : 0;
-  return !places.empty() && std::ranges::all_of(places, [&](std::size_t at) { return depth_at(text, at) > depth_of_value; });
+  return !places.empty() &&
+         std::ranges::all_of(places, [&](std::size_t at) { return depth_at(text, at) > depth_of_value; });
 }
 
 std::size_t Statement::calls_of(std::string_view op) const {
   if (const std::size_t named = calls_in(text, op).size(); named > 0) return named;
   // It is called as an operator, or under another name.
-  return std::max<std::size_t>(1, std::ranges::count_if(text, [](char letter) { return Text("(+-*/[").find(letter) != Text::npos; }));
+  return std::max<std::size_t>(
+      1, std::ranges::count_if(text, [](char letter) { return Text("(+-*/[").find(letter) != Text::npos; }));
 }
 
 }  // namespace tare::detail::stepper

@@ -18,7 +18,8 @@ Scene scene_of(Device device) {
 }
 
 Stepper::Stepper(std::size_t max_steps, Device device) : storyboard_(max_steps), device_(device) {
-  if (call_observer != nullptr) fail("this thread's steps are being recorded already; use one StepsGuard, or else TARE_STEPS");
+  if (call_observer != nullptr)
+    fail("this thread's steps are being recorded already; use one StepsGuard, or else TARE_STEPS");
   call_observer = this;
 }
 
@@ -37,7 +38,8 @@ Statement Stepper::statement_at(const CallSite& site) {
   return Statement::at(storyboard_.sources(), site.file != nullptr ? site.file : "", site.line);
 }
 
-void Stepper::add_line(Scene scene, std::span<const Statement> ran, const HandleNames::Filter& is_temporary, bool only_if_changed) {
+void Stepper::add_line(Scene scene, std::span<const Statement> ran, const HandleNames::Filter& is_temporary,
+                       bool only_if_changed) {
   scene.handles = names_.name(scene.graph, storyboard_.sources(), ran, is_temporary);
   line_began_ = scene.graph.births;
   Place place = ran.back().place;
@@ -50,7 +52,9 @@ void Stepper::after_line(const CallSite& site) noexcept {
   if (!is_between_calls()) return;
   unless_host_is_full([&] {
     const Statement statement = statement_at(site);
-    add_line(take_scene(), {&statement, 1}, [](const auto&) { return false; }, statement.action == Statement::Action::EndScope);
+    add_line(
+        take_scene(), {&statement, 1}, [](const auto&) { return false; },
+        statement.action == Statement::Action::EndScope);
   });
 }
 
@@ -73,7 +77,8 @@ void Stepper::before_node(std::uint64_t birth) noexcept {
 }
 
 void Stepper::on_failure(const std::string& message) {
-  if (storyboard_.wants_failure()) storyboard_.add_failure(scene_within_line(), statement_at(last_call_).place, message);
+  if (storyboard_.wants_failure())
+    storyboard_.add_failure(scene_within_line(), statement_at(last_call_).place, message);
 }
 
 void Stepper::note_failure(const std::string& message) noexcept {

@@ -34,7 +34,8 @@ class Stepper : public CallObserver {
   bool is_between_calls() const { return running_call == 0 && !storyboard_.is_full(); }
   Scene take_scene();
   Statement statement_at(const CallSite& site);
-  void add_line(Scene scene, std::span<const Statement> ran, const HandleNames::Filter& is_temporary, bool only_if_changed);
+  void add_line(Scene scene, std::span<const Statement> ran, const HandleNames::Filter& is_temporary,
+                bool only_if_changed);
 
   /// If the host is too full for a picture, the program goes on without it.
   template <class Work>

@@ -12,7 +12,8 @@ namespace {
 constexpr double kPixelsPerInch = 72;
 
 /// The boxes are numbered and have fixed sizes, so none of the user's text goes to Graphviz.
-std::string dot_text(const std::vector<Box>& all, const std::set<Box::Id>& shown, const std::set<Layout::Arrow>& links) {
+std::string dot_text(const std::vector<Box>& all, const std::set<Box::Id>& shown,
+                     const std::set<Layout::Arrow>& links) {
   constexpr std::array kWidths = {1.75, 1.75, 3.1};
   constexpr std::array kHeights = {0.58, 0.58, 0.72};
   std::array<std::string, 3> columns;

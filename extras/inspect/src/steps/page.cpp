@@ -56,8 +56,12 @@ Json picture_json(const Picture& picture, Parts& parts) {
     for (const auto& [offset, size, box] : segment.in_use) blocks.push_back({offset, size, box});
     segments.push_back(parts.number_of({{"size", segment.size}, {"blocks", blocks}}));
   }
-  return {{"allocated", picture.allocated}, {"reserved", picture.reserved},      {"peak", picture.peak},
-          {"boxes", boxes},                 {"arrows", parts.number_of(arrows)}, {"segments", parts.number_of(segments)}};
+  return {{"allocated", picture.allocated},
+          {"reserved", picture.reserved},
+          {"peak", picture.peak},
+          {"boxes", boxes},
+          {"arrows", parts.number_of(arrows)},
+          {"segments", parts.number_of(segments)}};
 }
 
 }  // namespace

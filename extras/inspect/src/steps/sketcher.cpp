@@ -101,16 +101,19 @@ class Sketcher::Drawing {
     std::map<std::tuple<Box::Kind, OpAtLine, bool>, std::vector<Member*>> newcomers;
     for (const Item& item : items) {
       const auto known = sketcher_.members_.find(item.identity);
-      Member& member = members_[item.identity] = known != sketcher_.members_.end() ? known->second : Member{item.origin};
+      Member& member = members_[item.identity] =
+          known != sketcher_.members_.end() ? known->second : Member{item.origin};
       if (known == sketcher_.members_.end() && !is_of_model(item))
-        newcomers[{std::get<Box::Kind>(item.identity), op_at_line(item.origin), item.origin.backward}].push_back(&member);
+        newcomers[{std::get<Box::Kind>(item.identity), op_at_line(item.origin), item.origin.backward}].push_back(
+            &member);
     }
     for (const auto& [maker, alike] : newcomers) {
       for (std::size_t i = 0; i < alike.size() && alike.size() <= kMostKeptApart; ++i) alike[i]->ordinal = i;
     }
     for (const Item& item : items) {
       Member& member = members_[item.identity];
-      member.box = box_of_[item.object] = sketcher_.id_of(box_for(item, member.origin), is_of_model(item) ? 0 : member.ordinal);
+      member.box = box_of_[item.object] =
+          sketcher_.id_of(box_for(item, member.origin), is_of_model(item) ? 0 : member.ordinal);
       Picture::Content& content = count(item.identity, member.box);
       const OwnershipGraph::Block* block = graph_.block(item.object);
       if (block == nullptr) continue;
@@ -171,7 +174,8 @@ class Sketcher::Drawing {
   }
 
   /// Counts the owners down as the program would, so that what a cycle keeps is not taken to be freed.
-  void let_go(std::vector<OwnershipGraph::Edge> pending, std::vector<std::size_t> owners, Picture::Content& handle) const {
+  void let_go(std::vector<OwnershipGraph::Edge> pending, std::vector<std::size_t> owners,
+              Picture::Content& handle) const {
     while (!pending.empty()) {
       const Index object = pending.back().owned;
       pending.pop_back();
@@ -209,7 +213,8 @@ class Sketcher::Drawing {
       for (auto entry = placed.lower_bound({segment.segment, segment.offset}); entry != end; ++entry) {
         Picture::Blocks block = entry->second;
         block.offset -= segment.offset;
-        if (!in_use.empty() && in_use.back().box == block.box && in_use.back().offset + in_use.back().size == block.offset) {
+        if (!in_use.empty() && in_use.back().box == block.box &&
+            in_use.back().offset + in_use.back().size == block.offset) {
           in_use.back().size += block.size;
         } else {
           in_use.push_back(block);
@@ -248,7 +253,8 @@ std::optional<Box::Id> Sketcher::box_of_node(Time birth) const {
 }
 
 Box::Id Sketcher::id_of(const Box& box, std::size_t ordinal) {
-  const auto [entry, is_new] = ids_.try_emplace({box.kind, box.title, box.site.file, box.site.line, ordinal}, boxes_.size());
+  const auto [entry, is_new] =
+      ids_.try_emplace({box.kind, box.title, box.site.file, box.site.line, ordinal}, boxes_.size());
   if (is_new) boxes_.push_back(box);
   return entry->second;
 }

@@ -4,7 +4,9 @@
 
 namespace tare::detail::stepper {
 
-bool Storyboard::wants_node() const { return !is_full() && backwards_ < kBackwardsByNode && nodes_ < kNodesPerBackward; }
+bool Storyboard::wants_node() const {
+  return !is_full() && backwards_ < kBackwardsByNode && nodes_ < kNodesPerBackward;
+}
 
 bool Storyboard::add_line(const Scene& scene, const Place& place, bool only_if_changed) {
   if (std::exchange(nodes_, 0) > 0) ++backwards_;
@@ -61,7 +63,8 @@ Storyboard::Frame* Storyboard::add(Frame::Kind kind, const Scene& scene, const P
 }
 
 void Storyboard::end_if_full() {
-  if (!is_full() && frames_.size() >= max_steps_) note_ = fmt::format("Only the first {} steps were recorded.", max_steps_);
+  if (!is_full() && frames_.size() >= max_steps_)
+    note_ = fmt::format("Only the first {} steps were recorded.", max_steps_);
 }
 
 }  // namespace tare::detail::stepper
