@@ -2,6 +2,7 @@
 // this header and tare.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <iostream>
 #include <optional>
@@ -42,18 +43,20 @@ inline void attempt(const std::string& way, nn::Module& model,
   model.zero_grad();
   memory::empty_cache();
   memory::reset_peak(chosen_device);
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
   try {
     step();
   } catch (const tare::OutOfMemoryError&) {
     std::cout << way << ": out of memory\n";
     return;
   }
-  std::cout << way << ": peak "
-            << memory::format_bytes(
-                   memory::max_allocated(chosen_device))
-            << ", gradient "
-            << model.parameters().back().grad().norm().item<float>()
-            << '\n';
+  const auto size =
+      model.parameters().back().grad().norm().item<float>();
+  const std::size_t peak = memory::max_allocated(chosen_device);
+  std::cout << way << ": peak " << memory::format_bytes(peak) << ", "
+            << (Clock::now() - start) / std::chrono::milliseconds(1)
+            << " ms, gradient " << size << '\n';
   memory::mark_step(way);
 }
 

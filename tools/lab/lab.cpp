@@ -82,7 +82,8 @@ class Teacher {
         screen_.print(fmt::format("{})  {}", letter(i), labels[i]));
         show_diff(choices[i]["diff"]);
         const LessonRun result = run_lesson(lesson_.choice(number, i), options_);
-        say(fmt::format("{}It {}.{}", result.output, result.outcome(),
+        screen_.print(result.output + result.steps.chart(screen_.width()));
+        say(fmt::format("It {}.{}", result.outcome(),
                         result.has_run_out() || result.failure.empty() ? "" : "\n" + result.failure));
       }
       say(verdict(guess, exercises[number]["right"], labels));
@@ -143,7 +144,7 @@ void list_lessons(const LabOptions& options, std::ostream& out) {
     text += fmt::format("{:<18}{}\n", lesson.name, lesson.text["question"].get<std::string>());
   }
   if (options.json) return void(out << list.dump() << '\n');
-  Screen(out).print(text + "\nRun one with `tare lab NAME`, or write all as web pages with `tare lab --site DIR`.");
+  Screen(out).print(text + "\nRun one with: tare lab NAME\nWrite them all as web pages with: tare lab --site DIR");
 }
 
 }  // namespace

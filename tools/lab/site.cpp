@@ -15,10 +15,7 @@ namespace tare::detail {
 namespace {
 
 nlohmann::json record_of(const LessonRun& run) {
-  nlohmann::json record = {
-      {"outcome", run.outcome()}, {"output", run.output}, {"failure", run.failure}, {"chart", run.steps.chart(80)}};
-  if (!run.pictures.empty()) record["run"] = nlohmann::json::parse(run.pictures);
-  return record;
+  return {{"outcome", run.outcome()}, {"output", run.output}, {"failure", run.failure}, {"chart", run.steps.chart(80)}};
 }
 
 /// The lesson's words, with its code and all that its programs have done.
@@ -27,8 +24,12 @@ nlohmann::json recorded(const Lesson& lesson, const LabOptions& options) {
   page["name"] = lesson.name;
   page["cpp"] = lesson.program(/*fixed=*/false).source;
   page["python"] = lesson.python();
-  page["plain"] = record_of(run_lesson(lesson.program(/*fixed=*/false), options, /*with_pictures=*/true));
-  page["fixed"] = record_of(run_lesson(lesson.program(/*fixed=*/true), options, /*with_pictures=*/true));
+  for (const bool fixed : {false, true}) {
+    const LessonProgram& program = lesson.program(fixed);
+    page[program.variant] = record_of(run_lesson(program, options));
+    // Taking pictures is slow, and would spoil the times that a lesson prints.
+    page[program.variant]["run"] = nlohmann::json::parse(run_lesson(program, options, /*with_pictures=*/true).pictures);
+  }
   for (std::size_t exercise = 0; exercise < page["exercises"].size(); ++exercise) {
     nlohmann::json& choices = page["exercises"][exercise]["choices"];
     for (std::size_t i = 0; i < choices.size(); ++i)

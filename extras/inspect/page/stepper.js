@@ -78,7 +78,10 @@ class Stepper {
       "An arrow means “keeps alive”, and a thick one “saved for backward”. Click a box, or Tab to it and press Enter.");
     this.message = add(this.root, "div", { class: "message" });
     this.root.addEventListener("keydown", (event) => this.onKey(event));
-    new ResizeObserver(() => this.fit()).observe(this.root);
+    new ResizeObserver(() => {
+      this.fit();
+      this.showCode(...run.steps[this.at].place);
+    }).observe(this.root);
     this.show(0);
   }
 
@@ -259,7 +262,7 @@ class Stepper {
     const [width, height] = [this.run.size[0] + 2 * MARGIN, this.run.size[1] + HEADROOM + MARGIN];
     const room = parseFloat(getComputedStyle(this.drawing).maxHeight) || Infinity;
     // A tall picture scrolls, where shrinking would make it unreadable.
-    const scale = Math.max(0.58, Math.min(1.3, this.drawing.clientWidth / width, Math.max(0.8, room / height)));
+    const scale = Math.max(0.58, Math.min(1.5, this.drawing.clientWidth / width, Math.max(0.72, room / height)));
     this.svg.setAttribute("viewBox", `${-MARGIN} ${-HEADROOM} ${width} ${height}`);
     this.svg.setAttribute("width", Math.floor(width * scale));
     this.svg.setAttribute("height", Math.floor(height * scale));

@@ -53,7 +53,8 @@ Steps::Steps(const Timeline& timeline) : capacity(timeline.capacity) {
 
 std::string Steps::chart(std::size_t columns) const {
   // Against a capacity far above its use, a run would show nothing.
-  const std::size_t scale = std::max<std::size_t>(capacity / 100 > peak_reserved ? peak_reserved : capacity, 1);
+  const std::size_t scale =
+      std::max<std::size_t>(peak_reserved > 0 && capacity / 100 > peak_reserved ? peak_reserved : capacity, 1);
   std::size_t names = failure ? failure->name.size() : 0;
   for (const Step& step : marked) names = std::max(names, step.name.size());
   constexpr std::size_t kOtherColumns = 28;

@@ -265,7 +265,7 @@ class Diagnosis {
     if (has_cure && is_mostly_model && options_[0].line.empty())
       add("the weights, their gradients and the optimizer's state fill the device, whatever the batch; freezing layers "
           "with requires_grad_(false) spares the last two");
-    if (float32_activation_bytes_ >= figures_.allocated / 4 && !has_half_activations_) {
+    if (float32_activation_bytes_ > figures_.allocated / 4 && !has_half_activations_) {
       add(
           fmt::format("to save up to {} of what is saved for backward, run the forward under a "
                       "tare::AutocastGuard(tare::kBFloat16)",

@@ -53,7 +53,8 @@ std::vector<Scene::Handle> HandleNames::name(const OwnershipGraph& graph, Source
     if (object.held_by == OwnershipGraph::HeldBy::Nobody) continue;
     std::vector<Name>& names = now[object.birth] = std::move(names_[object.birth]);
     const bool is_running = object.held_by == OwnershipGraph::HeldBy::RunningOp || graph.node(i) != nullptr;
-    if (is_running || (names.empty() && is_temporary(object))) {
+    // In the middle of a line, no variable has been given anything yet.
+    if (is_running || (names.empty() && (ran.empty() || is_temporary(object)))) {
       for (const Name& name : names) handles.push_back({i, name.text});
       handles.push_back({i, is_running ? "(running op)" : "(temporary)"});
       continue;
@@ -68,7 +69,7 @@ std::vector<Scene::Handle> HandleNames::name(const OwnershipGraph& graph, Source
     // What a function returns gets its variable one step later, or never.
     const bool has_waited = std::erase_if(names, [](const Name& name) { return name.text.empty(); }) > 0;
     const std::string unknown = fmt::format("(from line {})", origin.site.line);
-    if (names.size() < object.handles) {
+    if (names.size() < object.handles && !ran.empty()) {
       const Statement taker = taker_of(origin, names.empty(), sources, ran);
       names.resize(object.handles, {taker.target.empty() && has_waited ? unknown : taker.target,
                                     taker.action == Statement::Action::Declare ? taker.indent : 0});

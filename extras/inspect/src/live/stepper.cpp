@@ -41,7 +41,6 @@ Statement Stepper::statement_at(const CallSite& site) {
 void Stepper::add_line(Scene scene, std::span<const Statement> ran, const HandleNames::Filter& is_temporary,
                        bool only_if_changed) {
   scene.handles = names_.name(scene.graph, storyboard_.sources(), ran, is_temporary);
-  line_began_ = scene.graph.births;
   Place place = ran.back().place;
   if (ran.front().place.file == place.file && ran.back().action != Statement::Action::Declare)
     place.first = std::min(place.first, ran.front().place.first);
@@ -65,9 +64,7 @@ void Stepper::before_call(const char* /*op*/, const CallSite& site) noexcept {
 /// What the line has made so far belongs to no variable yet.
 Scene Stepper::scene_within_line() {
   Scene scene = take_scene();
-  scene.handles = names_.name(scene.graph, storyboard_.sources(), {}, [&](const OwnershipGraph::Object& object) {
-    return object.birth >= line_began_ && !storyboard_.is_full();
-  });
+  scene.handles = names_.name(scene.graph, storyboard_.sources(), {}, {});
   return scene;
 }
 

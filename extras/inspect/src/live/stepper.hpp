@@ -54,7 +54,6 @@ class Stepper : public CallObserver {
   HandleNames names_;
   Device device_;
   CallSite last_call_ = Origin().site;
-  Time line_began_ = 0;
 };
 
 /// For TARE_STEPS: records this thread until the program ends.

@@ -22,7 +22,7 @@ std::string dot_text(const std::vector<Box>& all, const std::set<Box::Id>& shown
     columns.at(kind) += fmt::format("{} [width={}, height={}];\n", id, kWidths.at(kind), kHeights.at(kind));
   }
   std::string text = fmt::format(
-      "digraph {{\nrankdir=LR; nodesep=0.25; ranksep=0.8; nslimit=5;\n"
+      "digraph {{\nrankdir=LR; nodesep=0.2; ranksep=0.8; nslimit=5; ratio=compress; size=\"100,1\";\n"
       "node [shape=box, fixedsize=true, label=\"\"]; edge [arrowhead=none];\n"
       "{{ rank=source;\n{} }}\n{{ rank=same;\n{} }}\n{{ rank=sink;\n{} }}\n",
       columns[0], columns[1], columns[2]);

@@ -1,6 +1,6 @@
 #include "extras/inspect/src/steps/sketcher.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/internal/op_scope.hpp"
 
@@ -29,13 +29,19 @@ const char* word_for(Link link) {
 class Sketcher::Drawing {
  public:
   Drawing(Sketcher& sketcher, const Scene& scene)
-      : sketcher_(sketcher), scene_(scene), graph_(scene.graph), box_of_(graph_.size(), kNoBox), met_(graph_.size()) {}
+      : sketcher_(sketcher),
+        scene_(scene),
+        graph_(scene.graph),
+        box_of_(graph_.size(), kNoBox),
+        stands_for_leaf_(graph_.size()),
+        met_(graph_.size()) {}
 
   Picture draw() && {
     picture_.allocated = graph_.stats.allocated.current;
     picture_.reserved = graph_.stats.reserved.current;
     picture_.peak = graph_.stats.allocated.peak;
     add_nodes_and_storages();
+    add_arrows_to_gradients();
     for (Index i = 0; i < graph_.size(); ++i) {
       if (graph_.node(i) != nullptr) add_arrows(box_of_[i], graph_.edges_of(i));
     }
@@ -54,16 +60,32 @@ class Sketcher::Drawing {
 
   /// A node or a storage, with the tensor that describes the storage.
   struct Item {
-    Index object;
-    Identity identity;
+    Index object = 0;
+    Identity identity{};
     Origin origin;
     const OwnershipGraph::Tensor* tensor = nullptr;
+    bool is_old = false;  ///< Whether it is a parameter that no model has any more, or the gradient of one.
   };
 
+  Index storage_of(Index tensor) const { return graph_.linked(tensor, Link::Storage); }
+
   std::vector<Item> list_items() const {
-    std::vector<const OwnershipGraph::Tensor*> oldest_tensor(graph_.size());
+    std::vector<Item> by_object(graph_.size());
     for (Index i = graph_.size(); i-- > 0;) {
-      if (graph_.tensor(i) != nullptr) oldest_tensor[graph_.linked(i, Link::Storage)] = graph_.tensor(i);
+      const OwnershipGraph::Tensor* tensor = graph_.tensor(i);
+      if (tensor != nullptr) by_object[storage_of(i)] = {.origin = tensor->origin, .tensor = tensor};
+    }
+    // A model's parameters go together, under its line, and so do their gradients.
+    for (Index i = 0; i < graph_.size(); ++i) {
+      const OwnershipGraph::Tensor* tensor = graph_.tensor(i);
+      if (tensor == nullptr || !tensor->is_trainable) continue;
+      Item& parameter = by_object[storage_of(i)];
+      if (tensor->label && tensor->label->model.site.file != nullptr) parameter.origin = tensor->label->model;
+      parameter.is_old = graph_.held_by(i) == OwnershipGraph::HeldBy::Nobody;
+      if (const Index grad = graph_.linked(i, Link::Grad); grad != OwnershipGraph::kNone) {
+        by_object.at(storage_of(grad)).origin = parameter.origin;
+        by_object.at(storage_of(grad)).is_old = parameter.is_old;
+      }
     }
     std::vector<Item> items;
     for (Index i = 0; i < graph_.size(); ++i) {
@@ -71,9 +93,12 @@ class Sketcher::Drawing {
       if (const OwnershipGraph::Node* node = graph_.node(i))
         items.push_back({i, {Box::Kind::Node, birth, intern(node->name)}, node->origin});
       if (const OwnershipGraph::Block* block = graph_.block(i); block != nullptr && block->bytes > 0) {
-        const OwnershipGraph::Tensor* tensor = oldest_tensor[i];
-        items.push_back(
-            {i, {Box::Kind::Storage, birth, nullptr}, tensor != nullptr ? tensor->origin : graph_.running_op, tensor});
+        const Item& item = by_object[i];
+        items.push_back({i,
+                         {Box::Kind::Storage, birth, nullptr},
+                         item.tensor != nullptr ? item.origin : graph_.running_op,
+                         item.tensor,
+                         item.is_old});
       }
     }
     return items;
@@ -85,7 +110,7 @@ class Sketcher::Drawing {
     std::string title = origin.op != nullptr ? origin.op : "tensor";
     if (item.tensor != nullptr && item.tensor->label && block.use == Use::Tensor) title = item.tensor->label->name;
     if (origin.backward) title = "grad from " + title;
-    if (is_of_model(item)) title = to_string(block.use);
+    if (is_of_model(item)) title = fmt::format("{}{}", item.is_old ? "old " : "", to_string(block.use));
     if (item.tensor != nullptr && item.tensor->device.is_cpu() && !graph_.device.is_cpu()) title += " (cpu)";
     return {Box::Kind::Storage, title, origin.site};
   }
@@ -112,6 +137,8 @@ class Sketcher::Drawing {
     }
     for (const Item& item : items) {
       Member& member = members_[item.identity];
+      if (is_of_model(item) && item.tensor != nullptr && !item.is_old && item.origin.site.file != nullptr)
+        member.origin = item.origin;
       member.box = box_of_[item.object] =
           sketcher_.id_of(box_for(item, member.origin), is_of_model(item) ? 0 : member.ordinal);
       Picture::Content& content = count(item.identity, member.box);
@@ -120,7 +147,8 @@ class Sketcher::Drawing {
       content.bytes += member.bytes = block->size;
       if (block->size == 0) content.bytes_elsewhere += block->bytes;
       content.use = std::max(content.use, member.use = block->use);
-      const std::string shape = item.tensor != nullptr ? to_string(graph_.shape_of(*item.tensor)) : "";
+      const std::string shape =
+          item.tensor != nullptr ? fmt::format("{}", fmt::join(graph_.shape_of(*item.tensor), "×")) : "";
       content.shape = content.count == 1 || content.shape == shape ? shape : "";
     }
   }
@@ -145,10 +173,30 @@ class Sketcher::Drawing {
         has_any = true;
         continue;
       }
-      for (const OwnershipGraph::Edge& edge : graph_.edges_of(object))
-        pending.push_back({edge.owned, edge.link == Link::Storage ? link : edge.link});
+      for (const OwnershipGraph::Edge& edge : graph_.edges_of(object)) {
+        if (edge.link != Link::Grad || !stands_for_leaf_[storage_of(object)])
+          pending.push_back({edge.owned, edge.link == Link::Storage ? link : edge.link});
+      }
     }
     return has_any;
+  }
+
+  /// A leaf owns its gradient. If all that keeps its storage keeps the leaf too, that is one arrow between two
+  /// storages.
+  void add_arrows_to_gradients() {
+    std::vector<std::size_t> tensors_without_base(graph_.size());
+    for (Index i = 0; i < graph_.size(); ++i) {
+      if (graph_.tensor(i) != nullptr && graph_.linked(i, Link::Base) == OwnershipGraph::kNone)
+        ++tensors_without_base[storage_of(i)];
+    }
+    for (Index i = 0; i < graph_.size(); ++i) {
+      if (graph_.tensor(i) == nullptr || !graph_.tensor(i)->is_trainable) continue;
+      const Index storage = storage_of(i);
+      stands_for_leaf_[storage] = tensors_without_base[storage] == 1 && box_of_[storage] != kNoBox;
+      const OwnershipGraph::Edge to_gradient{graph_.linked(i, Link::Grad), Link::Grad};
+      if (stands_for_leaf_[storage] && to_gradient.owned != OwnershipGraph::kNone)
+        add_arrows(box_of_[storage], {&to_gradient, 1});
+    }
   }
 
   void add_handles() {
@@ -239,6 +287,7 @@ class Sketcher::Drawing {
   Picture picture_;
   std::map<Identity, Member> members_;
   std::vector<Box::Id> box_of_;
+  std::vector<bool> stands_for_leaf_;
   std::vector<std::size_t> met_;  ///< For each object, the last walk that has met it.
   std::size_t walks_ = 0;
 };
