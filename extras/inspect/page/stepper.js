@@ -355,13 +355,15 @@ class Stepper {
   drawStorage(group, box, content, bytes, line, detail) {
     const [, , width, height] = box.at;
     const room = width - 24;
+    const here = content.count ? content.bytes : bytes;
+    const size = [here && formatBytes(here), content.elsewhere && `${formatBytes(content.elsewhere)} cpu`].filter(Boolean).join(" + ");
     group.dataset.bytes = content.bytes;
     draw(group, "rect", { x: 1, y: 1, width: 17, height: height - 2, fill: content.count ? COLOURS[content.use] : "#ddd" });
     draw(group, "text", { x: 9.5, y: 31, "text-anchor": "middle", style: `fill: ${INKS[content.use]}` }, LETTERS[content.use]);
     draw(group, "text", { x: 22, y: 18, "font-weight": 600 }, shorten(box.title, 15));
     draw(group, "text", { x: width - 4, y: 18, "text-anchor": "end", class: "small" }, line);
-    draw(group, "text", { x: 22, y: 36, class: "small" }, bytes > 0 ? formatBytes(bytes) : "");
-    draw(group, "text", { x: width - 4, y: 36, "text-anchor": "end", class: "small" }, shorten(detail, 15));
+    draw(group, "text", { x: 22, y: 36, class: "small" }, size);
+    draw(group, "text", { x: width - 4, y: 36, "text-anchor": "end", class: "small" }, size.length + detail.length < 25 ? detail : "");
     if (!content.count) return;
     const length = Math.max(1, (room * bytes) / this.largest);
     const paint = content.bytes > 0 ? { fill: COLOURS[content.use] } : { fill: "none", stroke: "#777" };

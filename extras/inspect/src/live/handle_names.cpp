@@ -18,7 +18,10 @@ bool gives_value(const Statement& statement) {
 Statement taker_of(const Origin& origin, bool is_first_handle, Sources& sources, std::span<const Statement> ran) {
   if (is_first_handle && origin.site.file != nullptr) {
     Statement maker = Statement::at(sources, origin.site.file, origin.site.line);
-    if (gives_value(maker) && (origin.op == nullptr || !maker.uses_as_argument(origin.op))) return maker;
+    const bool is_argument = origin.op != nullptr && maker.uses_as_argument(origin.op);
+    if (gives_value(maker) && !is_argument) return maker;
+    const auto is_maker = [&](const Statement& one) { return one.place.first == maker.place.first; };
+    if (is_argument && std::ranges::none_of(ran, is_maker)) return {.place = maker.place, .target = "(argument)"};
   }
   const auto last = std::find_if(ran.rbegin(), ran.rend(), gives_value);
   return last != ran.rend() ? *last : Statement();
@@ -74,7 +77,7 @@ std::vector<Scene::Handle> HandleNames::name(const OwnershipGraph& graph, Source
       names.resize(object.handles, {taker.target.empty() && has_waited ? unknown : taker.target,
                                     taker.action == Statement::Action::Declare ? taker.indent : 0});
     }
-    for (const Name& name : names) handles.push_back({i, name.text.empty() ? unknown : name.text});
+    for (const Name& name : names) handles.push_back({i, name.text.empty() ? "(temporary)" : name.text});
   }
   names_ = std::move(now);
   return handles;

@@ -14,7 +14,7 @@ constexpr double kPixelsPerInch = 72;
 /// The boxes are numbered and have fixed sizes, so none of the user's text goes to Graphviz.
 std::string dot_text(const std::vector<Box>& all, const std::set<Box::Id>& shown,
                      const std::set<Layout::Arrow>& links) {
-  constexpr std::array kWidths = {1.75, 1.75, 3.1};
+  constexpr std::array kWidths = {1.75, 1.75, 3.3};
   constexpr std::array kHeights = {0.58, 0.58, 0.72};
   std::array<std::string, 3> columns;
   for (const Box::Id id : shown) {
@@ -22,11 +22,24 @@ std::string dot_text(const std::vector<Box>& all, const std::set<Box::Id>& shown
     columns.at(kind) += fmt::format("{} [width={}, height={}];\n", id, kWidths.at(kind), kHeights.at(kind));
   }
   std::string text = fmt::format(
-      "digraph {{\nrankdir=LR; nodesep=0.2; ranksep=0.8; nslimit=5; ratio=compress; size=\"100,1\";\n"
+      "digraph {{\nrankdir=LR; nodesep=0.2; ranksep=0.8; nslimit=5;\n"
       "node [shape=box, fixedsize=true, label=\"\"]; edge [arrowhead=none];\n"
       "{{ rank=source;\n{} }}\n{{ rank=same;\n{} }}\n{{ rank=sink;\n{} }}\n",
       columns[0], columns[1], columns[2]);
-  for (const auto& [from, to] : links) text += fmt::format("{} -> {};\n", from, to);
+  // The nodes come in the order in which they were made, as the lines of the source do. Within a column, dot puts an
+  // edge's tail above its head. So an arrow to an older node is given to it reversed, and marked as dashed.
+  std::optional<Box::Id> above;
+  for (const Box::Id id : shown) {
+    if (all[id].kind != Box::Kind::Node) continue;
+    if (above && !links.contains({id, *above})) text += fmt::format("{} -> {} [style=invis];\n", *above, id);
+    above = id;
+  }
+  for (const auto& [from, to] : links) {
+    const bool is_in_column = all[from].kind == all[to].kind;
+    const bool is_reversed = is_in_column && all[from].kind == Box::Kind::Node && to < from;
+    text += fmt::format("{} -> {} [weight={}, style={}];\n", is_reversed ? to : from, is_reversed ? from : to,
+                        is_in_column ? 4 : 1, is_reversed ? "dashed" : "solid");
+  }
   return text + "}\n";
 }
 
@@ -54,10 +67,13 @@ Layout::Layout(const std::vector<Box>& all, const std::set<Box::Id>& shown, cons
     } else if (kind == "node") {
       const Rectangle centred{pixels(), pixels(), pixels(), pixels()};
       boxes[first] = {centred.x - centred.width / 2, centred.y - centred.height / 2, centred.width, centred.height};
-    } else if (kind == "edge") {
-      auto& points = arrows[{first, static_cast<Box::Id>(number())}];
+    } else if (kind == "edge" && line.find("invis") == std::string::npos) {
+      const auto second = static_cast<Box::Id>(number());
+      const bool is_reversed = line.find("dashed") != std::string::npos;
+      auto& points = arrows[is_reversed ? Arrow(second, first) : Arrow(first, second)];
       points.resize(static_cast<std::size_t>(number()));
       for (auto& point : points) point = {pixels(), pixels()};
+      if (is_reversed) std::ranges::reverse(points);
     }
   }
 }

@@ -82,10 +82,10 @@ class Sketcher::Drawing {
       Item& parameter = by_object[storage_of(i)];
       if (tensor->label && tensor->label->model.site.file != nullptr) parameter.origin = tensor->label->model;
       parameter.is_old = graph_.held_by(i) == OwnershipGraph::HeldBy::Nobody;
-      if (const Index grad = graph_.linked(i, Link::Grad); grad != OwnershipGraph::kNone) {
-        by_object.at(storage_of(grad)).origin = parameter.origin;
-        by_object.at(storage_of(grad)).is_old = parameter.is_old;
-      }
+      const Index grad = graph_.linked(i, Link::Grad);
+      if (grad != OwnershipGraph::kNone)
+        by_object[storage_of(grad)] = {
+            .origin = parameter.origin, .tensor = graph_.tensor(grad), .is_old = parameter.is_old};
     }
     std::vector<Item> items;
     for (Index i = 0; i < graph_.size(); ++i) {
@@ -109,9 +109,8 @@ class Sketcher::Drawing {
     const OwnershipGraph::Block& block = *graph_.block(item.object);
     std::string title = origin.op != nullptr ? origin.op : "tensor";
     if (item.tensor != nullptr && item.tensor->label && block.use == Use::Tensor) title = item.tensor->label->name;
-    if (origin.backward) title = "grad from " + title;
+    if (is_passing_gradient(item)) return {Box::Kind::Storage, "from backward()"};
     if (is_of_model(item)) title = fmt::format("{}{}", item.is_old ? "old " : "", to_string(block.use));
-    if (item.tensor != nullptr && item.tensor->device.is_cpu() && !graph_.device.is_cpu()) title += " (cpu)";
     return {Box::Kind::Storage, title, origin.site};
   }
 
@@ -121,6 +120,13 @@ class Sketcher::Drawing {
     return block != nullptr && block->use != Use::Tensor && block->use != Use::Activation;
   }
 
+  /// Most of these last only from one node to the next, so all share one box.
+  bool is_passing_gradient(const Item& item) const {
+    const bool is_from_backward =
+        item.origin.backward || (item.origin.op != nullptr && item.origin.op == std::string_view("backward"));
+    return is_from_backward && graph_.block(item.object) != nullptr && !is_of_model(item);
+  }
+
   void add_nodes_and_storages() {
     const std::vector<Item> items = list_items();
     std::map<std::tuple<Box::Kind, OpAtLine, bool>, std::vector<Member*>> newcomers;
@@ -128,7 +134,7 @@ class Sketcher::Drawing {
       const auto known = sketcher_.members_.find(item.identity);
       Member& member = members_[item.identity] =
           known != sketcher_.members_.end() ? known->second : Member{item.origin};
-      if (known == sketcher_.members_.end() && !is_of_model(item))
+      if (known == sketcher_.members_.end() && !is_of_model(item) && !is_passing_gradient(item))
         newcomers[{std::get<Box::Kind>(item.identity), op_at_line(item.origin), item.origin.backward}].push_back(
             &member);
     }
