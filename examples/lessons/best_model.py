@@ -5,7 +5,9 @@ import torch
 from torch import nn
 
 
-def train(model, optimizer):
+def train(
+    model: nn.Module, optimizer: torch.optim.Optimizer
+) -> nn.Module:
     for epoch in range(3):
         optimizer.zero_grad()
         model(torch.randn(8, 2048, device="cuda")).mean().backward()

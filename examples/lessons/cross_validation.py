@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 
-def make_model():
+def make_model() -> nn.Module:
     layers = nn.Linear(1024, 2048), nn.ReLU(), nn.Linear(2048, 1024)
     return nn.Sequential(*layers).cuda()  # 16 MiB
 

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 
-def train_step(model):
+def train_step(model: nn.Module) -> None:
     batch = torch.randn(4096, 16, device="cuda")
     hidden = model(batch)  # 8 MiB
     hidden.register_hook(lambda grad: grad / hidden.abs().max())

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 
-def loss_of(output):
+def loss_of(output: torch.Tensor) -> torch.Tensor:
     return output.square().mean()
 
 

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 
-def loss_of(model, x):
+def loss_of(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
     return model(x).square().mean()
 
 

@@ -2,11 +2,11 @@
 import torch
 
 
-def image():
+def image() -> torch.Tensor:
     return torch.ones(1, 16, 256, 256, device="cuda")  # 4 MiB
 
 
-def doubled():
+def doubled() -> torch.Tensor:
     local = image()
     return local * 2
 

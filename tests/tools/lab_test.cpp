@@ -5,6 +5,8 @@
 #include <tare/tare.hpp>
 
 #include "tests/support/support.hpp"
+#include "tools/lab/bench.hpp"
+#include "tools/lab/lessons.hpp"
 
 namespace {
 
@@ -37,6 +39,14 @@ struct Run {
 };
 using Amounts = std::vector<std::size_t>;
 
+std::vector<tare::detail::LessonRun> run_choices(const std::string& name, std::size_t exercise = 0) {
+  const tare::detail::Lesson lesson = tare::detail::find_lesson(name);
+  std::vector<tare::detail::LessonRun> runs;
+  for (std::size_t i = 0; i < lesson.text["exercises"][exercise]["choices"].size(); ++i)
+    runs.push_back(tare::detail::run_lesson(lesson.choice(exercise, i), {}));
+  return runs;
+}
+
 }  // namespace
 
 TEST_CASE("five lessons run out of memory for their own reason, and finish with the fix") {
@@ -55,11 +65,8 @@ TEST_CASE("five lessons run out of memory for their own reason, and finish with 
   if (lesson != "fragmentation") CHECK(fixed.allocated.back() == fixed.allocated.end()[-3]);
   if (lesson == "inference") CHECK(broken.allocated.size() == 25);
   if (lesson == "running-loss") CHECK(broken.allocated[9] == broken.allocated[0]);
-  if (lesson == "cross-validation") {
-    // A model has 16 MiB, its gradients as much, and Adam's state twice that.
-    CHECK_THAT(broken.text, says("kept loss: 32.0 MiB") && says("to the cpu: 512 B") && says("scheduler: 64.0 MiB") &&
-                                says("on the device: 1.0 MiB") && says("peaks at: 32.0 MiB"));
-  }
+  // Adam's state goes with its fold, but each model stays with its gradients: 32 MiB.
+  if (lesson == "cross-validation") CHECK(broken.mebibytes() == Amounts{65, 97, 129});
 }
 
 TEST_CASE("cache: a freed tensor stays reserved on the device, until it is in the way or the cache is emptied") {
@@ -106,7 +113,7 @@ TEST_CASE("the command lists the lessons, tells one, and takes a device and a ca
   const std::string lab = TARE_COMMAND " lab ";
   CHECK_THAT(run_command(lab).text, says("cross-validation  I reassign") && says("training-step"));
   CHECK_THAT(run_command(lab + "Running_Loss").text,
-             says("total += loss;") && says("|aaaa") && says("Fix: add up") && says("as written") && says("finished"));
+             says("total += loss;") && says("|aaaa") && says("Fix: Add up") && says("as written") && says("finished"));
   CHECK_THAT(run_command(lab + "views --fix").text, !says("as written"));
   CHECK_THAT(run_command(lab + "views --json --device cpu --capacity '40 MiB'").text,
              says(R"("out_of_memory":true,"steps_completed":2,)"));
@@ -125,4 +132,69 @@ TEST_CASE("mixed-precision: a large batch's graph nearly halves, and a small one
   CHECK_FALSE(mixed.ran_out);
   CHECK(mixed.allocated[0] > plain.allocated[0] + 3_MiB);
   CHECK(mixed.allocated[1] + 10_MiB < plain.allocated[1]);
+}
+
+TEST_CASE("cycles: a hook keeps its own tensor, 8 MiB in each step") {
+  const Run broken("cycles", false);
+  CHECK(broken.ran_out);
+  CHECK(broken.mebibytes()[3] - broken.mebibytes()[2] == 8);
+  CHECK_THAT(broken.text, says("hook"));
+  const Run fixed("cycles", true);
+  CHECK(fixed.mebibytes() == Amounts(20, 0));
+}
+
+TEST_CASE("best-model: the optimizer keeps the old weights, their gradients and its state") {
+  const Run broken("best-model", false);
+  CHECK(broken.ran_out);
+  CHECK(broken.mebibytes() == Amounts{64, 80, 80, 80});
+  CHECK(Run("best-model", true).mebibytes() == Amounts{64, 80, 80, 16, 80});
+}
+
+TEST_CASE("the exercises' answers are what their programs do") {
+  const auto failures = [](const std::string& lesson) {
+    std::string marks;
+    for (const tare::detail::LessonRun& run : run_choices(lesson)) marks += run.failure.empty() ? '.' : 'x';
+    return marks;
+  };
+  CHECK(failures("inference") == "x.");
+  CHECK(failures("running-loss") == ".x.");
+  CHECK(failures("recurrent") == ".x");
+  CHECK(failures("cycles") == "x.");
+  CHECK(failures("fragmentation") == "x..");
+  CHECK(failures("cross-validation") == ".x.");
+
+  const auto views = run_choices("views");
+  CHECK(views[1].steps.marked.back().allocated == 160_MiB);
+  CHECK(views[2].steps.marked.back().allocated == 80_KiB);
+  const auto halved_or_sgd = run_choices("training-step");
+  CHECK(halved_or_sgd[0].steps.peak_allocated < halved_or_sgd[1].steps.peak_allocated);
+
+  // One way's failure does not stop the others.
+  const auto smaller_gpus = run_choices("make-it-fit");
+  CHECK(smaller_gpus[2].steps.marked.size() == 1);
+  CHECK_THAT(smaller_gpus[2].output, says("out of memory") && says("offload: peak"));
+  CHECK(smaller_gpus[3].steps.marked.empty());
+}
+
+TEST_CASE("a lesson fits 80 columns, and shows the fix only after the prediction") {
+  for (const tare::detail::Lesson& lesson : tare::detail::all_lessons()) {
+    INFO(lesson.name);
+    std::stringstream out;
+    tare::detail::run_lab({.lesson = lesson.name}, out);
+    const std::string text = out.str();
+    CHECK(text.find("Predict:") < text.find("Fix:"));
+    CHECK_THAT(lesson.program(/*fixed=*/false).source, !says("fixed"));
+    for (std::string line; std::getline(out, line);) CHECK(line.size() <= 80);
+  }
+}
+
+TEST_CASE("only in a terminal does the lab wait for a prediction") {
+  const std::string lesson = TARE_COMMAND " lab views";
+  CHECK_THAT(run_command(lesson).text, !says("Type a letter") && !says("Press Enter"));
+  const auto typing = [&](const std::string& answer) {
+    return run_command("echo " + answer + " | script -qc 'stty rows 200 cols 80; " + lesson + "' /dev/null").text;
+  };
+  const std::size_t right = tare::detail::find_lesson("views").text["prediction"]["right"];
+  CHECK_THAT(typing(std::string(1, "ABCD"[right])), says("Type a letter") && says("You were right"));
+  CHECK_THAT(typing(std::string(1, "bcda"[right])), says("That was not it"));
 }

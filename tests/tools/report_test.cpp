@@ -2,7 +2,7 @@
 
 #include <tare/tare.hpp>
 
-#include "tests/support/support.hpp"
+#include "tests/support/browser.hpp"
 #include "tools/cli/src/replay.hpp"
 #include "tools/cli/src/steps.hpp"
 
@@ -10,24 +10,16 @@ namespace detail = tare::detail;
 
 namespace {
 
-/// Opens the trace's report in Chromium, lets `script` use it, and returns what that passed to tell().
-std::string browse(const std::string& trace, const std::string& script) {
+std::string browse_report(const std::string& trace, const std::string& script) {
   const TemporaryFile page("", ".html");
   REQUIRE(run_command(TARE_COMMAND " report " + trace + " -o " + page.path).text.empty());
-  std::ofstream(page.path, std::ios::app) << R"(<script>
-    const tell = (text) => console.log(`told: ${text}`);
+  return browse(page.path, R"(
     const element = (id) => document.getElementById(id);
     const point = (type, id, share, y = 15) => {
       const box = element(id).getBoundingClientRect();
       element(id).dispatchEvent(new PointerEvent(type, {clientX: box.left + share * box.width, clientY: box.top + y, bubbles: true}));
       return element("tooltip").textContent;
-    };)" << script << "</script>";
-  const Output output = run_command(
-      "chromium --headless --no-sandbox --disable-gpu --disable-background-networking --enable-logging=stderr "
-      "--window-size=1400,900 --user-data-dir=" +
-      page.path + ".d --dump-dom " + page.path + " 2>&1 >/dev/null; rm -rf " + page.path + ".d");
-  CHECK_THAT(output.text, !says("Uncaught") && !says("Content Security Policy"));
-  return output.text;
+    };)" + script);
 }
 
 }  // namespace
@@ -99,7 +91,7 @@ TEST_CASE("TARE_TRACE survives an uncaught error, and its page has hover, zoom, 
   CHECK_THAT(run_command("TARE_TRACE=" + trace.path + " " TARE_COMMAND " replay " + trace.path).text,
              says("first out of memory"));
 
-  const std::string told = browse(trace.path, R"(
+  const std::string told = browse_report(trace.path, R"(
     tell(element("moment").textContent);
     tell(element("failure").textContent + element("peak").hidden);
     tell(point("pointermove", "chart", 0.6));
@@ -132,12 +124,12 @@ TEST_CASE("names stay text in the page") {
     memory::mark_step(name);
     sim.bytes(1);
   }
-  CHECK_THAT(browse(trace.path, R"(tell(`${document.images.length} images, ${element("peak").textContent}`);)"),
+  CHECK_THAT(browse_report(trace.path, R"(tell(`${document.images.length} images, ${element("peak").textContent}`);)"),
              says("told: 0 images") && says("</script><img src=x>"));
 }
 
 TEST_CASE("a trace of requests alone is placed by replaying it") {
   CHECK_THAT(
-      browse(source_path("tests/data/allocator/oom_fragmentation.jsonl"), R"(tell(element("moment").textContent);)"),
+      browse_report(source_path("tests/data/allocator/oom_fragmentation.jsonl"), R"(tell(element("moment").textContent);)"),
       says("told: Segments at the failure"));
 }

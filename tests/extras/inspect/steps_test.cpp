@@ -1,0 +1,160 @@
+#include <nlohmann/json.hpp>
+
+#include <tare/tare.hpp>
+
+#include "tests/support/browser.hpp"
+
+namespace {
+
+/// What a page of steps has recorded.
+class RecordedSteps {
+ public:
+  explicit RecordedSteps(const std::string& path) {
+    const std::string page = read_file(path);
+    const std::string opening = R"(id="data">)";
+    const std::size_t start = page.find(opening) + opening.size();
+    run_ = nlohmann::json::parse(page.substr(start, page.find("</script>", start) - start))["run"];
+    for (const nlohmann::json& step : run_["steps"]) {
+      std::size_t drawn = 0;
+      for (const std::size_t part : step["boxes"]) drawn += run_["parts"][part]["bytes"].get<std::size_t>();
+      CHECK(drawn == step["allocated"]);
+    }
+  }
+
+  const nlohmann::json& steps() const { return run_["steps"]; }
+  std::string note() const { return run_["note"]; }
+
+  /// In MiB, at each step of that kind.
+  std::vector<std::size_t> allocated(const std::string& kind) const {
+    std::vector<std::size_t> amounts;
+    for (const nlohmann::json& step : steps()) {
+      if (step["kind"] == kind) amounts.push_back(step["allocated"].get<std::size_t>() / 1_MiB);
+    }
+    return amounts;
+  }
+
+ private:
+  nlohmann::json run_;
+};
+
+/// For browse(): goes to the last step that has a box of that kind and title, and clicks the box.
+const std::string kPick = R"(
+  const pick = (kind, title) => {
+    const isIt = (box) => box.querySelector("title").textContent.split(", ")[1] === title;
+    for (let at = stepper.run.steps.length - 1; at >= 0; --at) {
+      stepper.show(at);
+      const box = [...document.querySelectorAll(`.box.${kind}:not(.gone)`)].find(isIt);
+      if (!box) continue;
+      click(box);
+      return document.querySelector(".selection").textContent;
+    }
+  };)";
+
+}  // namespace
+
+TEST_CASE("a guard records each line, and backward() node by node as the saved tensors go") {
+  const FreshSim sim;
+  const TemporaryFile page("", ".html");
+  {
+    const memory::StepsGuard guard(page.path);
+    const Tensor weight = tare::ones({512, 512}, sim.device).requires_grad_();
+    Tensor hidden = weight.exp();
+    const Tensor loss = hidden.tanh().sum();
+    hidden.reset();
+    loss.backward();
+  }
+  const RecordedSteps recorded(page.path);
+  // Each matrix takes 1 MiB. exp and tanh save their results, and in the end the weight has a gradient.
+  CHECK(recorded.allocated("line") == std::vector<std::size_t>{1, 2, 3, 3, 2, 0});
+  // Before exp's node runs, tanh's result has gone, and a gradient has taken its place.
+  CHECK(recorded.allocated("node") == std::vector<std::size_t>{3, 3, 3});
+
+  const std::string told = browse(page.path, kPick + R"(
+    tell(pick("handle", "hidden"));
+    tell(pick("storage", "exp"));
+    tell(document.querySelector(".current").textContent.trim());
+    stepper.show(3);
+    stepper.choose(Number(Object.keys(stepper.run.boxes).find((id) => stepper.run.boxes[id].title === "loss")));
+    tell(document.querySelector(".selection").textContent);
+    stepper.root.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowLeft"}));
+    tell(stepper.caption.textContent);)");
+  CHECK_THAT(told, says("Without hidden, 0 B would be freed") && says("Without loss, 2.0 MiB would be freed"));
+  CHECK_THAT(told, says("1.0 MiB, is kept alive by:") && says("saved") && says("told: loss.backward();"));
+  CHECK_THAT(told, says("told: Step 3 of 9"));
+}
+
+TEST_CASE("repeats are folded, the limit of steps is stated, and a later failure is still shown") {
+  const FreshSim sim(100_MiB);
+  const TemporaryFile page("", ".html");
+  {
+    const memory::StepsGuard guard(page.path, 48);
+    tare::Tensors kept;
+    failure_of([&] {
+      for (int step = 0; step < 200; ++step) {
+        kept.push_back(tare::ones({512, 512}, sim.device));
+      }
+    });
+  }
+  const RecordedSteps recorded(page.path);
+  CHECK(recorded.allocated("line").back() == 48);
+  CHECK(recorded.allocated("failure") == std::vector<std::size_t>{100});
+  CHECK_THAT(recorded.note(), says("first 48 steps"));
+  CHECK_THAT(browse(page.path, R"(
+    stepper.show(47);
+    const boxes = document.querySelectorAll(".box.storage");
+    tell(`${boxes.length} box: ${boxes[0].textContent}`);)"),
+             says("told: 1 box") && says("48 like this"));
+}
+
+TEST_CASE("names and source stay text in the steps") {
+  const FreshSim sim;
+  const TemporaryFile page("", ".html");
+  {
+    const memory::StepsGuard guard(page.path);
+    const Tensor named = memory::named("</script><img src=x>\xff", tare::ones(4, sim.device));
+    const Tensor other = named + 1;
+  }
+  CHECK_THAT(browse(page.path, R"(
+    stepper.show(1);
+    tell(`${document.images.length} images, ${stepper.svg.textContent}`);
+    tell(`source ${stepper.code.textContent.includes('named("<\/script><img')}`);)"),
+             says("told: 0 images") && says("</script><img src=x>") && says("told: source true"));
+}
+
+TEST_CASE("a guard refuses at once what it could not finish") {
+  const TemporaryFile page("", ".html");
+  CHECK_THROWS_WITH(memory::StepsGuard("/no/such/folder/steps.html"), says("/no/such/folder"));
+  CHECK_THROWS_WITH(memory::StepsGuard(page.path, 0), says("max_steps is 0"));
+  const memory::StepsGuard guard(page.path);
+  CHECK_THROWS_WITH(memory::StepsGuard(page.path), says("being recorded already"));
+}
+
+TEST_CASE("TARE_STEPS records a program that was not changed for it, and asks for Graphviz") {
+  const TemporaryFile page("", ".html");
+  const std::string program = "TARE_STEPS=" + page.path + " " TARE_ENDLESS_PROGRAM " finish";
+  CHECK_THAT(run_command("PATH=/nowhere " + program).text, says("install the package graphviz"));
+  REQUIRE(run_command(program).status == 0);
+  const std::vector<std::size_t> allocated = RecordedSteps(page.path).allocated("line");
+  CHECK(allocated == std::vector<std::size_t>{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0});
+  CHECK_THAT(read_file(page.path), says("kept.push_back("));
+}
+
+TEST_CASE("Graphviz gets each storage once, though two nodes have saved it") {
+  const FreshSim sim;
+  const Tensor weight = tare::ones({1024, 2048}, sim.device).requires_grad_();
+  const Tensor loss = weight.slice(0, 0, 512).exp().sin().sum();
+  const auto times_said = [](const std::string& text, const std::string& words) {
+    int times = 0;
+    for (auto at = text.find(words); at != std::string::npos; at = text.find(words, at + 1)) ++times;
+    return times;
+  };
+  CHECK(times_said(tare::to_graphviz(loss), "4.0 MiB") == 1);
+
+  const std::string owners = tare::to_graphviz(sim.device);
+  CHECK(times_said(owners, "4.0 MiB") == 1);
+  CHECK(times_said(owners, "8.0 MiB") == 1);
+  CHECK(times_said(owners, R"([label="saved"])") == 2);
+  CHECK_THAT(owners, says("12.0 MiB allocated on sim:1") && says("Legend") && says("keeps alive"));
+  const TemporaryFile file(owners);
+  CHECK(run_command("dot -Tplain " + file.path).text.starts_with("graph "));
+}
