@@ -45,7 +45,7 @@ def test_steps_have_the_variables_names_and_backward_goes_node_by_node(run_scrip
     assert page.handles(page.after_line(4)) == {"weight": 0, "hidden": 0, "alias": 0}
     assert page.handles(page.after_line(6)) == {"weight": 0, "loss": 2}
     nodes = [page.run["boxes"][str(step["nextNode"])]["title"] for step in page.steps if step["kind"] == "node"]
-    assert nodes == ["sum", "tanh", "exp"]
+    assert nodes == ["SumBackward0", "TanhBackward0", "ExpBackward0"]
     assert "</script><b>" not in (tmp_path / "steps.html").read_text()
 
 

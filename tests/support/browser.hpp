@@ -11,7 +11,7 @@ inline std::string browse(const std::string& page, const std::string& script) {
   const Output output = run_command(
       "chromium --headless --no-sandbox --disable-gpu --disable-background-networking --enable-logging=stderr "
       "--window-size=1400,900 --user-data-dir=" +
-      page + ".d --dump-dom " + page + " 2>&1 >/dev/null; rm -rf " + page + ".d");
+      page + ".d --dump-dom " + page + " 2>&1 >/dev/null | grep CONSOLE; rm -rf " + page + ".d");
   CHECK_THAT(output.text, !says("Uncaught") && !says("Content Security Policy"));
   return output.text;
 }

@@ -129,7 +129,7 @@ TEST_CASE("names stay text in the page") {
 }
 
 TEST_CASE("a trace of requests alone is placed by replaying it") {
-  CHECK_THAT(
-      browse_report(source_path("tests/data/allocator/oom_fragmentation.jsonl"), R"(tell(element("moment").textContent);)"),
-      says("told: Segments at the failure"));
+  CHECK_THAT(browse_report(source_path("tests/data/allocator/oom_fragmentation.jsonl"),
+                           R"(tell(element("moment").textContent);)"),
+             says("told: Segments at the failure"));
 }

@@ -7,7 +7,7 @@
 namespace {
 
 /// Answers the prediction, steps through both runs, clicks a storage and a handle in each, and tries every exercise.
-const std::string kTakeLesson = R"(
+const std::string kTakeLesson = R"js(
   const all = (parent, selector) => [...parent.querySelectorAll(selector)];
   tell(`hidden ${document.querySelector(".stepper, .diff, .message") === null}`);
   document.querySelector("fieldset button").click();
@@ -34,7 +34,7 @@ const std::string kTakeLesson = R"(
   }
   const entries = COURSE.glossary.split("\n").filter((row) => row.startsWith("| ")).map((row) => anchorOf(cellsOf(row)[0]));
   const links = all(document, "a.term");
-  tell(`terms ${links.length > 0 && links.every((link) => entries.includes(link.hash.slice(1)))}`);)";
+  tell(`terms ${links.length > 0 && links.every((link) => entries.includes(link.hash.slice(1)))}`);)js";
 
 }  // namespace
 

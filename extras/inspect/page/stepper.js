@@ -330,7 +330,7 @@ class Stepper {
     } else {
       const below = box.kind === "node" ? (several ? `${content.count}× ${line}` : line) : several && `${content.count} tensors`;
       const centred = { x: width / 2, "text-anchor": "middle" };
-      draw(group, "text", { ...centred, y: below ? 18 : 26, "font-weight": 600 }, shorten(box.title, 13));
+      draw(group, "text", { ...centred, y: below ? 18 : 26, "font-weight": 600 }, shorten(box.title.replace(/Backward\d*$/, ""), 13));
       draw(group, "text", { ...centred, y: 35, class: "small" }, below);
     }
     const badge = [content.made && `+${content.made}`, content.freed && `−${content.freed}`].filter(Boolean).join(" ");

@@ -37,6 +37,12 @@ class RecordedSteps {
   nlohmann::json run_;
 };
 
+void double_twice(Tensor& value) {
+  for (int pass = 0; pass < 2; ++pass) {
+    value = value * 2;
+  }
+}
+
 /// For browse(): goes to the last step that has a box of that kind and title, and clicks the box.
 const std::string kPick = R"(
   const pick = (kind, title) => {
@@ -106,6 +112,46 @@ TEST_CASE("repeats are folded, the limit of steps is stated, and a later failure
              says("told: 1 box") && says("48 like this"));
 }
 
+TEST_CASE("a loader's batches do not send the steps back to the line that made it") {
+  const FreshSim sim;
+  const TemporaryFile page("", ".html");
+  {
+    const memory::StepsGuard guard(page.path);
+    const tare::data::TensorDataset rows(tare::ones({6, 2}, sim.device), tare::ones(6, sim.device));
+    const tare::data::DataLoader loader(rows, {.batch_size = 2});
+    for (const auto& [x, y] : loader) {
+      const Tensor doubled = x * 2;
+    }
+  }
+  const int line_of_loader = __LINE__ - 5;
+  const RecordedSteps recorded(page.path);
+  const auto steps_at = [&](int line) {
+    return std::ranges::count_if(recorded.steps(),
+                                 [&](const nlohmann::json& step) { return step["place"][1] == line; });
+  };
+  CHECK(steps_at(line_of_loader) == 1);
+  CHECK(steps_at(line_of_loader + 2) == 3);
+}
+
+TEST_CASE("lines after the call of a function are not taken to have run before it") {
+  const FreshSim sim;
+  const TemporaryFile page("", ".html");
+  {
+    const memory::StepsGuard guard(page.path);
+    Tensor value = tare::ones({512, 512}, sim.device);
+    double_twice(value);
+    value.reset();
+  }
+  // Each assignment has freed the old value by the time of its picture.
+  const std::vector<std::size_t> allocated = RecordedSteps(page.path).allocated("line");
+  REQUIRE(allocated.size() >= 3);
+  CHECK(std::vector(allocated.begin(), allocated.begin() + 2) == std::vector<std::size_t>{1, 1});
+  CHECK_THAT(browse(page.path, R"(
+    stepper.show(1);
+    tell(document.querySelector(".current").textContent.trim() + stepper.svg.querySelector(".handle title").textContent);)"),
+             says("told: value = value * 2;handle, value"));
+}
+
 TEST_CASE("names and source stay text in the steps") {
   const FreshSim sim;
   const TemporaryFile page("", ".html");
@@ -135,7 +181,8 @@ TEST_CASE("TARE_STEPS records a program that was not changed for it, and asks fo
   CHECK_THAT(run_command("PATH=/nowhere " + program).text, says("install the package graphviz"));
   REQUIRE(run_command(program).status == 0);
   const std::vector<std::size_t> allocated = RecordedSteps(page.path).allocated("line");
-  CHECK(allocated == std::vector<std::size_t>{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0});
+  // The program ends before the last pass is seen to have finished, so that one still has its temporary.
+  CHECK(allocated == std::vector<std::size_t>{1, 2, 3, 4, 5, 6, 7, 8, 9, 10 + 1, 0});
   CHECK_THAT(read_file(page.path), says("kept.push_back("));
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/internal/fail.hpp"
 #include "extras/files/internal/system.hpp"
+#include "extras/inspect/src/live/silent_statements.hpp"
 #include "extras/inspect/src/live/stepper.hpp"
 #include "extras/inspect/src/trace/trace_file.hpp"
 
@@ -46,6 +47,7 @@ class CallStepper final : public Stepper {
     Statement statement;
     std::string first_op;
     std::size_t calls_of_first_op = 0;
+    std::uint64_t call_before = 0;
     std::optional<Scene> after_last_op{};
     std::uint64_t last_call = 0;
   };
@@ -57,13 +59,16 @@ class CallStepper final : public Stepper {
   }
 
   void note_call(const std::string& op, const CallSite& site) {
+    // A loader makes each batch in the name of the line that made the loader, which is not running.
+    is_making_batch_ = op == "DataLoader" && !loaders_.insert(to_string(site)).second;
+    if (is_making_batch_) return;
     if (line_ && has_site(line_->statement.place, site)) {
       // A loop whose only calls are on this line shows itself when the first of them comes again.
       if (op != line_->first_op || ++line_->calls_of_first_op <= line_->statement.calls_of(op)) return;
     }
     Statement next = statement_at(site);
     if (line_) finish_line(&next);
-    line_ = RunningLine{std::move(next), op, 1};
+    line_ = RunningLine{std::move(next), op, 1, last_call};
     // A program that is interrupted later still leaves its page.
     if (storyboard().is_full()) save_or_complain();
   }
@@ -73,7 +78,7 @@ class CallStepper final : public Stepper {
   }
 
   void after_op() noexcept override {
-    if (!line_ || !is_between_calls()) return;
+    if (!line_ || is_making_batch_ || !is_between_calls()) return;
     unless_host_is_full([&] { line_->after_last_op = take_scene(); });
     line_->last_call = last_call;
   }
@@ -83,44 +88,17 @@ class CallStepper final : public Stepper {
     line_.reset();
   }
 
-  /// The statements that have probably run after this one and before the next, and may have changed a handle.
-  std::vector<Statement> silent_statements(const Statement& from, const Statement* next) {
-    constexpr int kMostLooked = 20;
-    Sources& sources = storyboard().sources();
-    const std::string& file = from.place.file;
-    std::vector<Statement> found;
-    bool has_returned = from.text.starts_with("return");
-    Statement one = from;
-    for (int looked = 0; looked < kMostLooked && !has_returned && one.place.last < std::ssize(sources.lines_of(file));
-         ++looked) {
-      one = Statement::at(sources, file, one.place.last + 1);
-      if (next != nullptr && next->place.file == file && next->place.first == one.place.first) return found;
-      // A statement that makes a value by a call would have been seen, if it had run.
-      if (one.may_change_handles() &&
-          (one.action == Statement::Action::Empty || !one.copied.empty() || one.target.empty()))
-        found.push_back(one);
-      const bool ends_scope = one.action == Statement::Action::EndScope;
-      has_returned = one.text.starts_with("return") || (ends_scope && one.indent == 0);
-      const bool loops = ends_scope && next != nullptr && next->place.file == file &&
-                         next->place.first <= from.place.first && next->indent > one.indent;
-      if (loops && !has_returned) return found;
-    }
-    if (found.empty()) found.push_back(from);
-    // The function has returned, most likely to the statement before the next one.
-    if (has_returned && next != nullptr) {
-      const Statement caller = Statement::at(sources, next->place.file, next->place.first - 1);
-      if (!caller.target.empty()) found.push_back(caller);
-    }
-    return found;
-  }
-
   void finish_line(const Statement* next) {
     const RunningLine line = *std::exchange(line_, std::nullopt);
     if (!line.after_last_op) return;  // It has called a module of the user's, whose own lines come first.
     const auto none = [](const OwnershipGraph::Object&) { return false; };
     const Scene now = take_scene();
-    const std::vector<Statement> silent = silent_statements(line.statement, next);
-    if (silent.empty() && next != nullptr) return add_line(now, {&line.statement, 1}, none, false);
+    std::vector<Statement> silent = silent_statements(storyboard().sources(), line.statement, next);
+    // An assignment drops the old value after its last op, so it shares its picture with the lines that follow.
+    if (next != nullptr && (silent.empty() || line.statement.action == Statement::Action::Assign)) {
+      silent.insert(silent.begin(), line.statement);
+      return add_line(now, silent, none, false);
+    }
 
     // Later lines have had their effect by now, so this one is shown as it was when its last op returned.
     std::set<Time> still_held;
@@ -130,7 +108,15 @@ class CallStepper final : public Stepper {
     const auto is_temporary = [&](const OwnershipGraph::Object& object) {
       return object.call != line.last_call && !still_held.contains(object.birth);
     };
-    add_line(*line.after_last_op, {&line.statement, 1}, is_temporary, false);
+    // Unless they only end scopes, and all that has gone are its own temporaries.
+    const auto ends_scope = [](const Statement& one) { return one.action == Statement::Action::EndScope; };
+    const auto has_lost_variable = [&](const OwnershipGraph::Object& object) {
+      return object.held_by != OwnershipGraph::HeldBy::Nobody && !still_held.contains(object.birth) &&
+             (object.call <= line.call_before || object.call == line.last_call);
+    };
+    const bool is_as_now = std::ranges::all_of(silent, ends_scope) &&
+                           std::ranges::none_of(line.after_last_op->graph.objects, has_lost_variable);
+    add_line(is_as_now ? now : *line.after_last_op, {&line.statement, 1}, is_temporary, false);
     add_line(now, silent.empty() ? std::span(&line.statement, 1) : std::span(silent), none, true);
   }
 
@@ -146,6 +132,8 @@ class CallStepper final : public Stepper {
   std::string path_;
   long owner_ = process_id();
   std::optional<RunningLine> line_;
+  std::set<std::string> loaders_;
+  bool is_making_batch_ = false;
 };
 
 namespace {

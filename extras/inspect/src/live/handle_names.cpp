@@ -77,7 +77,11 @@ std::vector<Scene::Handle> HandleNames::name(const OwnershipGraph& graph, Source
       names.resize(object.handles, {taker.target.empty() && has_waited ? unknown : taker.target,
                                     taker.action == Statement::Action::Declare ? taker.indent : 0});
     }
-    for (const Name& name : names) handles.push_back({i, name.text.empty() ? "(temporary)" : name.text});
+    // A further handle with no name is most likely an argument of the call that comes next.
+    for (const Name& name : names) {
+      if (!name.text.empty()) handles.push_back({i, name.text});
+    }
+    if (!names.empty() && names.front().text.empty()) handles.push_back({i, "(temporary)"});
   }
   names_ = std::move(now);
   return handles;

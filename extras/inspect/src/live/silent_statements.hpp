@@ -1,0 +1,11 @@
+#pragma once
+
+#include "extras/inspect/src/live/statement.hpp"
+
+namespace tare::detail::stepper {
+
+/// The statements that have probably run between two that called tare, and may have changed a handle. Without a `next`,
+/// the recording has ended.
+std::vector<Statement> silent_statements(Sources& sources, const Statement& from, const Statement* next);
+
+}  // namespace tare::detail::stepper
