@@ -18,6 +18,8 @@ const std::string kTakeLesson = R"js(
       shown.push(all(stepper.svg, ".box.storage:not(.gone)").reduce((total, box) => total + Number(box.dataset.bytes), 0));
       if (shown[at] !== Number(stepper.totals.dataset.allocated)) tell(`step ${at} does not add up`);
     }
+    const heights = Object.values(stepper.run.boxes).filter((box) => box.kind === "node").map((box) => box.at[1]);
+    tell(`${name} in order ${heights.every((height, i) => i === 0 || height > heights[i - 1])}`);
     tell(`${name} shows ,${shown},`);
     tell(`${name} peaks at ${Math.max(...stepper.run.steps.map((step) => step.peak))}.`);
     stepper.show(shown.indexOf(Math.max(...shown)));
@@ -57,7 +59,7 @@ TEST_CASE("the site has every lesson, and its pictures show the bytes of the rea
     CHECK_THAT(told, says("told: hidden true") && says("told: terms true") && !says("does not add up"));
     for (const bool fixed : {false, true}) {
       const std::string name = fixed ? "fixed" : "plain";
-      CHECK_THAT(told, says(name + " storage true") && says(name + " handle true"));
+      CHECK_THAT(told, says(name + " storage true") && says(name + " handle true") && says(name + " in order true"));
       // This run takes no pictures, and its figures come from the allocator.
       const detail::LessonRun run = detail::run_lesson(lesson.program(fixed), {});
       CHECK_THAT(told, says(name + " peaks at " + std::to_string(run.steps.peak_allocated) + "."));

@@ -37,6 +37,15 @@ class RecordedSteps {
   nlohmann::json run_;
 };
 
+struct SteppedNet : nn::Module {
+  nn::Linear layer = add("layer", nn::Linear(4, 4));
+
+  Tensor forward(const Tensor& x) override {
+    const Tensor hidden = layer(x);
+    return hidden.tanh();
+  }
+};
+
 void double_twice(Tensor& value) {
   for (int pass = 0; pass < 2; ++pass) {
     value = value * 2;
@@ -150,6 +159,25 @@ TEST_CASE("lines after the call of a function are not taken to have run before i
     stepper.show(1);
     tell(document.querySelector(".current").textContent.trim() + stepper.svg.querySelector(".handle title").textContent);)"),
              says("told: value = value * 2;handle, value"));
+}
+
+TEST_CASE(
+    "a module of the user's has its variable's name, and its forward's lines come before the line that calls it") {
+  const FreshSim sim;
+  const TemporaryFile page("", ".html");
+  {
+    const memory::StepsGuard guard(page.path);
+    SteppedNet net;
+    net.to(sim.device);
+    const Tensor loss = net(tare::ones({2, 4}, sim.device)).sum();
+    memory::empty_cache();
+  }
+  const std::string told = browse(page.path, R"(
+    const lines = stepper.run.steps.map(({place: [file, line]}) => stepper.run.sources[file].lines[line - 1].trim());
+    tell(lines.map((line) => line.split(" =")[0]).join("|"));
+    tell(Object.values(stepper.run.boxes).map((box) => box.title).filter((title) => /net|Module|forward/.test(title)) + ".");)");
+  CHECK_THAT(told, says("told: SteppedNet net;|net.to(sim.device);|const Tensor hidden|return hidden.tanh();|"));
+  CHECK_THAT(told, says("|const Tensor loss|") && says("told: net."));
 }
 
 TEST_CASE("names and source stay text in the steps") {

@@ -17,6 +17,8 @@ namespace tare {
 namespace detail::stepper {
 namespace {
 
+constexpr auto kNoTemporaries = [](const OwnershipGraph::Object&) { return false; };
+
 bool is_in_library(const CallSite& site) {
   constexpr std::string_view kThisFile = __FILE__;
   constexpr std::string_view kRoot = kThisFile.substr(0, kThisFile.rfind("extras"));
@@ -59,15 +61,22 @@ class CallStepper final : public Stepper {
   }
 
   void note_call(const std::string& op, const CallSite& site) {
-    // A loader makes each batch in the name of the line that made the loader, which is not running.
-    is_making_batch_ = op == "DataLoader" && !loaders_.insert(to_string(site)).second;
-    if (is_making_batch_) return;
+    // A loader makes each batch in the name of the line that made the loader, and a class makes its members in the name
+    // of its first line. Neither of those lines is running.
+    Statement next = statement_at(site);
+    is_passing_over_ = next.begins_class() || (op == "DataLoader" && !loaders_.insert(to_string(site)).second);
+    has_made_members_ |= next.begins_class();
+    if (is_passing_over_) return;
     if (line_ && has_site(line_->statement.place, site)) {
       // A loop whose only calls are on this line shows itself when the first of them comes again.
-      if (op != line_->first_op || ++line_->calls_of_first_op <= line_->statement.calls_of(op)) return;
+      if (op != line_->first_op || ++line_->calls_of_first_op <= line_->statement.calls_of(op))
+        return line_->after_last_op.reset();
     }
-    Statement next = statement_at(site);
-    if (line_) finish_line(&next);
+    // Members are made by a declaration such as `Net model;`, most likely the one just before this line.
+    std::optional<Statement> declaration;
+    if (std::exchange(has_made_members_, false)) declaration = declaration_before(storyboard().sources(), next);
+    if (line_) finish_line(declaration ? &*declaration : &next, /*is_outdated=*/declaration.has_value());
+    if (declaration) add_line(take_scene(), {&*declaration, 1}, kNoTemporaries, true);
     line_ = RunningLine{std::move(next), op, 1, last_call};
     // A program that is interrupted later still leaves its page.
     if (storyboard().is_full()) save_or_complain();
@@ -78,7 +87,7 @@ class CallStepper final : public Stepper {
   }
 
   void after_op() noexcept override {
-    if (!line_ || is_making_batch_ || !is_between_calls()) return;
+    if (!line_ || is_passing_over_ || !is_between_calls()) return;
     unless_host_is_full([&] { line_->after_last_op = take_scene(); });
     line_->last_call = last_call;
   }
@@ -88,16 +97,16 @@ class CallStepper final : public Stepper {
     line_.reset();
   }
 
-  void finish_line(const Statement* next) {
+  /// With `is_outdated`, the next statement has run too.
+  void finish_line(const Statement* next, bool is_outdated = false) {
     const RunningLine line = *std::exchange(line_, std::nullopt);
     if (!line.after_last_op) return;  // It has called a module of the user's, whose own lines come first.
-    const auto none = [](const OwnershipGraph::Object&) { return false; };
     const Scene now = take_scene();
     std::vector<Statement> silent = silent_statements(storyboard().sources(), line.statement, next);
     // An assignment drops the old value after its last op, so it shares its picture with the lines that follow.
-    if (next != nullptr && (silent.empty() || line.statement.action == Statement::Action::Assign)) {
+    if (next != nullptr && !is_outdated && (silent.empty() || line.statement.action == Statement::Action::Assign)) {
       silent.insert(silent.begin(), line.statement);
-      return add_line(now, silent, none, false);
+      return add_line(now, silent, kNoTemporaries, false);
     }
 
     // Later lines have had their effect by now, so this one is shown as it was when its last op returned.
@@ -108,6 +117,7 @@ class CallStepper final : public Stepper {
     const auto is_temporary = [&](const OwnershipGraph::Object& object) {
       return object.call != line.last_call && !still_held.contains(object.birth);
     };
+    if (is_outdated) return add_line(*line.after_last_op, {&line.statement, 1}, is_temporary, false);
     // Unless they only end scopes, and all that has gone are its own temporaries.
     const auto ends_scope = [](const Statement& one) { return one.action == Statement::Action::EndScope; };
     const auto has_lost_variable = [&](const OwnershipGraph::Object& object) {
@@ -117,7 +127,7 @@ class CallStepper final : public Stepper {
     const bool is_as_now = std::ranges::all_of(silent, ends_scope) &&
                            std::ranges::none_of(line.after_last_op->graph.objects, has_lost_variable);
     add_line(is_as_now ? now : *line.after_last_op, {&line.statement, 1}, is_temporary, false);
-    add_line(now, silent.empty() ? std::span(&line.statement, 1) : std::span(silent), none, true);
+    add_line(now, silent.empty() ? std::span(&line.statement, 1) : std::span(silent), kNoTemporaries, true);
   }
 
   void save_or_complain() noexcept {
@@ -133,7 +143,8 @@ class CallStepper final : public Stepper {
   long owner_ = process_id();
   std::optional<RunningLine> line_;
   std::set<std::string> loaders_;
-  bool is_making_batch_ = false;
+  bool is_passing_over_ = false;
+  bool has_made_members_ = false;
 };
 
 namespace {

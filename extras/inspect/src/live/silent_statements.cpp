@@ -78,4 +78,13 @@ std::vector<Statement> silent_statements(Sources& sources, const Statement& from
   return found;
 }
 
+std::optional<Statement> declaration_before(Sources& sources, const Statement& next) {
+  constexpr int kMostLines = 4;
+  for (int line = next.place.first - 1; line >= next.place.first - kMostLines; --line) {
+    Statement one = Statement::at(sources, next.place.file, line);
+    if (one.action == Statement::Action::Declare) return one;
+  }
+  return std::nullopt;
+}
+
 }  // namespace tare::detail::stepper

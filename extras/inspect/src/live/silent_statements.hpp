@@ -8,4 +8,7 @@ namespace tare::detail::stepper {
 /// the recording has ended.
 std::vector<Statement> silent_statements(Sources& sources, const Statement& from, const Statement* next);
 
+/// The nearest of the few statements above that declares a variable.
+std::optional<Statement> declaration_before(Sources& sources, const Statement& next);
+
 }  // namespace tare::detail::stepper

@@ -61,10 +61,20 @@ std::string plain_variable(Text value) {
   return std::ranges::all_of(value, is_part_of_name) ? std::string(value) : "";
 }
 
+/// Of `Tensor f(Tensor x) { return x; }`, only the body runs.
+Text without_function_heading(Text text) {
+  const std::size_t brace = text.find('{');
+  const std::size_t parenthesis = text.find('(');
+  const bool is_heading = parenthesis < brace && brace != Text::npos && depth_at(text, brace) == 0 &&
+                          text.find('=') > parenthesis && !text.starts_with("return") && !text.starts_with('}');
+  return is_heading ? trimmed(text.substr(brace + 1), " ") : text;
+}
+
 void find_target(Statement& statement) {
   const Text text = statement.text;
   if (text.starts_with('}')) statement.action = Action::EndScope;
-  const std::size_t stop = text.find_first_of("=({");
+  const std::size_t stop = text.find_first_of("=({;");
+  if (statement.begins_class()) return;
   if (text.starts_with('}') || text.starts_with("return") || stop == Text::npos || text.find("<<") < stop) return;
   const Text head = trimmed(text.substr(0, stop), " +-*/");
   const Text value = text.substr(stop + 1);
@@ -111,11 +121,13 @@ Statement Statement::at(Sources& sources, const std::string& file, int line) {
 
   std::string text;
   for (int number = place.first; number <= place.last; ++number) (text += code(number)) += ' ';
-  statement.text = without_control(text);
+  statement.text = without_function_heading(without_control(text));
   statement.indent = lines[place.first - 1].find_first_not_of(" \t");
   find_target(statement);
   return statement;
 }
+
+bool Statement::begins_class() const { return text.starts_with("struct ") || text.starts_with("class "); }
 
 bool Statement::may_change_handles() const { return action != Action::None || text.starts_with("return"); }
 

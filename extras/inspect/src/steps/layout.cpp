@@ -24,7 +24,8 @@ std::string dot_text(const std::vector<Box>& all, const std::set<Box::Id>& shown
   std::string text = fmt::format(
       "digraph {{\nrankdir=LR; nodesep=0.2; ranksep=0.8; nslimit=5;\n"
       "node [shape=box, fixedsize=true, label=\"\"]; edge [arrowhead=none];\n"
-      "{{ rank=source;\n{} }}\n{{ rank=same;\n{} }}\n{{ rank=sink;\n{} }}\n",
+      "left, right [style=invis, width=0, height=0];\n"
+      "{{ rank=source; left;\n{} }}\n{{ rank=same;\n{} }}\n{{ rank=sink; right;\n{} }}\n",
       columns[0], columns[1], columns[2]);
   // The nodes come in the order in which they were made, as the lines of the source do. Within a column, dot puts an
   // edge's tail above its head. So an arrow to an older node is given to it reversed, and marked as dashed.
@@ -32,6 +33,8 @@ std::string dot_text(const std::vector<Box>& all, const std::set<Box::Id>& shown
   for (const Box::Id id : shown) {
     if (all[id].kind != Box::Kind::Node) continue;
     if (above && !links.contains({id, *above})) text += fmt::format("{} -> {} [style=invis];\n", *above, id);
+    // dot keeps the order only of boxes that have an edge to both other columns.
+    text += fmt::format("left -> {} -> right [style=invis, weight=0];\n", id);
     above = id;
   }
   for (const auto& [from, to] : links) {
@@ -50,6 +53,7 @@ Layout::Layout(const std::vector<Box>& all, const std::set<Box::Id>& shown, cons
   if (!plain) fail("the stepper needs Graphviz, but could not run its program `dot`; install the package graphviz");
   std::istringstream lines(*plain);
   for (std::string line; std::getline(lines, line);) {
+    if (line.find("invis") != std::string::npos) continue;
     std::istringstream words(line);
     words.imbue(std::locale::classic());
     const auto number = [&] {
@@ -67,7 +71,7 @@ Layout::Layout(const std::vector<Box>& all, const std::set<Box::Id>& shown, cons
     } else if (kind == "node") {
       const Rectangle centred{pixels(), pixels(), pixels(), pixels()};
       boxes[first] = {centred.x - centred.width / 2, centred.y - centred.height / 2, centred.width, centred.height};
-    } else if (kind == "edge" && line.find("invis") == std::string::npos) {
+    } else if (kind == "edge") {
       const auto second = static_cast<Box::Id>(number());
       const bool is_reversed = line.find("dashed") != std::string::npos;
       auto& points = arrows[is_reversed ? Arrow(second, first) : Arrow(first, second)];
