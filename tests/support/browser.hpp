@@ -2,10 +2,10 @@
 
 #include "tests/support/support.hpp"
 
-/// Opens the page in Chromium, lets `script` use it, and returns what that passed to tell().
+/// Opens the page in Chromium, lets `script` use it, and returns what that passed to tell(), one line for each call.
 inline std::string browse(const std::string& page, const std::string& script) {
   std::ofstream(page, std::ios::app) << R"(<script>
-    const tell = (text) => console.log(`told: ${text}`);
+    const tell = (text) => console.log(`told: ${text}`.replaceAll("\n", " "));
     const click = (element) => element.dispatchEvent(new MouseEvent("click"));)"
                                      << script << "</script>";
   const Output output = run_command(
