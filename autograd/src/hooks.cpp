@@ -2,6 +2,7 @@
 
 #include <tare/autograd/ops.hpp>
 
+#include "autograd/internal/tensor_impl.hpp"
 #include "base/internal/fail.hpp"
 
 namespace tare::detail {

@@ -5,6 +5,7 @@
 #include "autograd/internal/autocast.hpp"
 #include "autograd/internal/graph.hpp"
 #include "base/internal/fail.hpp"
+#include "kernels/internal/dispatch.hpp"
 
 namespace tare {
 

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <tare/memory/bytes.hpp>
+
 namespace tare::detail {
 namespace {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/internal/reducers.hpp"
-#include "kernels/src/cpu/simd/packet.hpp"
+#include "kernels/src/cpu/simd/packet_math.hpp"
 
 namespace tare::detail {
 
