@@ -2,6 +2,7 @@
 
 #include <array>
 #include <istream>
+#include <utility>
 
 #include "base/internal/fail.hpp"
 
