@@ -89,6 +89,7 @@ void Tensor::remove_hook(unsigned number, CallSite site) const {
 
 void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph, bool create_graph,
                       const Tensors& inputs, CallSite site) const {
+  // Opened here already, so that a stepper does not see the lists' temporary handles before or after the call.
   const OpScope scope("backward", site);
   autograd::backward({*this}, {gradient}, retain_graph, create_graph, inputs, site);
 }

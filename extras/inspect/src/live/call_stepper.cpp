@@ -19,6 +19,14 @@ namespace {
 
 constexpr auto kNoTemporaries = [](const OwnershipGraph::Object&) { return false; };
 
+std::set<Time> held_objects(const Scene& scene) {
+  std::set<Time> held;
+  for (const OwnershipGraph::Object& object : scene.graph.objects) {
+    if (object.held_by != OwnershipGraph::HeldBy::Nobody) held.insert(object.birth);
+  }
+  return held;
+}
+
 bool is_in_library(const CallSite& site) {
   constexpr std::string_view kThisFile = __FILE__;
   constexpr std::string_view kRoot = kThisFile.substr(0, kThisFile.rfind("extras"));
@@ -52,6 +60,13 @@ class CallStepper final : public Stepper {
     std::uint64_t call_before = 0;
     std::optional<Scene> after_last_op{};
     std::uint64_t last_call = 0;
+
+    /// Whether an object was a temporary of this line, given what the program holds by now.
+    auto temporaries(const std::set<Time>& still_held) const {
+      return [this, &still_held](const OwnershipGraph::Object& object) {
+        return object.call != last_call && !still_held.contains(object.birth);
+      };
+    }
   };
 
   void before_call(const char* op, const CallSite& site) noexcept override {
@@ -75,8 +90,11 @@ class CallStepper final : public Stepper {
     // Members are made by a declaration such as `Net model;`, most likely the one just before this line.
     std::optional<Statement> declaration;
     if (std::exchange(has_made_members_, false)) declaration = declaration_before(storyboard().sources(), next);
-    if (line_) finish_line(declaration ? &*declaration : &next, /*is_outdated=*/declaration.has_value());
-    if (declaration) add_line(take_scene(), {&*declaration, 1}, kNoTemporaries, true);
+    if (declaration) {
+      finish_line_and_declaration(*declaration);
+    } else if (line_) {
+      finish_line(&next);
+    }
     line_ = RunningLine{std::move(next), op, 1, last_call};
     // A program that is interrupted later still leaves its page.
     if (storyboard().is_full()) save_or_complain();
@@ -97,27 +115,28 @@ class CallStepper final : public Stepper {
     line_.reset();
   }
 
-  /// With `is_outdated`, the next statement has run too.
-  void finish_line(const Statement* next, bool is_outdated = false) {
+  /// The declaration has run too, so the line is shown as it was when its last op returned.
+  void finish_line_and_declaration(const Statement& declaration) {
+    const std::optional<RunningLine> line = std::exchange(line_, std::nullopt);
+    const Scene now = take_scene();
+    if (line && line->after_last_op)
+      add_line(*line->after_last_op, {&line->statement, 1}, line->temporaries(held_objects(now)), false);
+    add_line(now, {&declaration, 1}, kNoTemporaries, true);
+  }
+
+  void finish_line(const Statement* next) {
     const RunningLine line = *std::exchange(line_, std::nullopt);
     if (!line.after_last_op) return;  // It has called a module of the user's, whose own lines come first.
     const Scene now = take_scene();
     std::vector<Statement> silent = silent_statements(storyboard().sources(), line.statement, next);
     // An assignment drops the old value after its last op, so it shares its picture with the lines that follow.
-    if (next != nullptr && !is_outdated && (silent.empty() || line.statement.action == Statement::Action::Assign)) {
+    if (next != nullptr && (silent.empty() || line.statement.action == Statement::Action::Assign)) {
       silent.insert(silent.begin(), line.statement);
       return add_line(now, silent, kNoTemporaries, false);
     }
 
     // Later lines have had their effect by now, so this one is shown as it was when its last op returned.
-    std::set<Time> still_held;
-    for (const OwnershipGraph::Object& object : now.graph.objects) {
-      if (object.held_by != OwnershipGraph::HeldBy::Nobody) still_held.insert(object.birth);
-    }
-    const auto is_temporary = [&](const OwnershipGraph::Object& object) {
-      return object.call != line.last_call && !still_held.contains(object.birth);
-    };
-    if (is_outdated) return add_line(*line.after_last_op, {&line.statement, 1}, is_temporary, false);
+    const std::set<Time> still_held = held_objects(now);
     // Unless they only end scopes, and all that has gone are its own temporaries.
     const auto ends_scope = [](const Statement& one) { return one.action == Statement::Action::EndScope; };
     const auto has_lost_variable = [&](const OwnershipGraph::Object& object) {
@@ -126,7 +145,7 @@ class CallStepper final : public Stepper {
     };
     const bool is_as_now = std::ranges::all_of(silent, ends_scope) &&
                            std::ranges::none_of(line.after_last_op->graph.objects, has_lost_variable);
-    add_line(is_as_now ? now : *line.after_last_op, {&line.statement, 1}, is_temporary, false);
+    add_line(is_as_now ? now : *line.after_last_op, {&line.statement, 1}, line.temporaries(still_held), false);
     add_line(now, silent.empty() ? std::span(&line.statement, 1) : std::span(silent), kNoTemporaries, true);
   }
 

@@ -56,7 +56,7 @@ std::vector<Statement> silent_statements(Sources& sources, const Statement& from
   };
 
   std::vector<Statement> found;
-  bool has_returned = from.text.starts_with("return");
+  bool has_returned = from.returns();
   Statement one = from;
   for (int looked = 0; looked < kMostLooked && !has_returned && one.place.last < std::ssize(sources.lines_of(file));
        ++looked) {
@@ -67,7 +67,7 @@ std::vector<Statement> silent_statements(Sources& sources, const Statement& from
     const bool is_silent = one.action == Statement::Action::Empty || !one.copied.empty() || one.target.empty();
     if (one.may_change_handles() && is_silent && (ends_scope || !is_last)) found.push_back(one);
     if (is_last) return found;
-    has_returned = one.text.starts_with("return") || (ends_scope && one.indent == 0);
+    has_returned = one.returns() || (ends_scope && one.indent == 0);
   }
   if (found.empty()) found.push_back(from);
   // The function has returned, most likely to the statement before the next one.

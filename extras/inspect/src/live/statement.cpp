@@ -73,9 +73,9 @@ Text without_function_heading(Text text) {
 void find_target(Statement& statement) {
   const Text text = statement.text;
   if (text.starts_with('}')) statement.action = Action::EndScope;
+  if (text.starts_with('}') || statement.returns() || statement.begins_class()) return;
   const std::size_t stop = text.find_first_of("=({;");
-  if (statement.begins_class()) return;
-  if (text.starts_with('}') || text.starts_with("return") || stop == Text::npos || text.find("<<") < stop) return;
+  if (stop == Text::npos || text.find("<<") < stop) return;
   const Text head = trimmed(text.substr(0, stop), " +-*/");
   const Text value = text.substr(stop + 1);
 
@@ -129,7 +129,9 @@ Statement Statement::at(Sources& sources, const std::string& file, int line) {
 
 bool Statement::begins_class() const { return text.starts_with("struct ") || text.starts_with("class "); }
 
-bool Statement::may_change_handles() const { return action != Action::None || text.starts_with("return"); }
+bool Statement::returns() const { return text.starts_with("return"); }
+
+bool Statement::may_change_handles() const { return action != Action::None || returns(); }
 
 bool Statement::uses_as_argument(std::string_view op) const {
   const std::vector<std::size_t> places = calls_in(text, op);

@@ -11,6 +11,7 @@ struct Statement {
   static Statement at(Sources& sources, const std::string& file, int line);
 
   bool begins_class() const;
+  bool returns() const;
   /// Whether it could take or drop a handle with no call to tare, as `list.push_back(x);` and `}` do.
   bool may_change_handles() const;
   /// Whether the op's result goes only into another call, as that of `randn` in `y = model(randn(3));`.

@@ -42,7 +42,7 @@ void Stepper::add_line(Scene scene, std::span<const Statement> ran, const Handle
                        bool only_if_changed) {
   scene.handles = names_.name(scene.graph, storyboard_.sources(), ran, is_temporary);
   Place place = ran.back().place;
-  const auto leaves_function = [](const Statement& one) { return one.indent == 0 || one.text.starts_with("return"); };
+  const auto leaves_function = [](const Statement& one) { return one.indent == 0 || one.returns(); };
   if (std::ranges::none_of(ran.first(ran.size() - 1), leaves_function) && ran.front().place.file == place.file)
     place.first = std::min(place.first, ran.front().place.first);
   storyboard_.add_line(scene, place, only_if_changed);
