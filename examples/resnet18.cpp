@@ -4,7 +4,9 @@
 #include <iostream>
 
 #include <CLI/CLI.hpp>
+#define STB_IMAGE_IMPLEMENTATION
 #include <stb_image.h>
+#define STB_IMAGE_RESIZE_IMPLEMENTATION
 #include <stb_image_resize.h>
 
 #include <tare/tare.hpp>

@@ -13,9 +13,9 @@ add_library(tare_commands STATIC ${sources} lab_programs.cpp)
 embed_files(tare_commands embedded.inc cli/page/* lab/page/* ${folder}/*.json ${folder}/*.py
   ${PROJECT_SOURCE_DIR}/docs/glossary.md ${PROJECT_SOURCE_DIR}/docs/teaching.md)
 target_include_directories(tare_commands PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(tare_commands PUBLIC tare fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(tare_commands PUBLIC tare ${TARE_FMT} nlohmann_json::nlohmann_json)
 
-add_executable(tare_cli cli/src/main.cpp)
+add_executable(tare_cli cli/src/main.cpp $<$<BOOL:${WIN32}>:${PROJECT_SOURCE_DIR}/examples/windows/utf8.rc>)
 set_target_properties(tare_cli PROPERTIES OUTPUT_NAME tare RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_compile_definitions(tare_cli PRIVATE TARE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tare_cli PRIVATE tare_commands CLI11::CLI11)

@@ -62,7 +62,7 @@ void add_gradient(Tensor& total, Tensor grad) {
 
 void accumulate_into_leaf(TensorImpl& leaf, Tensor grad) {
   // A mutex in every tensor would be wasteful, so the leaves share a few, by their addresses.
-  static constinit std::array<std::mutex, 61> mutexes;
+  static auto& mutexes = *new std::array<std::mutex, 61>;
   const std::lock_guard lock(mutexes[reinterpret_cast<std::uintptr_t>(&leaf) % mutexes.size()]);
   if (leaf.grad.defined()) {
     if (leaf.grad.sizes() != grad.sizes()) {

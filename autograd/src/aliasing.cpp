@@ -87,7 +87,7 @@ void refresh_view(const Tensor& view) {
          impl.origin, impl.array.storage().last_writer());
   }
   // Several threads may be reading this view. The base may be a view too.
-  static std::recursive_mutex mutex;
+  static auto& mutex = *new std::recursive_mutex;
   const std::lock_guard lock(mutex);
   const OriginScope scope(impl.origin);
   if (!is_current()) rebuild_history(view);

@@ -1,14 +1,19 @@
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <mutex>
 #include <string_view>
 #include <unordered_set>
+
+#include <cxxabi.h>
 
 #include <tare/base/call_site.hpp>
 
 #include "base/internal/fail.hpp"
 #include "base/internal/op_scope.hpp"
+#include "base/internal/text.hpp"
 
 namespace tare {
 
@@ -37,10 +42,18 @@ const char* detail::intern(const char* text) {
   const char*& known = recent[reinterpret_cast<std::uintptr_t>(text) % recent.size()];
   if (known != nullptr && std::strcmp(known, text) == 0) return known;
 
-  static constinit std::mutex mutex;
+  static auto& mutex = *new std::mutex;  // Neither is destroyed, since a static tensor may outlive them.
   static auto* const texts = new std::unordered_set<std::string>;
   const std::lock_guard lock(mutex);
   return known = texts->emplace(text).first->c_str();
+}
+
+std::string detail::short_name_of(const std::type_info& type) {
+  const std::unique_ptr<char, void (*)(void*)> full(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr),
+                                                    std::free);
+  std::string name = full ? full.get() : type.name();
+  if (name.ends_with('>')) name.resize(name.find('<'));
+  return name.substr(name.rfind(':') + 1);
 }
 
 std::uint64_t detail::this_thread_number() {

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 
 #include <tare/memory/device.hpp>
 
+inline constexpr const char* kDebianData = "/usr/share/datasets/fashion-mnist";
+
 struct Flags {
-  std::string data = "/usr/share/datasets/fashion-mnist";
+  std::string data = std::filesystem::exists(kDebianData) ? kDebianData : "fashion-mnist";
   int folds = 5;
   int epochs = 1;
   std::int64_t samples = 60000;

@@ -25,7 +25,16 @@ constexpr std::int64_t kPreviewSize = 512;
 data::Example load_fashion_mnist(const Flags& flags) {
   const auto read = [&](const std::string& name) {
     const std::string path = flags.data + "/" + name;
-    return data::read_idx(std::filesystem::exists(path) ? path : path + ".gz").slice(0, 0, flags.samples);
+    for (const std::string& file : {path, path + ".gz"}) {
+      if (std::filesystem::exists(file)) return data::read_idx(file).slice(0, 0, flags.samples);
+    }
+    throw std::runtime_error(
+        fmt::format("{} has no {}.gz, a file of Fashion-MNIST.\n"
+                    "On Debian or Ubuntu, get it with: sudo apt-get install dataset-fashion-mnist\n"
+                    "Elsewhere, download train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz from\n"
+                    "https://github.com/zalandoresearch/fashion-mnist/tree/master/data/fashion\n"
+                    "into a folder named fashion-mnist here, or into any folder that you give with --data.",
+                    flags.data, name));
   };
   return {read("train-images-idx3-ubyte").unsqueeze(1), read("train-labels-idx1-ubyte").to(tare::kInt64)};
 }

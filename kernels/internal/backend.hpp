@@ -219,6 +219,7 @@ class Backend {
 };
 
 Backend& backend_of(Device device);
+Backend& cpu_backend();
 /// Defined only in a build with CUDA.
 Backend& cuda_backend(Device device);
 /// For tests: null brings back the device's own.

@@ -26,7 +26,7 @@ enum class FastPath : std::uint8_t {
 };
 
 /// Only benchmarks and tests set it, between kernels.
-inline constinit std::optional<FastPath> disabled_fast_path;
+extern constinit std::optional<FastPath> disabled_fast_path;
 
 inline bool is_enabled(FastPath path) { return disabled_fast_path != path; }
 

@@ -4,7 +4,6 @@
 #include <atomic>
 
 #include "base/internal/fail.hpp"
-#include "kernels/src/cpu/widening_backend.hpp"
 #include "memory/internal/devices.hpp"
 #include "memory/internal/gpu.hpp"
 
@@ -44,14 +43,15 @@ constinit std::array<std::atomic<Backend*>, kDeviceSlots> replacements{};
 
 }  // namespace
 
+constinit std::optional<FastPath> disabled_fast_path;
+
 Backend& backend_of(Device device) {
   if (Backend* replacement = replacements[slot_of(device)].load(std::memory_order_acquire)) return *replacement;
 #ifdef TARE_HAS_CUDA
   if (device.is_cuda()) return cuda_backend(device);
 #endif
-  static constinit WideningBackend cpu;
   static constinit MetaBackend meta;
-  return device.is_meta() ? static_cast<Backend&>(meta) : cpu;
+  return device.is_meta() ? meta : cpu_backend();
 }
 
 void replace_backend(Device device, Backend* backend) { replacements[slot_of(device)] = backend; }

@@ -58,8 +58,8 @@ class Driver {
   virtual bool has_ranges() const { return false; }
   virtual std::optional<void*> open_range(std::size_t /*bytes*/) { return std::nullopt; }
   virtual void close_range(void* /*range*/, std::size_t /*bytes*/) {}
-  bool map(std::size_t bytes) {
-    device_refused_ = has_room(bytes) && !can_map(bytes);
+  bool map(void* range, std::size_t offset, std::size_t bytes) {
+    device_refused_ = has_room(bytes) && !commit(range, offset, bytes);
     if (!has_room(bytes) || device_refused_) return false;
     held_ += bytes;
     return true;
@@ -79,7 +79,7 @@ class Driver {
   virtual std::optional<void*> obtain(std::size_t bytes) = 0;
   virtual void give_back(void* segment, std::size_t bytes) = 0;
   virtual std::string describe_shortage() const = 0;
-  virtual bool can_map(std::size_t /*bytes*/) { return true; }
+  virtual bool commit(void* /*range*/, std::size_t /*offset*/, std::size_t /*bytes*/) { return true; }
   virtual void discard(void* /*range*/, std::size_t /*offset*/, std::size_t /*bytes*/) {}
 
   std::size_t capacity_;

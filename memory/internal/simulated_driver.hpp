@@ -24,7 +24,7 @@ class SimulatedDriver : public Driver {
   bool has_ranges() const override { return true; }
   std::optional<void*> open_range(std::size_t bytes) override {
     if (backing_ == Backing::None) return nullptr;
-    void* range = map_pages(bytes, /*on_demand=*/true);
+    void* range = reserve_pages(bytes);
     return range != nullptr ? std::optional(range) : std::nullopt;
   }
   void close_range(void* range, std::size_t bytes) override {
@@ -38,7 +38,9 @@ class SimulatedDriver : public Driver {
     discard_pages(static_cast<char*>(range) + offset, bytes);
   }
 
-  bool can_map(std::size_t bytes) override { return backing_ == Backing::None || host_has_room(bytes); }
+  bool commit(void* range, std::size_t offset, std::size_t bytes) override {
+    return range == nullptr || commit_pages(static_cast<char*>(range) + offset, bytes);
+  }
 
   std::optional<void*> obtain(std::size_t bytes) override {
     if (backing_ == Backing::None) return nullptr;

@@ -28,7 +28,7 @@ std::unique_ptr<Driver> make_driver(Device device) {
 }
 
 CachingAllocator& start(Device device) {
-  static std::mutex mutex;
+  static auto& mutex = *new std::mutex;
   const std::lock_guard lock(mutex);
   std::atomic<CachingAllocator*>& slot = allocators[slot_of(device)];
   if (slot == nullptr) {
@@ -81,7 +81,11 @@ void empty_all_caches() {
 namespace {
 
 constinit std::atomic<bool> started{false};
-constinit std::mutex streams_mutex;
+
+std::mutex& streams_mutex() {
+  static auto* const mutex = new std::mutex;
+  return *mutex;
+}
 
 std::vector<Stream>& numbered_streams() {
   static auto* const streams = new std::vector<Stream>;
@@ -104,7 +108,7 @@ void empty_pinned_cache() {
 }
 
 std::optional<int> PinnedStreams::number_of(const Stream& stream) {
-  const std::lock_guard lock(streams_mutex);
+  const std::lock_guard lock(streams_mutex());
   std::vector<Stream>& streams = numbered_streams();
   const auto number = static_cast<int>(std::find(streams.begin(), streams.end(), stream) - streams.begin()) + 1;
   if (number == kMaxStreams) return std::nullopt;
@@ -113,7 +117,7 @@ std::optional<int> PinnedStreams::number_of(const Stream& stream) {
 }
 
 Stream PinnedStreams::stream_at(int number) {
-  const std::lock_guard lock(streams_mutex);
+  const std::lock_guard lock(streams_mutex());
   return numbered_streams()[number - 1];
 }
 

@@ -1,7 +1,7 @@
 // Walking and printing the layers of a module.
 #include <ostream>
 
-#include "base/internal/system.hpp"
+#include "base/internal/text.hpp"
 #include "nn/internal/module_state.hpp"
 
 namespace tare::nn {

@@ -20,10 +20,18 @@ class Prefetcher {
   using Load = std::function<data::Example(std::int64_t)>;
 
   Prefetcher(std::int64_t count, std::int64_t depth, Load load)
-      : thread_([=, this, load = std::move(load), state = thread_state()](const std::stop_token& stop) {
+      : thread_([=, this, load = std::move(load), state = thread_state()] {
           const StateGuard as_its_maker(state);
-          for (std::int64_t i = 0; i < count && wait_for_room(stop, depth); ++i) put(run(load, i));
+          for (std::int64_t i = 0; i < count && wait_for_room(depth); ++i) put(run(load, i));
         }) {}
+
+  ~Prefetcher() {
+    std::unique_lock lock(mutex_);
+    is_stopping_ = true;
+    changed_.notify_all();
+    lock.unlock();
+    thread_.join();
+  }
 
   /// The next batch, or what loading it threw.
   std::future<data::Example> take() {
@@ -36,9 +44,10 @@ class Prefetcher {
   }
 
  private:
-  bool wait_for_room(const std::stop_token& stop, std::int64_t depth) {
+  bool wait_for_room(std::int64_t depth) {
     std::unique_lock lock(mutex_);
-    return changed_.wait(lock, stop, [&] { return std::ssize(loaded_) < depth; }) && !stop.stop_requested();
+    changed_.wait(lock, [&] { return is_stopping_ || std::ssize(loaded_) < depth; });
+    return !is_stopping_;
   }
 
   /// The task ends here, so that the taker is the only owner of the batch or the exception, and the one to free it.
@@ -55,9 +64,10 @@ class Prefetcher {
   }
 
   std::mutex mutex_;
-  std::condition_variable_any changed_;
+  std::condition_variable changed_;
   std::deque<std::future<data::Example>> loaded_;
-  std::jthread thread_;  ///< Last, so that it starts after the rest and is joined before they go.
+  bool is_stopping_ = false;
+  std::thread thread_;  ///< Last, so that it starts after the rest.
 };
 
 }  // namespace tare::detail

@@ -9,7 +9,7 @@ foreach(header IN LISTS headers)
   file(CONFIGURE OUTPUT alone/${header}.cpp CONTENT "#include <${header}>\n")
   list(APPEND lone_headers ${CMAKE_CURRENT_BINARY_DIR}/alone/${header}.cpp)
 endforeach()
-add_library(lone_headers OBJECT ${lone_headers})
+add_library(lone_headers OBJECT ${lone_headers} project/after_windows_header.cpp)
 target_link_libraries(lone_headers PRIVATE tare)
 set_target_properties(lone_headers PROPERTIES UNITY_BUILD OFF)
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "tests/support/support.hpp"
 
@@ -20,14 +21,15 @@ std::ptrdiff_t lines_of(const std::filesystem::path& file) { return std::ranges:
 
 void check_includes(const std::string& module, const std::vector<std::string>& used) {
   for (const std::filesystem::path& file : files_under(module)) {
-    const bool is_public = file.string().starts_with(source_path(module + "/include").string());
+    const bool is_public = file.generic_string().starts_with(source_path(module + "/include"));
     std::istringstream lines(read_file(file));
     for (std::string line; std::getline(lines, line);) {
       if (!line.starts_with("#include ")) continue;
       INFO(file << ": " << line);
       const std::string header = line.substr(10, line.find_last_of(">\"") - 10);
       const auto offers = [&](const std::string& other) {
-        return header.starts_with(other + "/internal/") || exists(source_path(other) / "include" / header);
+        return header.starts_with(other + "/internal/") ||
+               std::filesystem::exists(source_path(other + "/include/" + header));
       };
       const bool is_tares =
           (line[9] == '"' && !header.ends_with(".inc")) || header.starts_with("tare/");  // The build writes .inc files.
@@ -46,6 +48,29 @@ TEST_CASE("a module includes only what the core's modules before it offer, and a
   std::vector<std::string> below_extras = kCore;
   below_extras.emplace_back("extras/files");
   for (const std::string& extra : kExtras) check_includes(extra, below_extras);
+}
+
+TEST_CASE("public headers keep what only GCC and Clang know behind a test for them") {
+  const auto is_extension = [](const std::string& line) {
+    const auto has = [&](const char* word) { return line.find(word) != std::string::npos; };
+    const bool msvc_has_it = has("__builtin_FILE") || has("__builtin_bit_cast");
+    return (has("__builtin_") && !msvc_has_it) ||
+           std::ranges::any_of(std::array{"gnu::", "__attribute__", "pragma GCC", "__int128", "ssize_t", "M_PI"}, has);
+  };
+  std::vector<std::string> found;
+  std::vector<std::string> modules = kCore;
+  modules.insert(modules.end(), kExtras.begin() + 1, kExtras.end());
+  for (const std::string& module : modules) {
+    for (const std::filesystem::path& file : files_under(module + "/include")) {
+      std::istringstream lines(read_file(file));
+      bool is_guarded = false;
+      for (std::string line; std::getline(lines, line);) {
+        is_guarded = line == "#ifdef __GNUC__" || (is_guarded && line != "#endif");
+        if (!is_guarded && is_extension(line)) found.push_back(line);
+      }
+    }
+  }
+  CHECK(found == std::vector<std::string>{});
 }
 
 TEST_CASE("the core stays under 25,000 lines") {

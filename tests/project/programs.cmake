@@ -6,8 +6,9 @@ add_test(NAME first_loop COMMAND first_loop)
 set_tests_properties(first_loop PROPERTIES PASS_REGULAR_EXPRESSION "accuracy on new points: 0.9")
 add_test(NAME csv_folds COMMAND csv_folds ${CMAKE_CURRENT_SOURCE_DIR}/data/files/rings.csv --label ring --ignore id)
 set_tests_properties(csv_folds PROPERTIES PASS_REGULAR_EXPRESSION "150 rows, 2 features, 3 classes.*mean accuracy (0.9|1 )")
-add_test(NAME csv_folds_on_threads COMMAND sh -c [=[a=$("$0" "$@") && b=$("$0" "$@" --jobs 3) && test "$a" = "$b"]=]
-  $<TARGET_FILE:csv_folds> ${CMAKE_CURRENT_SOURCE_DIR}/data/files/rings.csv --label ring --ignore 0 --epochs 2)
+add_test(NAME csv_folds_on_threads COMMAND ${CMAKE_COMMAND} "-DMORE=--jobs;3"
+  "-DCOMMAND=${CMAKE_CROSSCOMPILING_EMULATOR};$<TARGET_FILE:csv_folds>;${CMAKE_CURRENT_SOURCE_DIR}/data/files/rings.csv;--label;ring;--ignore;0;--epochs;2"
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/project/prints_the_same.cmake)
 # Guessing would give 5.5, and the letters' frequencies alone about 3.2.
 add_test(NAME char_transformer COMMAND char_transformer ${PROJECT_SOURCE_DIR}/LICENSE --steps 40)
 set_tests_properties(char_transformer PROPERTIES PASS_REGULAR_EXPRESSION "step 40: loss [012][.]")
@@ -18,19 +19,26 @@ set_tests_properties(will_it_fit PROPERTIES PASS_REGULAR_EXPRESSION "images: fit
 add_test(NAME gpt2_what_if COMMAND gpt2 --what-if 4GiB)
 set_tests_properties(gpt2_what_if PROPERTIES PASS_REGULAR_EXPRESSION " 5  plain.* (3[2-9]|[4-9][0-9])  the best")
 
-set(FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The data set that the example's test reads")
+find_path(FASHION_MNIST train-labels-idx1-ubyte.gz /usr/share/datasets/fashion-mnist ${PROJECT_SOURCE_DIR}/fashion-mnist
+  NO_CMAKE_FIND_ROOT_PATH DOC "The data set that the example's test reads")
 add_test(NAME cross_validation COMMAND cross_validation --device sim --samples 3000 --data ${FASHION_MNIST})
 set(flat_fold "  fold [^\n]*allocated 0 B[^\n]*\n")
 set_tests_properties(cross_validation PROPERTIES PASS_REGULAR_EXPRESSION
   "fold [34]/5 [.]* OutOfMemoryError.*most likely a leak.*keep their graphs alive.*${flat_fold}${flat_fold}${flat_fold}${flat_fold}${flat_fold}  mean accuracy 0.[789]")
+if(NOT FASHION_MNIST)
+  set_tests_properties(cross_validation PROPERTIES DISABLED ON)
+endif()
 
-# A project of its own must build against the installed package.
+# A project of its own must build against the installed package, and finds the other packages where tare found them.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
 add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
 add_test(NAME package COMMAND ${CMAKE_CTEST_COMMAND}
   --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/package ${CMAKE_CURRENT_BINARY_DIR}/package
   --build-generator ${CMAKE_GENERATOR}
-  --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+  --build-options "-DCMAKE_PREFIX_PATH=${prefix};${CMAKE_PREFIX_PATH}" -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
                   "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
   --test-command fit_line)
 set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
@@ -40,7 +48,7 @@ set_tests_properties(package PROPERTIES FIXTURES_REQUIRED installed)
 add_test(NAME installed_examples COMMAND ${CMAKE_CTEST_COMMAND}
   --build-and-test ${prefix}/${CMAKE_INSTALL_DATADIR}/doc/tare/examples ${CMAKE_CURRENT_BINARY_DIR}/installed_examples
   --build-generator ${CMAKE_GENERATOR} --build-target first_loop
-  --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+  --build-options "-DCMAKE_PREFIX_PATH=${prefix};${CMAKE_PREFIX_PATH}" -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
                   "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
   --test-command bin/first_loop)
 set_tests_properties(installed_examples PROPERTIES FIXTURES_REQUIRED installed)

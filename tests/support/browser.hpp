@@ -3,7 +3,8 @@
 #include "tests/support/support.hpp"
 
 /// Opens the page in Chromium, lets `script` use it, and returns what that passed to tell(), one line for each call.
-inline std::string browse(const std::string& page, const std::string& script) {
+inline std::string browse(const std::filesystem::path& file, const std::string& script) {
+  const std::string page = file.string();
   std::ofstream(page, std::ios::app) << R"(<script>
     const tell = (text) => console.log(`told: ${text}`.replaceAll("\n", " "));
     const click = (element) => element.dispatchEvent(new MouseEvent("click"));)"

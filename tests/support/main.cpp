@@ -28,10 +28,20 @@ std::vector<tare::Device> test_devices(bool with_cpu) {
   return devices;
 }
 
-Output run_command(const std::string& command) {
+Output run_command(const std::string& command, const std::map<std::string, std::string>& environment) {
   const TemporaryFile output;
-  const int status = std::system(("(" + command + ") >" + output.path + " 2>&1").c_str());
-  return {status, read_file(output.path)};
+  std::string line = "(";
+  for (const auto& [name, value] : environment) {
+#ifdef _WIN32
+    line.append("set \"").append(name).append("=").append(value).append("\" && ");
+#else
+    line.append("export ").append(name).append("=\"").append(value).append("\" && ");
+#endif
+  }
+  const int status = std::system((line + command + ") >\"" + output.path + "\" 2>&1").c_str());
+  std::string text = read_file(output.path);
+  std::erase(text, '\r');
+  return {status, text};
 }
 
 int main(int argc, char** argv) {

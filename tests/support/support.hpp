@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <random>
 #include <sstream>
 #include <string>
@@ -90,9 +91,7 @@ tare::OutOfMemoryError failure_of(const Work& work) {
   throw std::logic_error("memory never ran out");
 }
 
-inline std::filesystem::path source_path(const std::string& relative) {
-  return std::filesystem::path(TARE_SOURCE_DIR) / relative;
-}
+inline std::string source_path(const std::string& relative) { return TARE_SOURCE_DIR "/" + relative; }
 
 inline std::string read_file(const std::filesystem::path& path) {
   std::ostringstream text;
@@ -100,19 +99,20 @@ inline std::string read_file(const std::filesystem::path& path) {
   return text.str();
 }
 
-/// What a shell command printed, on both streams.
+/// What a command printed, on both streams. The shell may be Windows', so only double quotes group words.
 struct Output {
   int status;
   std::string text;
 };
-Output run_command(const std::string& command);
+Output run_command(const std::string& command, const std::map<std::string, std::string>& environment = {});
 
 struct TemporaryFile {
   explicit TemporaryFile(const std::string& content = "", const std::string& ending = "") {
     path += ending;
-    std::ofstream(path, std::ios::binary) << content;
+    std::ofstream(std::filesystem::path(path), std::ios::binary) << content;
   }
   ~TemporaryFile() { std::filesystem::remove(path); }
 
-  std::string path = std::filesystem::temp_directory_path() / ("tare-" + std::to_string(std::random_device()()));
+  std::string path =
+      (std::filesystem::temp_directory_path() / ("tare-" + std::to_string(std::random_device()()))).string();
 };

@@ -7,8 +7,8 @@ namespace {
 
 std::string run_gpt2(const std::string& flags) {
   const std::string folder = source_path("tests/data/files/gpt2/");
-  const Output output = run_command("'" TARE_GPT2_PROGRAM "' '" + folder + "model.safetensors.index.json' '" + folder +
-                                    "tokens.npy' --device sim --length 16 " + flags);
+  const Output output = run_command(TARE_GPT2_PROGRAM " \"" + folder + "model.safetensors.index.json\" \"" + folder +
+                                    "tokens.npy\" --device sim --length 16 " + flags);
   INFO(output.text);
   REQUIRE(output.status == 0);
   return output.text;

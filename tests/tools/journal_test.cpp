@@ -2,8 +2,12 @@
 #include <csignal>
 #include <thread>
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <tare/tare.hpp>
 
@@ -22,23 +26,44 @@ tare::detail::Trace trace_up_to(const std::string& path, const std::string& mark
   return tare::detail::read_trace(path);
 }
 
-}  // namespace
-
-TEST_CASE("a program that is killed leaves a trace of what it did") {
+/// Starts a program that records a trace, and ends it in each way that leaves it no time to finish that.
+#ifdef _WIN32
+void kill_while_tracing(const std::string& path) {
+  std::string command = TARE_ENDLESS_PROGRAM;
+  STARTUPINFOA startup{};
+  startup.cb = sizeof startup;
+  PROCESS_INFORMATION child{};
+  SetEnvironmentVariableA("TARE_TRACE", path.c_str());
+  const bool started =
+      CreateProcessA(nullptr, command.data(), nullptr, nullptr, FALSE, 0, nullptr, nullptr, &startup, &child);
+  SetEnvironmentVariableA("TARE_TRACE", nullptr);
+  REQUIRE(started);
+  trace_up_to(path, "waiting");
+  REQUIRE(TerminateProcess(child.hProcess, 1));
+  WaitForSingleObject(child.hProcess, INFINITE);
+}
+#else
+void kill_while_tracing(const std::string& path) {
   const int signal = GENERATE(SIGINT, SIGTERM, SIGABRT, SIGKILL);
-  const TemporaryFile file;
   const pid_t child = fork();
   if (child == 0) {
     std::signal(signal, SIG_DFL);
-    execl("/bin/sh", "sh", "-c", ("ulimit -c 0; TARE_TRACE=" + file.path + " exec " TARE_ENDLESS_PROGRAM).c_str(),
-          nullptr);
+    execl("/bin/sh", "sh", "-c", ("ulimit -c 0; TARE_TRACE=" + path + " exec " TARE_ENDLESS_PROGRAM).c_str(), nullptr);
     _exit(1);
   }
-  trace_up_to(file.path, "waiting");
+  trace_up_to(path, "waiting");
   kill(child, signal);
   int status = 0;
   waitpid(child, &status, 0);
   CHECK(WTERMSIG(status) == signal);
+}
+#endif
+
+}  // namespace
+
+TEST_CASE("a program that is killed leaves a trace of what it did") {
+  const TemporaryFile file;
+  kill_while_tracing(file.path);
   const tare::detail::Timeline timeline = tare::detail::read_trace(file.path).timeline;
   CHECK(timeline.device == "sim:0");
   CHECK(timeline.other_devices == std::vector<std::string>{"cpu"});
@@ -90,6 +115,7 @@ TEST_CASE("a stored journal of version 2 opens whole") {
   CHECK(timeline.peak->allocated == steps.peak_allocated);
 }
 
+#ifndef _WIN32
 TEST_CASE("a child process leaves its parent's trace alone") {
   const FreshSim sim;
   const TemporaryFile file;
@@ -108,17 +134,23 @@ TEST_CASE("a child process leaves its parent's trace alone") {
   CHECK(status == 0);
   CHECK(read_file(file.path) == before);
 }
+#endif
 
 TEST_CASE("a program that another traced one starts writes beside that one's trace") {
   const TemporaryFile file("the parent's", ".jsonl");
-  const std::string stem = file.path.substr(0, file.path.size() - 6);
-  run_command("TARE_TRACE_TAKEN=" + file.path + " TARE_TRACE=" + file.path + " " TARE_ENDLESS_PROGRAM " --end");
+  run_command(TARE_ENDLESS_PROGRAM " --end", {{"TARE_TRACE_TAKEN", file.path}, {"TARE_TRACE", file.path}});
   CHECK(read_file(file.path) == "the parent's");
-  CHECK_THAT(run_command("cat " + stem + ".*.jsonl; rm " + stem + ".*.jsonl").text, says("waiting"));
+  std::string beside;
+  for (const auto& entry : std::filesystem::directory_iterator(std::filesystem::temp_directory_path())) {
+    if (entry.path() == file.path || entry.path().stem().stem() != std::filesystem::path(file.path).stem()) continue;
+    beside = read_file(entry.path());
+    std::filesystem::remove(entry.path());
+  }
+  CHECK_THAT(beside, says("waiting"));
 }
 
 TEST_CASE("a TARE_TRACE that cannot be written is refused before the program starts") {
-  const Output output = run_command("TARE_TRACE=/no/such/folder/trace " TARE_ENDLESS_PROGRAM " --end");
+  const Output output = run_command(TARE_ENDLESS_PROGRAM " --end", {{"TARE_TRACE", "/no/such/folder/trace"}});
   CHECK(output.status != 0);
   CHECK_THAT(output.text, says("/no/such/folder/trace: cannot write") && says("TARE_TRACE"));
 }

@@ -115,7 +115,7 @@ TEST_CASE("the command lists the lessons, tells one, and takes a device and a ca
   CHECK_THAT(run_command(lab + "Running_Loss").text,
              says("total += loss;") && says("|aaaa") && says("Fix: Add up") && says("as written") && says("finished"));
   CHECK_THAT(run_command(lab + "views --fix").text, !says("as written"));
-  CHECK_THAT(run_command(lab + "views --json --device cpu --capacity '40 MiB'").text,
+  CHECK_THAT(run_command(lab + "views --json --device cpu --capacity \"40 MiB\"").text,
              says(R"("out_of_memory":true,"steps_completed":2,)"));
   for (const char* mistake :
        {"nothing", "views --device tpu", "views --capacity much", "views --html /no/such/folder/x"}) {
@@ -188,7 +188,7 @@ TEST_CASE("a lesson fits 80 columns, and shows the fix only after the prediction
   }
 }
 
-TEST_CASE("only in a terminal does the lab wait for a prediction") {
+TEST_CASE("only in a terminal does the lab wait for a prediction", "[linux]") {
   const std::string lesson = TARE_COMMAND " lab views";
   CHECK_THAT(run_command(lesson).text, !says("Type a letter") && !says("Press Enter"));
   const auto typing = [&](const std::string& answer) {

@@ -27,7 +27,7 @@ TEST_CASE("the allocator's figures equal PyTorch's after every event of every me
     std::filesystem::path path = entry.path();
     if (path.extension() != ".jsonl") continue;
     INFO(path);
-    const std::string rows = replay_file(path);
+    const std::string rows = replay_file(path.string());
     const bool same = rows == read_file(path.replace_extension(".expected.csv"));
     CHECK(same);
     ++traces;

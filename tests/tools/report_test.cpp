@@ -83,12 +83,12 @@ TEST_CASE("a stored trace of version 1 opens whole, and a later version is refus
                     says("version 99"));
 }
 
-TEST_CASE("TARE_TRACE survives an uncaught error, and its page has hover, zoom, segments and holders") {
+TEST_CASE("TARE_TRACE survives an uncaught error, and its page has hover, zoom, segments and holders", "[chromium]") {
   const TemporaryFile trace;
-  const Output crash = run_command("TARE_TRACE=" + trace.path + " " TARE_LESSON_PROGRAM " --capacity 200MiB");
+  const Output crash = run_command(TARE_LESSON_PROGRAM " --capacity 200MiB", {{"TARE_TRACE", trace.path}});
   CHECK(crash.status != 0);
   CHECK_THAT(crash.text, says("most likely a leak"));
-  CHECK_THAT(run_command("TARE_TRACE=" + trace.path + " " TARE_COMMAND " replay " + trace.path).text,
+  CHECK_THAT(run_command(TARE_COMMAND " replay " + trace.path, {{"TARE_TRACE", trace.path}}).text,
              says("first out of memory"));
 
   const std::string told = browse_report(trace.path, R"(
@@ -113,7 +113,7 @@ TEST_CASE("TARE_TRACE survives an uncaught error, and its page has hover, zoom, 
                        says("colour 230,159,0"));
 }
 
-TEST_CASE("names stay text in the page") {
+TEST_CASE("names stay text in the page", "[chromium]") {
   const FreshSim sim;
   const TemporaryFile trace;
   const std::string name = "</script><img src=x><!--<script>\xFF";
@@ -128,7 +128,7 @@ TEST_CASE("names stay text in the page") {
              says("told: 0 images") && says("</script><img src=x>"));
 }
 
-TEST_CASE("a trace of requests alone is placed by replaying it") {
+TEST_CASE("a trace of requests alone is placed by replaying it", "[chromium]") {
   CHECK_THAT(browse_report(source_path("tests/data/allocator/oom_fragmentation.jsonl"),
                            R"(tell(element("moment").textContent);)"),
              says("told: Segments at the failure"));

@@ -40,11 +40,11 @@ const std::string kTakeLesson = R"js(
 
 }  // namespace
 
-TEST_CASE("the site has every lesson, and its pictures show the bytes of the real run") {
+TEST_CASE("the site has every lesson, and its pictures show the bytes of the real run", "[graphviz][chromium]") {
   namespace detail = tare::detail;
   const TemporaryFile unique;
   const std::filesystem::path folder = unique.path + " site";
-  REQUIRE(run_command(TARE_COMMAND " lab --site '" + folder.string() + "'").status == 0);
+  REQUIRE(run_command(TARE_COMMAND " lab --site \"" + folder.string() + '"').status == 0);
   const std::filesystem::path moved = unique.path + ".moved";
   std::filesystem::rename(folder, moved);
   std::size_t size = 0;

@@ -49,7 +49,7 @@ TEST_CASE("what if: the smallest capacity does, the next below does not, and liv
   CHECK(replay(fragmented)["out_of_memory"]);
   CHECK_THAT(replay(fragmented, {.advise = true})["advice"]["verdict"], says("helps: with it the run fits"));
   CHECK_THAT(
-      run_command(TARE_COMMAND " replay " + fragmented + " --conf 'expandable_segments:True' --capacity '0.5 GB'").text,
+      run_command(TARE_COMMAND " replay " + fragmented + " --conf expandable_segments:True --capacity \"0.5 GB\"").text,
       says("it fits in 512.0 MiB"));
 }
 

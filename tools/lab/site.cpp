@@ -41,12 +41,12 @@ nlohmann::json recorded(const Lesson& lesson, const LabOptions& options) {
 }  // namespace
 
 void write_site(const LabOptions& options, std::ostream& out) {
-  const std::filesystem::path folder = options.site;
+  const std::filesystem::path folder = to_path(options.site);
   if (std::error_code error; std::filesystem::create_directories(folder, error), error)
     fail("{}: cannot make this folder ({}); name another with --site", options.site, error.message());
-  stepper::require_page_can_be_written(folder / "index.html");
+  stepper::require_page_can_be_written(to_text(folder / "index.html"));
   const auto write = [&](const std::string& name, std::string_view text) {
-    write_file(folder / name, [&](std::ostream& file) { file << text; });
+    write_file(to_text(folder / name), [&](std::ostream& file) { file << text; });
   };
   // course.js has a function for each kind of page.
   const auto write_page = [&](const std::string& name, const char* function, const nlohmann::json& data) {
@@ -67,7 +67,7 @@ void write_site(const LabOptions& options, std::ostream& out) {
   write("course.js", fmt::format("{}{}const COURSE = {};\n", stepper::page_file("stepper.js"),
                                  embedded_file("course.js"), course.dump()));
   write("course.css", fmt::format("{}{}", stepper::page_file("stepper.css"), embedded_file("course.css")));
-  out << "Open " << (folder / "index.html").string() << " in a browser.\n";
+  out << "Open " << to_text(folder / "index.html") << " in a browser.\n";
 }
 
 }  // namespace tare::detail

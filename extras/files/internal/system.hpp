@@ -1,6 +1,8 @@
-// Every call that the extras make to the operating system.
+// Every call that the extras make to the operating system: in src/posix for Linux and macOS, and in src/windows.
+// All text is UTF-8, on Windows too.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -9,13 +11,16 @@
 
 namespace tare::detail {
 
-/// Waits until the file would survive a loss of power. False, with errno set, if it would not.
-bool flush_to_disk(const char* path) noexcept;
+/// Waits until `draft` would survive a loss of power, and then puts it in the place of `target` in one step.
+std::error_code replace_file(const std::filesystem::path& draft, const std::filesystem::path& target) noexcept;
 
 long process_id();
-void set_environment_variable(const char* name, const char* value);
+/// It is empty if the variable is not set.
+std::string environment_variable(const std::string& name);
+void set_environment_variable(const std::string& name, const std::string& value);
 
 /// Runs a program from the PATH, with no shell, and returns what it prints. It is empty if the program has failed.
+/// The words of the command must have no quotes or backslashes.
 std::optional<std::string> run_program(const std::vector<std::string>& command, const std::string& input);
 
 struct TerminalSize {
@@ -24,6 +29,8 @@ struct TerminalSize {
 };
 /// It is empty unless both the standard input and the standard output are a terminal.
 std::optional<TerminalSize> terminal_size();
+/// Has the terminal read this program's output as UTF-8, until the program ends.
+void use_utf8_in_terminal();
 
 /// Starts a detached thread that takes no signals, so that they reach the program's own threads as before.
 void run_in_background(std::function<void()> work);

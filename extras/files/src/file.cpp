@@ -18,11 +18,12 @@ class Draft {
  public:
   explicit Draft(const std::string& path) : path_(path) {
     std::error_code error;
-    const fs::file_status status = fs::status(path, error);
+    target_ = to_path(path);
+    const fs::file_status status = fs::status(target_, error);
     if (path.empty() || fs::is_directory(status)) fail("'{}' is not the name of a file; give one", path);
     // A device or a pipe cannot be replaced, and a link must stay one.
     is_direct_ = fs::exists(status) && !fs::is_regular_file(status);
-    target_ = fs::is_regular_file(status) ? fs::canonical(path) : fs::path(path);
+    if (fs::is_regular_file(status)) target_ = fs::canonical(target_);
     draft_ = is_direct_ ? target_ : target_.parent_path() / fmt::format(".tare-{:08x}.tmp", std::random_device()());
     out.open(draft_, std::ios::binary);
     check(out.is_open());
@@ -30,14 +31,17 @@ class Draft {
   }
 
   ~Draft() {
+    out.close();  // Windows removes no file that is open.
     std::error_code ignored;
     if (!is_direct_) fs::remove(draft_, ignored);
   }
 
   void commit() {
     out.close();
-    check(!out.fail() &&
-          (is_direct_ || (flush_to_disk(draft_.c_str()) && std::rename(draft_.c_str(), target_.c_str()) == 0)));
+    check(!out.fail());
+    if (is_direct_) return;
+    if (const std::error_code error = replace_file(draft_, target_))
+      fail("{}: cannot write it: {}", path_, error.message());
   }
 
   std::ofstream out;
@@ -55,11 +59,22 @@ class Draft {
 
 }  // namespace
 
+fs::path to_path(const std::string& text) try {
+  return std::u8string(text.begin(), text.end());
+} catch (const std::system_error&) {
+  fail("the name '{}' is not UTF-8; convert it, or rename the file", text);
+}
+
+std::string to_text(const fs::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
 std::ifstream open_file(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
   std::error_code ignored;
-  if (!file || fs::is_directory(path, ignored))
-    fail("{}: cannot open it: {}", path, std::strerror(file ? EISDIR : errno));
+  const bool is_folder = fs::is_directory(to_path(path), ignored);
+  std::ifstream file(to_path(path), std::ios::binary);
+  if (!file || is_folder) fail("{}: cannot open it: {}", path, std::strerror(is_folder ? EISDIR : errno));
   return file;
 }
 
@@ -71,7 +86,7 @@ void write_file(const std::string& path, const std::function<void(std::ostream&)
 
 void require_writable_file(const std::string& path) {
   std::error_code ignored;
-  if (!fs::is_fifo(path, ignored)) const Draft trial(path);
+  if (!fs::is_fifo(to_path(path), ignored)) const Draft trial(path);
 }
 
 }  // namespace tare::detail

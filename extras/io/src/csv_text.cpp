@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <utility>
-
-#include <iconv.h>
 
 #include <tare/memory/bytes.hpp>
 
@@ -24,24 +23,32 @@ constexpr std::size_t kMostRowBytes = 32_MiB;
 constexpr std::size_t kMostColumns = 1'000'000;
 constexpr std::string_view kNoBreakSpace = "\u00a0";
 
-/// What the byte order mark says, if it is not UTF-8's.
-const char* wide_encoding(std::string_view text) {
-  if (text.starts_with("\xff\xfe\0\0"sv) || text.starts_with("\0\0\xfe\xff"sv)) return "UTF-32";
-  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ? "UTF-16" : nullptr;
+/// The bytes in a code unit, by the byte order mark: 4 for UTF-32, 2 for UTF-16, and otherwise 1.
+std::size_t unit_size(std::string_view text) {
+  if (text.starts_with("\xff\xfe\0\0"sv) || text.starts_with("\0\0\xfe\xff"sv)) return 4;
+  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ? 2 : 1;
 }
 
-std::string to_utf8(std::string wide, const char* encoding, const std::string& path) {
-  std::string text(wide.size() / 2 * 3, '\0');
-  char *from = wide.data(), *to = text.data();
-  std::size_t unread = wide.size(), room = text.size();
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
-    iconv(converter, &from, &unread, &to, &room);
-    iconv_close(converter);
+/// A std::filesystem::path is the one converter that every system has. It is made for short texts, and so gets pieces.
+template <class Unit>
+std::string to_utf8(std::string wide, const std::string& path) {
+  const bool is_big_endian = wide[0] != '\xff';
+  std::string text;
+  std::basic_string<Unit> piece;
+  std::size_t read = 0;
+  try {
+    for (; read + sizeof(Unit) <= wide.size(); read += sizeof(Unit)) {
+      if (is_big_endian) std::reverse(&wide[read], &wide[read] + sizeof(Unit));
+      std::memcpy(&piece.append(1, 0).back(), &wide[read], sizeof(Unit));
+      const bool begins_pair = piece.back() >= 0xd800 && piece.back() < 0xdc00;
+      if (begins_pair || (piece.size() < 256 && read + sizeof(Unit) < wide.size())) continue;
+      text += to_text(piece);
+      piece.clear();
+    }
+    if (piece.empty() && read == wide.size()) return text;
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the error is below.
   }
-  if (unread > 0) fail("{} cannot be read as {} at byte {}; save it as UTF-8", path, encoding, wide.size() - unread);
-  text.resize(text.size() - room);
-  return text;
+  fail("{} cannot be read as UTF-{} near byte {}; save it as UTF-8", path, 8 * sizeof(Unit), read);
 }
 
 bool skip_prefix(std::string_view& text, std::string_view prefix) {
@@ -72,12 +79,12 @@ std::string read_csv_text(const std::string& path) {
     refuse_above_limit(static_cast<double>(text.size()));
     if (!is_first) continue;
     refuse_known_mistakes(path, text, "a CSV");
-    if (wide_encoding(text) == nullptr && text.find('\0') != std::string::npos)
+    if (unit_size(text) == 1 && text.find('\0') != std::string::npos)
       fail("{} is not text: byte {} is zero; save it as CSV in UTF-8", path, text.find('\0'));
     text.reserve(static_cast<std::size_t>(size) + 1);
   }
   if (file.bad()) fail("{}: cannot read all of it; check the disk", path);
-  if (const char* encoding = wide_encoding(text)) text = to_utf8(std::move(text), encoding, path);
+  if (unit_size(text) > 1) text = (unit_size(text) == 2 ? to_utf8<char16_t> : to_utf8<char32_t>)(std::move(text), path);
   if (text.starts_with("\ufeff")) text.erase(0, 3);
   text += '\n';
   return text;

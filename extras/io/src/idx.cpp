@@ -11,6 +11,7 @@
 
 #include "base/internal/fail.hpp"
 #include "base/internal/op_scope.hpp"
+#include "extras/files/internal/file.hpp"
 #include "extras/io/src/stored.hpp"
 
 namespace tare::data {
@@ -19,9 +20,17 @@ namespace {
 /// DEFLATE cannot compress by more.
 constexpr double kBestCompression = 1032;
 
+gzFile open_gzip(const std::filesystem::path& path) {
+#ifdef _WIN32
+  return gzopen_w(path.c_str(), "rb");
+#else
+  return gzopen(path.c_str(), "rb");
+#endif
+}
+
 class MaybeGzipped {
  public:
-  explicit MaybeGzipped(const std::string& path) : path_(path), file_(gzopen(path.c_str(), "rb"), gzclose) {
+  explicit MaybeGzipped(const std::string& path) : path_(path), file_(open_gzip(detail::to_path(path)), gzclose) {
     if (!file_) detail::fail("cannot open {}: {}", path, std::strerror(errno));
   }
 

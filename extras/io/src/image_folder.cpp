@@ -8,29 +8,31 @@
 #include "base/internal/fail.hpp"
 #include "base/internal/op_scope.hpp"
 #include "base/internal/text.hpp"
+#include "extras/files/internal/file.hpp"
 
 namespace tare::data {
 
 using detail::fail;
 namespace fs = std::filesystem;
+using detail::to_text;
 
 namespace {
 
 /// What macOS and notebooks leave in a folder.
 bool is_hidden(const fs::path& path) {
-  return path.filename().string().starts_with('.') || path.filename() == "__MACOSX";
+  return to_text(path.filename()).starts_with('.') || path.filename() == "__MACOSX";
 }
 
 /// At any depth, sorted.
 std::vector<std::string> images_under(const fs::path& folder) {
   std::vector<std::string> paths;
   for (fs::recursive_directory_iterator entry(folder); entry != fs::recursive_directory_iterator(); ++entry) {
-    const std::string ending = detail::lower_case_without_spaces(entry->path().extension().string());
+    const std::string ending = detail::lower_case_without_spaces(to_text(entry->path().extension()));
     if (is_hidden(entry->path())) {
       entry.disable_recursion_pending();
     } else if (!entry->is_directory() &&
                (ending == ".png" || ending == ".jpg" || ending == ".jpeg" || ending == ".bmp")) {
-      paths.push_back(entry->path().string());
+      paths.push_back(to_text(entry->path()));
     }
   }
   std::sort(paths.begin(), paths.end());
@@ -53,20 +55,20 @@ ImageFolder::ImageFolder(const std::string& root, ImageFolderOptions options, Ca
   if (size.size() > 2 || std::any_of(size.begin(), size.end(), [](std::int64_t side) { return side < 1; }))
     fail("the size is {}; give rows and columns, or one positive number for both", size);
   try {
-    for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
-      if (entry.is_directory() && !is_hidden(entry.path())) classes_.push_back(entry.path().filename().string());
+    for (const fs::directory_entry& entry : fs::directory_iterator(detail::to_path(root))) {
+      if (entry.is_directory() && !is_hidden(entry.path())) classes_.push_back(to_text(entry.path().filename()));
     }
     std::sort(classes_.begin(), classes_.end());
     for (std::int64_t label = 0; label < std::ssize(classes_); ++label) {
-      const fs::path folder = fs::path(root) / classes_[label];
+      const fs::path folder = detail::to_path(root) / detail::to_path(classes_[label]);
       const std::vector<std::string> paths = images_under(folder);
       if (paths.empty())
-        fail("{} has no .png, .jpg, .jpeg or .bmp file; add some, or move the folder away", folder.string());
+        fail("{} has no .png, .jpg, .jpeg or .bmp file; add some, or move the folder away", to_text(folder));
       for (const std::string& path : paths) samples_->push_back({path, label});
     }
   } catch (const fs::filesystem_error& error) {
     fail("cannot list {}: {}; give the folder that has a folder for each class",
-         error.path1().empty() ? root : error.path1().string(), error.code().message());
+         error.path1().empty() ? root : to_text(error.path1()), error.code().message());
   }
   if (classes_.empty()) fail("{} has no folders; put the images of each class in a folder of its own there", root);
 }

@@ -113,7 +113,7 @@ Tensor read_image(const std::string& path, const ImageOptions& options, CallSite
 
 void write_image(const std::string& path, const Tensor& image, CallSite site) {
   const detail::OpScope scope("write_image", site);
-  const std::string ending = detail::lower_case_without_spaces(std::filesystem::path(path).extension().string());
+  const std::string ending = detail::lower_case_without_spaces(detail::to_text(detail::to_path(path).extension()));
   const bool is_jpeg = ending == ".jpg" || ending == ".jpeg";
   if (!is_jpeg && ending != ".png" && ending != ".bmp")
     fail("{}: the name must end in .png, .jpg, .jpeg or .bmp", path);

@@ -204,7 +204,7 @@ std::map<std::string, std::set<std::string>> read_index(const std::string& path)
 Contents load_shards(const std::string& path, bool keep_dtype) {
   Contents all;
   for (auto& [shard, names] : read_index(path)) {
-    const std::string shard_path = std::filesystem::path(path).replace_filename(shard).string();
+    const std::string shard_path = detail::to_text(detail::to_path(path).replace_filename(detail::to_path(shard)));
     Contents part = load_one_file(shard_path, keep_dtype);
     for (auto& entry : part.tensors) {
       if (names.erase(entry.first) > 0) all.tensors.push_back(std::move(entry));

@@ -14,6 +14,7 @@
 
 #include "autograd/internal/tensor_impl.hpp"
 #include "base/internal/fail.hpp"
+#include "extras/files/internal/file.hpp"
 #include "tensor/internal/copy.hpp"
 
 namespace tare::detail {
@@ -127,7 +128,7 @@ Tensor StoredTensor::read(std::endian order, std::istream& in) const {
 
 double size_on_disk(const std::string& path) {
   std::error_code no_size;
-  const std::uintmax_t size = std::filesystem::file_size(path, no_size);
+  const std::uintmax_t size = std::filesystem::file_size(to_path(path), no_size);
   return no_size ? HUGE_VAL : static_cast<double>(size);
 }
 

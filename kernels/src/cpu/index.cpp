@@ -1,6 +1,5 @@
 #include <array>
 
-#include "base/internal/op_scope.hpp"
 #include "kernels/src/cpu/cpu_backend.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"
@@ -30,10 +29,8 @@ void for_each_pair(const Indexing& job, std::int64_t begin, std::int64_t end, co
 /// Threads share the positions in so many equal slices.
 template <class T, class Indexed, class Pair>
 void for_all_pairs(const Indexing& job, std::int64_t slices, const Pair& pair) {
-  const Origin origin = current_origin;
   const std::int64_t slice = job.count / slices;
   parallel_for(slices, slice * (job.width + 2), [&](std::int64_t begin, std::int64_t end) {
-    const OriginScope scope(origin);  // So that another thread's error names the op too.
     for_each_pair<T, Indexed>(job, begin * slice, end * slice, pair);
   });
 }

@@ -5,38 +5,33 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <thread>
-
-#include <omp.h>
+#include <utility>
 
 #include "base/internal/fail.hpp"
+#include "base/internal/op_scope.hpp"
 #include "base/internal/system.hpp"
 
 namespace tare {
 namespace {
 
+constexpr int kMostThreads = 1024;
+
 std::atomic<int>& thread_count() {
-  static std::atomic<int> count = std::min(omp_get_max_threads(), detail::available_processors());
+  static std::atomic<int> count = [] {
+    const char* const setting = std::getenv("OMP_NUM_THREADS");
+    const long asked = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;
+    return static_cast<int>(std::min<long>(asked > 0 ? asked : kMostThreads, detail::available_processors()));
+  }();
   return count;
 }
 
-/// Waking a thread takes longer than the usual gap between two kernels, so it looks for a while before it sleeps.
-/// Only an idle helper gives way meanwhile: the caller would lose its turn on a busy core.
-template <class Condition>
-void await(const std::atomic<int>& value, bool gives_way, const Condition& is_met) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = Clock::now();
-  for (int seen = value; !is_met(seen); seen = value) {
-    const Clock::duration waited = Clock::now() - start;
-    if (waited > std::chrono::microseconds(500)) {
-      value.wait(seen);
-    } else if (gives_way && waited > std::chrono::microseconds(30)) {
-      std::this_thread::yield();
-    }
-  }
-}
+using Clock = std::chrono::steady_clock;
+/// Waking a thread takes longer than the usual gap between two kernels, so it looks for this long before it sleeps.
+constexpr std::chrono::microseconds kPatience(500);
 
 class ThreadPool {
  public:
@@ -48,11 +43,15 @@ class ThreadPool {
     spawn(std::min(parts, processors_) - 1);
     run_ = run;
     body_ = body;
+    origin_ = detail::current_origin;
     parts_ = unfinished_ = parts;
     unclaimed_ = parts;
     unclaimed_.notify_all();
     work();
-    await(unfinished_, /*gives_way=*/false, [](int count) { return count == 0; });
+    // The caller never sleeps: on Windows, GCC 12's library can lose the call that would wake it.
+    for (const Clock::time_point start = Clock::now(); unfinished_ > 0;) {
+      if (Clock::now() - start > kPatience) std::this_thread::yield();
+    }
     const std::exception_ptr failure = std::exchange(failure_, nullptr);
     busy_.store(false, std::memory_order_release);
     if (failure) std::rethrow_exception(failure);
@@ -63,23 +62,31 @@ class ThreadPool {
   void spawn(int wanted) noexcept try {
     for (; spawned_ < wanted; ++spawned_) {
       std::thread([this] {
-        for (;; work()) await(unclaimed_, /*gives_way=*/true, [](int count) { return count > 0; });
+        for (;; work()) wait_for_work();
       }).detach();
     }
   } catch (const std::exception&) {
     processors_ = spawned_ + 1;  // The system gives no more threads.
   }
 
+  void wait_for_work() const {
+    for (const Clock::time_point start = Clock::now(); unclaimed_ == 0;) {
+      if (Clock::now() - start > kPatience) return unclaimed_.wait(0);
+      if (Clock::now() - start > kPatience / 16) std::this_thread::yield();
+    }
+  }
+
   void work() {
     for (int left = unclaimed_; left > 0; left = unclaimed_) {
       if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
       try {
+        const detail::OriginScope scope(origin_);  // So that a helper's error names the op too.
         run_(body_, parts_ - left);
       } catch (...) {
         const std::lock_guard lock(failure_mutex_);
         failure_ = std::current_exception();
       }
-      if (--unfinished_ == 0) unfinished_.notify_all();
+      --unfinished_;
     }
   }
 
@@ -93,13 +100,14 @@ class ThreadPool {
   int parts_ = 0;
   Run run_ = nullptr;
   const void* body_ = nullptr;
+  Origin origin_;
 };
 
 }  // namespace
 
 void set_num_threads(int count) {
-  constexpr int kMost = 1024;
-  if (count < 1 || count > kMost) detail::fail("set_num_threads: the count is {}, but must be 1 to {}", count, kMost);
+  if (count < 1 || count > kMostThreads)
+    detail::fail("set_num_threads: the count is {}, but must be 1 to {}", count, kMostThreads);
   thread_count() = count;
 }
 

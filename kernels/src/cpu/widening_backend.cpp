@@ -321,4 +321,10 @@ void WideningBackend::update_in_float32(const Rule& rule, const UpdateBuffers& b
 void WideningBackend::update(const SgdUpdate& rule, const UpdateBuffers& buffers) { update_in_float32(rule, buffers); }
 void WideningBackend::update(const AdamUpdate& rule, const UpdateBuffers& buffers) { update_in_float32(rule, buffers); }
 
+/// The one way into these kernels. The build gives its name a suffix in each further copy of them.
+extern "C" Backend* tare_cpu_kernels() {
+  static constinit WideningBackend backend;
+  return &backend;
+}
+
 }  // namespace tare::detail

@@ -72,7 +72,7 @@ Block* CachingAllocator::map(Block* gap, std::size_t bytes) {
   const std::size_t size = std::min(gap->size, gap->whole_pages(bytes));
   if (would_pass_limit(size)) return nullptr;
   stock_spare_records();
-  if (!driver_->map(size)) return nullptr;
+  if (!driver_->map(gap->segment_start, gap->offset, size)) return nullptr;
   gaps_.erase({gap->segment, gap->offset});
   if (size < gap->size) {
     Block* const rest = split(gap, size);

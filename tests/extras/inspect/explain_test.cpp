@@ -4,7 +4,9 @@
 #include <numeric>
 #include <thread>
 
+#ifndef _WIN32
 #include <dlfcn.h>
+#endif
 
 #include <tare/tare.hpp>
 
@@ -241,13 +243,14 @@ TEST_CASE("on cuda, memory that is not tare's is shown", "[mockable]") {
   CHECK((to_string(explanation).find("not tare's") != std::string::npos) == (explanation.foreign > 0));
 }
 
-TEST_CASE("the graph as Graphviz text has each node once, with what it saved, and names stay text") {
+TEST_CASE("the graph as Graphviz text has each node once, with what it saved, and names stay text", "[graphviz]") {
   const Tensor weight = memory::named("w\" ]; x [label=\"\\N &lt;", tare::ones({512, 512}).requires_grad_());
   const Tensor hidden = weight.tanh();
   const std::string text = tare::to_graphviz((hidden + hidden).sum());
   CHECK_THAT(text, says("tanh at " + line_at(-2) + "\\nsaved [512, 512]: 1.0 MiB"));
   const TemporaryFile file(text);
-  CHECK_THAT(run_command("gc " + file.path + " | tr -s ' '").text, says(" 5 5 "));  // Vertices and edges.
+  CHECK_THAT(run_command("gc -n " + file.path).text, says(" 5 "));  // Vertices.
+  CHECK_THAT(run_command("gc -e " + file.path).text, says(" 5 "));  // Edges.
   CHECK_THAT(run_command("dot -Tsvg " + file.path).text, says("w&quot; ]; x [label=&quot;\\N &amp;lt;"));
 }
 
@@ -307,6 +310,7 @@ TEST_CASE("a new name scope may be made before the old one ends") {
   CHECK(memory::name_of(tare::ones(3)).empty());
 }
 
+#ifndef _WIN32
 TEST_CASE("a tensor's line is still known after the library that made it has been unloaded") {
   const FreshSim sim;
   const TemporaryFile trace("", ".jsonl");
@@ -324,3 +328,4 @@ TEST_CASE("a tensor's line is still known after the library that made it has bee
   }
   CHECK_THAT(read_file(trace.path), says("plugin.cpp"));
 }
+#endif

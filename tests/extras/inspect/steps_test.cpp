@@ -67,7 +67,7 @@ const std::string kPick = R"(
 
 }  // namespace
 
-TEST_CASE("a guard records each line, and backward() node by node as the saved tensors go") {
+TEST_CASE("a guard records each line, and backward() node by node as the saved tensors go", "[graphviz][chromium]") {
   const FreshSim sim;
   const TemporaryFile page("", ".html");
   {
@@ -98,7 +98,8 @@ TEST_CASE("a guard records each line, and backward() node by node as the saved t
   CHECK_THAT(told, says("told: Step 3 of 9"));
 }
 
-TEST_CASE("repeats are folded, the limit of steps is stated, and a later failure is still shown") {
+TEST_CASE("repeats are folded, the limit of steps is stated, and a later failure is still shown",
+          "[graphviz][chromium]") {
   const FreshSim sim(100_MiB);
   const TemporaryFile page("", ".html");
   {
@@ -121,7 +122,19 @@ TEST_CASE("repeats are folded, the limit of steps is stated, and a later failure
              says("told: 1 box") && says("48 like this"));
 }
 
-TEST_CASE("a loader's batches do not send the steps back to the line that made it") {
+TEST_CASE("a variable whose name begins with return is no return statement", "[graphviz]") {
+  const FreshSim sim;
+  const TemporaryFile page("", ".html");
+  {
+    const memory::StepsGuard guard(page.path);
+    Tensor returns_so_far;
+    returns_so_far = sim.matrix().neg();
+    memory::empty_cache();
+  }
+  CHECK_THAT(read_file(page.path), says(R"("title":"returns_so_far")"));
+}
+
+TEST_CASE("a loader's batches do not send the steps back to the line that made it", "[graphviz]") {
   const FreshSim sim;
   const TemporaryFile page("", ".html");
   {
@@ -142,7 +155,7 @@ TEST_CASE("a loader's batches do not send the steps back to the line that made i
   CHECK(steps_at(line_of_loader + 2) == 3);
 }
 
-TEST_CASE("lines after the call of a function are not taken to have run before it") {
+TEST_CASE("lines after the call of a function are not taken to have run before it", "[graphviz][chromium]") {
   const FreshSim sim;
   const TemporaryFile page("", ".html");
   {
@@ -161,8 +174,8 @@ TEST_CASE("lines after the call of a function are not taken to have run before i
              says("told: value = value * 2;handle, value"));
 }
 
-TEST_CASE(
-    "a module of the user's has its variable's name, and its forward's lines come before the line that calls it") {
+TEST_CASE("a module of the user's has its variable's name, and its forward's lines come before the line that calls it",
+          "[graphviz][chromium]") {
   const FreshSim sim;
   const TemporaryFile page("", ".html");
   {
@@ -180,7 +193,7 @@ TEST_CASE(
   CHECK_THAT(told, says("|const Tensor loss|") && says("told: net."));
 }
 
-TEST_CASE("names and source stay text in the steps") {
+TEST_CASE("names and source stay text in the steps", "[graphviz][chromium]") {
   const FreshSim sim;
   const TemporaryFile page("", ".html");
   {
@@ -195,7 +208,7 @@ TEST_CASE("names and source stay text in the steps") {
              says("told: 0 images") && says("</script><img src=x>") && says("told: source true"));
 }
 
-TEST_CASE("a guard refuses at once what it could not finish") {
+TEST_CASE("a guard refuses at once what it could not finish", "[graphviz]") {
   const TemporaryFile page("", ".html");
   CHECK_THROWS_WITH(memory::StepsGuard("/no/such/folder/steps.html"), says("/no/such/folder"));
   CHECK_THROWS_WITH(memory::StepsGuard(page.path, 0), says("max_steps is 0"));
@@ -203,18 +216,19 @@ TEST_CASE("a guard refuses at once what it could not finish") {
   CHECK_THROWS_WITH(memory::StepsGuard(page.path), says("being recorded already"));
 }
 
-TEST_CASE("TARE_STEPS records a program that was not changed for it, and asks for Graphviz") {
+TEST_CASE("TARE_STEPS records a program that was not changed for it, and asks for Graphviz", "[graphviz]") {
   const TemporaryFile page("", ".html");
-  const std::string program = "TARE_STEPS=" + page.path + " " TARE_ENDLESS_PROGRAM " finish";
-  CHECK_THAT(run_command("PATH=/nowhere " + program).text, says("install the package graphviz"));
-  REQUIRE(run_command(program).status == 0);
+  const std::string program = TARE_ENDLESS_PROGRAM " finish";
+  CHECK_THAT(run_command(program, {{"TARE_STEPS", page.path}, {"PATH", "/nowhere"}}).text,
+             says("install the package graphviz"));
+  REQUIRE(run_command(program, {{"TARE_STEPS", page.path}}).status == 0);
   const std::vector<std::size_t> allocated = RecordedSteps(page.path).allocated("line");
   // The program ends before the last pass is seen to have finished, so that one still has its temporary.
   CHECK(allocated == std::vector<std::size_t>{1, 2, 3, 4, 5, 6, 7, 8, 9, 10 + 1, 0});
   CHECK_THAT(read_file(page.path), says("kept.push_back("));
 }
 
-TEST_CASE("Graphviz gets each storage once, though two nodes have saved it") {
+TEST_CASE("Graphviz gets each storage once, though two nodes have saved it", "[graphviz]") {
   const FreshSim sim;
   const Tensor weight = tare::ones({1024, 2048}, sim.device).requires_grad_();
   const Tensor loss = weight.slice(0, 0, 512).exp().sin().sum();

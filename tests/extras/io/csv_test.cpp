@@ -128,7 +128,9 @@ TEST_CASE("a file that is no table is refused with the cause") {
                              "a"),
                     says("cannot be read as UTF-16"));
   CHECK_THROWS_WITH(table_of(std::string(2'000'000, ','), {.separator = ','}), says("a million columns"));
+#ifndef _WIN32
   CHECK_THROWS_WITH(tare::data::read_csv("/dev/zero"), says("not text"));
+#endif
 }
 
 TEST_CASE("gaps and words are refused all at once, or read as the options say") {

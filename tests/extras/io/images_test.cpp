@@ -39,11 +39,12 @@ TEST_CASE("an image that is cut short anywhere, or a PNG with any byte changed, 
 }
 
 TEST_CASE("an ImageFolder numbers its sorted folders, skips what is hidden or no image, and resizes") {
-  const std::filesystem::path root = TemporaryFile().path + "-images";
-  for (const char* folder : {"dog/puppy", "cat", ".ipynb_checkpoints"}) create_directories(root / folder);
-  write_image(root / "dog/puppy/a.PNG", tare::ones({4, 6}));
-  write_image(root / "cat/b.bmp", ramp());
-  for (const char* other : {"cat/._b.bmp", "cat/notes.txt"}) std::ofstream(root / other) << "no image";
+  const std::string root = TemporaryFile().path + "-images/";
+  for (const char* folder : {"dog/puppy", "cat", ".ipynb_checkpoints"})
+    std::filesystem::create_directories(root + folder);
+  write_image(root + "dog/puppy/a.PNG", tare::ones({4, 6}));
+  write_image(root + "cat/b.bmp", ramp());
+  for (const char* other : {"cat/._b.bmp", "cat/notes.txt"}) std::ofstream(root + other) << "no image";
 
   const tare::data::ImageFolder images(root, {.size = {8, 2}, .transform = [](const Tensor& x) { return x * 2; }});
   CHECK(images.classes() == std::vector<std::string>{"cat", "dog"});
@@ -53,7 +54,7 @@ TEST_CASE("an ImageFolder numbers its sorted folders, skips what is hidden or no
   CHECK(x[1].mean().item<double>() == Approx(2 * 118.0 / 255).epsilon(0.01));
   CHECK(integers(y) == Integers{1, 0});
   CHECK_THROWS_WITH(tare::data::ImageFolder(root).get_batch({0, 1}), says("a.PNG is [3, 4, 6]") && says(".size"));
-  CHECK_THROWS_WITH(tare::data::ImageFolder(root / "cat"), says("has no folders"));
-  remove_all(root);
+  CHECK_THROWS_WITH(tare::data::ImageFolder(root + "cat"), says("has no folders"));
+  std::filesystem::remove_all(root);
   CHECK_THROWS_WITH(tare::data::ImageFolder(root), says("cannot list"));
 }

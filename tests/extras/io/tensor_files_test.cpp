@@ -3,7 +3,9 @@
 #include <csignal>
 #include <map>
 
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <tare/nn/npy.hpp>
 #include <tare/nn/safetensors.hpp>
@@ -34,14 +36,21 @@ std::string entry_with(const std::string& name, const std::string& shape, const 
   return '"' + name + R"(":{"dtype":"U8","shape":)" + shape + R"(,"data_offsets":)" + offsets + "}";
 }
 
+#ifdef _WIN32
+/// While it lives, the file is open for reading, and Windows lets nobody replace it.
+struct Obstacle {
+  explicit Obstacle(const std::string& path) : reader(path) {}
+  std::ifstream reader;
+};
+#else
 /// While it lives, the disk is full once a file has 4 KiB.
-struct FullDisk {
-  FullDisk() {
+struct Obstacle {
+  explicit Obstacle(const std::string& /*path*/) {
     getrlimit(RLIMIT_FSIZE, &before);
     const rlimit small{4_KiB, before.rlim_max};
     setrlimit(RLIMIT_FSIZE, &small);
   }
-  ~FullDisk() {
+  ~Obstacle() {
     setrlimit(RLIMIT_FSIZE, &before);
     std::signal(SIGXFSZ, handler);
   }
@@ -49,6 +58,7 @@ struct FullDisk {
   rlimit before{};
   void (*handler)(int) = std::signal(SIGXFSZ, SIG_IGN);
 };
+#endif
 
 }  // namespace
 
@@ -117,17 +127,17 @@ TEST_CASE("a save that fails leaves the old file whole, and nothing beside it") 
   const std::string path = folder.path + "/weights";
   std::ofstream(path) << "old";
   const Tensor x = tare::ones(10'000);
-  const auto error_on_full_disk = [](const auto& save) -> std::string {
+  const auto error_of = [&](const auto& save) -> std::string {
     try {
-      const FullDisk full;
+      const Obstacle obstacle(path);
       save();
       return "";
     } catch (const tare::Error& error) {
       return error.what();
     }
   };
-  CHECK_THAT(error_on_full_disk([&] { safetensors::save_file({{"x", x}}, path); }), says(path + ": cannot write"));
-  CHECK_THAT(error_on_full_disk([&] { write_npy(path, x); }), says(path + ": cannot write"));
+  CHECK_THAT(error_of([&] { safetensors::save_file({{"x", x}}, path); }), says(path + ": cannot write"));
+  CHECK_THAT(error_of([&] { write_npy(path, x); }), says(path + ": cannot write"));
   CHECK_THROWS_WITH(safetensors::save_file({{"x", x}, {"y", x.to(tare::kMeta)}}, path), says("'y'") && says("meta"));
   CHECK_THROWS_WITH(safetensors::save_file({{"x", Tensor()}}, path), says("undefined"));
   CHECK_THROWS_WITH(safetensors::save_file({{"x", x}, {"x", x}}, path), says("given twice"));
@@ -246,7 +256,7 @@ TEST_CASE("a model that transformers saved in shards loads from its index, with 
   const TemporaryFile shard;
   safetensors::save_file({{"a.x", tare::ones(1)}, {"x", tare::ones(1)}}, shard.path);
   CHECK_THROWS_WITH(safetensors::load_file(shard.path, {.strip_prefix = "a."}), says("'x'") && says("twice"));
-  const std::string name = std::filesystem::path(shard.path).filename();
+  const std::string name = std::filesystem::path(shard.path).filename().string();
   const auto [index, cause] =
       GENERATE(table<std::string, std::string>({{R"({"weight_map": {"y": "SHARD"}})", "'y'"},
                                                 {R"({"weight_map": {"x": "no-such-shard"}})", "no-such-shard"},

@@ -86,7 +86,7 @@ TEST_CASE("tensors in static storage outlive main, graphs and recompute log and 
   CHECK(memory::allocated(device) == before + 3 * 512);
 }
 
-TEST_CASE("a hundred thousand steps hold the host's memory flat") {
+TEST_CASE("a hundred thousand steps hold the host's memory flat", "[linux]") {
   std::optional<memory::RecomputeGuard> guard;
   if (GENERATE(false, true)) guard.emplace();
   nn::Sequential model{nn::Linear(2, 4), nn::Tanh(), nn::Linear(4, 2)};

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "extras/files/internal/system.hpp"
 #include "tools/lab/bench.hpp"
 #include "tools/lab/lessons.hpp"
 
@@ -9,6 +10,7 @@ int tare::detail::run_lesson_program(const std::string& name, int argc, char** a
   app.add_flag("--fix", options.fix, "Run the fixed version");
   app.add_option("--device", options.device, "sim, cpu, cuda or meta");
   app.add_option("--capacity", options.capacity, "The device's memory, such as 512MiB or 2g");
+  use_utf8_in_terminal();
   CLI11_PARSE(app, argc, argv);
   choose_lesson_device(options);
   find_lesson(name).program(options.fix).main();

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "extras/files/internal/file.hpp"
+#include "extras/files/internal/system.hpp"
 #include "tools/cli/src/replay.hpp"
 #include "tools/cli/src/replayer.hpp"
 #include "tools/cli/src/report.hpp"
@@ -59,7 +60,7 @@ int main(int argc, char** argv) try {
 
   std::string output;
   const auto timeline = [&] {
-    if (std::error_code absent; std::filesystem::equivalent(path, output, absent))
+    if (std::error_code absent; std::filesystem::equivalent(to_path(path), to_path(output), absent))
       throw std::runtime_error(output + " is the input itself; name another file");
     Trace trace = read_trace(path, device);
     for (const std::string& other : trace.timeline.other_devices) {
@@ -72,7 +73,7 @@ int main(int argc, char** argv) try {
   };
   CLI::App* report = trace_command("report", "Draw a trace or a snapshot as one page that works offline.");
   report->add_option("-o,--output", output, "The HTML file to write")->required();
-  report->callback([&] { write_report(timeline(), std::filesystem::path(path).filename(), output); });
+  report->callback([&] { write_report(timeline(), to_text(to_path(path).filename()), output); });
 
   CLI::App* snapshot = trace_command("snapshot", "Write a trace as a snapshot for PyTorch's memory viewer.");
   snapshot->add_option("-o,--output", output, "The pickle to write")->required();
@@ -81,6 +82,7 @@ int main(int argc, char** argv) try {
     write_file(output, [&](std::ostream& out) { write_snapshot({&placed, 1}, out); });
   });
 
+  use_utf8_in_terminal();
   CLI11_PARSE(app, argc, argv);
   if (!std::cout.flush()) throw std::runtime_error("cannot write the output");
   return 0;

@@ -21,7 +21,7 @@ Buffer::Buffer(std::shared_ptr<Gpu> gpu, std::size_t bytes, std::uintptr_t data,
     : gpu_(std::move(gpu)), bytes_(bytes), data_(reinterpret_cast<void*>(data)), owner_(std::move(owner)) {}
 
 Buffer::Buffer(std::shared_ptr<Gpu> gpu, std::size_t bytes)
-    : gpu_(std::move(gpu)), bytes_(bytes), data_(map_pages(bytes, /*on_demand=*/true)) {
+    : gpu_(std::move(gpu)), bytes_(bytes), data_(reserve_pages(bytes)) {
   if (data_ == nullptr) throw std::bad_alloc();
 }
 

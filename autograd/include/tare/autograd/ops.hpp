@@ -11,6 +11,12 @@
 #include <tare/autograd/operand.hpp>
 #include <tare/kernels/shape.hpp>
 
+// <windows.h> has macros of these names.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 namespace tare {
 
 using Tensors = std::vector<Tensor>;
@@ -187,3 +193,6 @@ Tensor operator-(const Operand& x);
 Tensor operator~(const Operand& x);
 
 }  // namespace tare
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")

@@ -16,6 +16,12 @@
 #include <tare/tensor/options.hpp>
 #include <tare/tensor/ref.hpp>
 
+// <windows.h> has macros of these names.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 namespace tare {
 
 namespace detail {
@@ -480,3 +486,6 @@ std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 }  // namespace tare
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")

@@ -8,6 +8,7 @@
 #include <tare/inspect/steps.hpp>
 
 #include "base/internal/fail.hpp"
+#include "extras/files/internal/file.hpp"
 #include "extras/files/internal/system.hpp"
 #include "extras/inspect/src/live/silent_statements.hpp"
 #include "extras/inspect/src/live/stepper.hpp"
@@ -44,7 +45,7 @@ class CallStepper final : public Stepper {
  public:
   // The path is made absolute, since the program may change its directory.
   CallStepper(const std::string& path, std::size_t max_steps)
-      : Stepper(max_steps, kCPU), path_(std::filesystem::absolute(path)) {}
+      : Stepper(max_steps, kCPU), path_(to_text(std::filesystem::absolute(to_path(path)))) {}
 
   void finish() noexcept {
     if (line_ && is_between_calls()) unless_host_is_full([&] { finish_line(nullptr); });
@@ -152,7 +153,7 @@ class CallStepper final : public Stepper {
   void save_or_complain() noexcept {
     try {
       const OriginScope no_op;
-      if (process_id() == owner_) storyboard().write_page(std::filesystem::path(path_).stem(), path_);
+      if (process_id() == owner_) storyboard().write_page(to_text(to_path(path_).stem()), path_);
     } catch (const std::exception& error) {
       std::cerr << "tare: cannot save the steps: " << error.what() << '\n';
     }

@@ -61,12 +61,16 @@ std::string plain_variable(Text value) {
   return std::ranges::all_of(value, is_part_of_name) ? std::string(value) : "";
 }
 
+bool starts_with_return(Text text) {
+  return text.starts_with("return") && (text.size() == 6 || (std::isalnum(text[6] & 0xff) == 0 && text[6] != '_'));
+}
+
 /// Of `Tensor f(Tensor x) { return x; }`, only the body runs.
 Text without_function_heading(Text text) {
   const std::size_t brace = text.find('{');
   const std::size_t parenthesis = text.find('(');
   const bool is_heading = parenthesis < brace && brace != Text::npos && depth_at(text, brace) == 0 &&
-                          text.find('=') > parenthesis && !text.starts_with("return") && !text.starts_with('}');
+                          text.find('=') > parenthesis && !starts_with_return(text) && !text.starts_with('}');
   return is_heading ? trimmed(text.substr(brace + 1), " ") : text;
 }
 
@@ -129,7 +133,7 @@ Statement Statement::at(Sources& sources, const std::string& file, int line) {
 
 bool Statement::begins_class() const { return text.starts_with("struct ") || text.starts_with("class "); }
 
-bool Statement::returns() const { return text.starts_with("return"); }
+bool Statement::returns() const { return starts_with_return(text); }
 
 bool Statement::may_change_handles() const { return action != Action::None || returns(); }
 

@@ -86,7 +86,7 @@ std::string Storyboard::to_json() {
     for (const auto& [ends, link] : frame.picture.arrows) links.insert(ends);
   }
 
-  const auto name_of = [](const std::string& path) { return std::filesystem::path(path).filename().string(); };
+  const auto name_of = [](const std::string& path) { return to_text(to_path(path).filename()); };
   Json sources = Json::array();
   for (const Json& path : files.all) sources.push_back({{"name", name_of(path)}, {"lines", sources_.lines_of(path)}});
   const Layout layout(sketcher_.boxes(), shown, links);

@@ -4,6 +4,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "extras/files/internal/file.hpp"
+
 namespace tare::detail::stepper {
 
 void Sources::add(const std::string& path, const std::string& text) {
@@ -19,8 +21,8 @@ const std::vector<std::string>& Sources::lines_of(const std::string& path) {
   if (!files_.contains(path)) {
     std::ostringstream text;
     // The size of anything but a regular file is given as the largest number.
-    if (std::error_code absent; std::filesystem::file_size(path, absent) <= kMostBytes)
-      text << std::ifstream(path, std::ios::binary).rdbuf();
+    if (std::error_code absent; std::filesystem::file_size(to_path(path), absent) <= kMostBytes)
+      text << std::ifstream(to_path(path), std::ios::binary).rdbuf();
     add(path, text.str());
   }
   return files_[path];

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 // The path is made absolute, since the program may change its directory.
 TraceFile::TraceFile(std::weak_ptr<const Recording> recording, const std::string& path, bool only_if_used)
     : recording_(std::move(recording)),
-      path_(fs::absolute(path)),
+      path_(to_text(fs::absolute(to_path(path)))),
       only_if_used_(only_if_used),
       is_snapshot_(path.ends_with(".pickle") || path.ends_with(".pkl")),
       owner_(process_id()) {}
@@ -26,7 +26,7 @@ std::shared_ptr<TraceFile> TraceFile::start(const std::shared_ptr<const Recordin
                                             bool only_if_used) {
   auto file = std::make_shared<TraceFile>(recording, path, only_if_used);
   // What goes into a pipe or a device cannot be taken back, so that gets only the finished trace.
-  if (std::error_code absent; !fs::exists(path, absent) || fs::is_regular_file(path, absent))
+  if (std::error_code absent; !fs::exists(to_path(path), absent) || fs::is_regular_file(to_path(path), absent))
     run_in_background([file] { file->keep_up_to_date(); });
   return file;
 }
@@ -56,10 +56,10 @@ void TraceFile::keep_up_to_date() {
 
 void TraceFile::update_journal(const Recording& recording) {
   std::error_code missing;
-  const bool is_intact = journal_bytes_ > 0 && fs::file_size(path_, missing) == journal_bytes_;
+  const bool is_intact = journal_bytes_ > 0 && fs::file_size(to_path(path_), missing) == journal_bytes_;
   // Even if it is about to be replaced, since that takes a while.
   if (is_intact) {
-    std::ofstream out(path_, std::ios::binary | std::ios::app);
+    std::ofstream out(to_path(path_), std::ios::binary | std::ios::app);
     write_trace(recording.timelines(&progress_), out);
     if (!out.flush()) fail("{}: cannot append to it", path_);
   }
@@ -67,7 +67,7 @@ void TraceFile::update_journal(const Recording& recording) {
     progress_.clear();
     write_file(path_, [&](std::ostream& out) { write_trace(recording.timelines(&progress_), out); });
   }
-  journal_bytes_ = fs::file_size(path_);
+  journal_bytes_ = fs::file_size(to_path(path_));
 }
 
 void TraceFile::write_whole(const Recording& recording) {
@@ -104,16 +104,14 @@ void TraceFile::close() noexcept {
 }
 
 std::string path_from_environment(const std::string& variable, void (*require_usable)(const std::string&)) {
-  const char* given = std::getenv(variable.c_str());
-  if (given == nullptr || *given == 0) return "";
-  fs::path path = given;
+  std::string path = environment_variable(variable);
+  if (path.empty()) return path;
   // A program that this one starts inherits both variables, and so knows to write beside this one's file.
   const std::string marker = variable + "_TAKEN";
-  const char* taken = std::getenv(marker.c_str());
-  if (taken != nullptr && path == taken) {
-    path.replace_extension(fmt::format(".{}{}", process_id(), path.extension().string()));
+  if (path == environment_variable(marker)) {
+    path.insert(path.size() - to_text(to_path(path).extension()).size(), fmt::format(".{}", process_id()));
   } else {
-    set_environment_variable(marker.c_str(), given);
+    set_environment_variable(marker, path);
   }
   try {
     require_usable(path);

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <string>
+
 namespace tare {
 
 /// How many threads the CPU kernels may use, for the whole process. It starts as OMP_NUM_THREADS, or the
 /// number of processors, and within a container's CPU limit.
 void set_num_threads(int count);
 int get_num_threads();
+
+/// The SIMD instructions that the CPU kernels use: "sse2", "avx2", "avx512" or "neon".
+std::string get_cpu_capability();
 
 }  // namespace tare

@@ -13,17 +13,17 @@
 namespace tare::detail {
 
 #if defined(__AVX512F__)
-inline constexpr int kPacketBytes = 64;
-#elif defined(__AVX__)
-inline constexpr int kPacketBytes = 32;
+inline constexpr const char* kPacketName = "avx512";
+inline constexpr int kPacketBytes = 64, kRegisters = 32;
+#elif defined(__AVX2__)
+inline constexpr const char* kPacketName = "avx2";
+inline constexpr int kPacketBytes = 32, kRegisters = 16;
+#elif defined(__aarch64__)
+inline constexpr const char* kPacketName = "neon";
+inline constexpr int kPacketBytes = 16, kRegisters = 32;
 #else
-inline constexpr int kPacketBytes = 16;
-#endif
-
-#if defined(__AVX512F__) || defined(__aarch64__)
-inline constexpr int kRegisters = 32;
-#else
-inline constexpr int kRegisters = 16;
+inline constexpr const char* kPacketName = "sse2";  // On another architecture, whatever the compiler makes of it.
+inline constexpr int kPacketBytes = 16, kRegisters = 16;
 #endif
 
 template <class T>

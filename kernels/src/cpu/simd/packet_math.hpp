@@ -80,22 +80,47 @@ struct LaneMath {
   static P ceil(P x) { return each<Math<T>::ceil>(x); }
   static P round(P x) { return each<Math<T>::round>(x); }
   static P sqrt(P x) { return each<Math<T>::sqrt>(x); }
-  static P expm1(P x) { return each<Math<T>::expm1>(x); }
-  static P log(P x) { return each<Math<T>::log>(x); }
-  static P log1p(P x) { return each<Math<T>::log1p>(x); }
-  static P sin(P x) { return each<Math<T>::sin>(x); }
-  static P cos(P x) { return each<Math<T>::cos>(x); }
-  static P tan(P x) { return each<Math<T>::tan>(x); }
-  static P tanh(P x) { return each<Math<T>::tanh>(x); }
-  static P erf(P x) { return each<Math<T>::erf>(x); }
-  static P pow(P x, P y) { return each<Math<T>::pow>(x, y); }
+  static P pow(P x, P y) { return each<Math<T>::pow>(x, y); }  // That of Eigen 3.4 can be wrong in the sixth digit.
   static P fmod(P x, P y) { return each<Math<T>::fmod>(x, y); }
 };
 
+/// Eigen's, which works on whole packets on every processor, but for some functions of doubles. It is mended where it
+/// clamps its argument.
 template <class T>
-struct LibraryMath : LaneMath<T> {};
+struct EigenMath : LaneMath<T> {
+  using P = Packet<T>;
 
-// glibc has these for whole packets, under names that say for which registers.
+  static P eigen(auto function, P x) {
+    Eigen::Array<T, kLanes<T>, 1> lanes;
+    store_packet(lanes.data(), x);
+    lanes = function(lanes);
+    return load_packet(lanes.data());
+  }
+
+  // clang-format off
+  static P expm1(P x) { return eigen([](const auto& a) { return a.expm1(); }, x); }
+  static P log1p(P x) { return eigen([](const auto& a) { return a.log1p(); }, x); }
+  static P sin(P x) { return eigen([](const auto& a) { return a.sin(); }, x); }
+  static P cos(P x) { return eigen([](const auto& a) { return a.cos(); }, x); }
+  static P tan(P x) { return eigen([](const auto& a) { return a.tan(); }, x); }
+  static P tanh(P x) { return eigen([](const auto& a) { return a.tanh(); }, x); }
+  static P erf(P x) {
+    constexpr T kFlat = std::is_same_v<T, float> ? 3.92 : 6;  // From here on, it rounds to 1.
+    const P result = eigen([](const auto& a) { return a.erf(); }, x);
+    return x > kFlat ? 1 - P{} : (x < -kFlat ? -1 - P{} : (x == x ? result : x));
+  }
+  static P log(P x) {
+    const auto is_denormal = x < std::numeric_limits<T>::min();
+    const P result = eigen([](const auto& a) { return a.log(); }, is_denormal ? x * T(0x1p64) : x);
+    return is_denormal ? result - 64 * std::numbers::ln2_v<T> : result;
+  }
+  // clang-format on
+};
+
+template <class T>
+struct LibraryMath : EigenMath<T> {};
+
+// On x86-64 glibc has them all for whole packets, under names that say for which registers.
 #if defined(__x86_64__) && defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235
 #if defined(__AVX512F__)
 #define TARE_FOR_float "_ZGVeN16"
@@ -103,9 +128,6 @@ struct LibraryMath : LaneMath<T> {};
 #elif defined(__AVX2__)
 #define TARE_FOR_float "_ZGVdN8"
 #define TARE_FOR_double "_ZGVdN4"
-#elif defined(__AVX__)
-#define TARE_FOR_float "_ZGVcN8"
-#define TARE_FOR_double "_ZGVcN4"
 #else
 #define TARE_FOR_float "_ZGVbN4"
 #define TARE_FOR_double "_ZGVbN2"
@@ -135,25 +157,12 @@ struct Math<Packet<double>> : LibraryMath<double> {
   static Normal<P> normal(P x) { return normal_by_erf(x); }
 };
 
-/// Eigen's approximations, mended where they clamp their argument.
 template <>
 struct Math<Packet<float>> : LibraryMath<float> {
-  using Lanes = Eigen::Array<float, kLanes<float>, 1>;
-
-  template <class Function>
-  static P eigen(P x, Function function) {
-    Lanes lanes;
-    store_packet(lanes.data(), x);
-    const Lanes result = function(lanes);
-    return load_packet(result.data());
-  }
-
   static P exp(P x) { return exp_of_lanes<float>(x); }
-
-  static P erf(P x) {
-    const P result = eigen(x, [](const Lanes& a) { return a.erf(); });
-    return x > 3.92F ? constant(1) : (x < -3.92F ? constant(-1) : (x == x ? result : x));
-  }
+  // These two are inlined, and so quicker than glibc's.
+  static P erf(P x) { return EigenMath<float>::erf(x); }
+  static P tanh(P x) { return EigenMath<float>::tanh(x); }
 
   /// By Abramowitz and Stegun's 7.1.26, within 1.5e-7, which shares its exponential with the density.
   static Normal<P> normal(P x) {
@@ -162,10 +171,6 @@ struct Math<Packet<float>> : LibraryMath<float> {
     const P tail = ((((1.061405429F * t - 1.453152027F) * t + 1.421413741F) * t - 0.284496736F) * t + 0.254829592F) *
                    t * 0.5F * height;
     return {x > 0 ? 1 - tail : tail, height * constant(kPeakDensity)};
-  }
-
-  static P tanh(P x) {
-    return eigen(x, [](const Lanes& a) { return a.tanh(); });
   }
 };
 

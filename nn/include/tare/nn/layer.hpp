@@ -4,8 +4,10 @@
 #include <tare/nn/module.hpp>
 
 // The virtual forward is hidden on purpose, behind one that notes its call site.
+#ifdef __GNUC__
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Woverloaded-virtual"
+#endif
 
 namespace tare::detail {
 
@@ -33,4 +35,6 @@ class LayerOf : public Base {
 
 }  // namespace tare::detail
 
+#ifdef __GNUC__
 #pragma GCC diagnostic pop
+#endif

@@ -6,8 +6,10 @@
 #include <tare/nn/layers.hpp>
 #include <tare/nn/stateless.hpp>
 
+#ifdef __GNUC__
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Woverloaded-virtual"
+#endif
 
 namespace tare::nn {
 
@@ -102,4 +104,6 @@ class TransformerEncoderLayer : public detail::LayerOf<TransformerEncoderLayer> 
 
 }  // namespace tare::nn
 
+#ifdef __GNUC__
 #pragma GCC diagnostic pop
+#endif

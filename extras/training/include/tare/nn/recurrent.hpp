@@ -8,8 +8,10 @@
 
 #include <tare/nn/layer.hpp>
 
+#ifdef __GNUC__
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Woverloaded-virtual"
+#endif
 
 namespace tare {
 
@@ -108,4 +110,6 @@ class GRU : public detail::Recurrent {
 }  // namespace nn
 }  // namespace tare
 
+#ifdef __GNUC__
 #pragma GCC diagnostic pop
+#endif

@@ -14,19 +14,29 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+// POSIX has it, but macOS declares it in no header.
+extern char** environ;  // NOLINT(readability-redundant-declaration)
+
 namespace tare::detail {
 
-bool flush_to_disk(const char* path) noexcept {
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  const bool flushed = fsync(file) == 0;
-  close(file);
-  return flushed;
+std::error_code replace_file(const std::filesystem::path& draft, const std::filesystem::path& target) noexcept {
+  const int file = open(draft.c_str(), O_RDONLY | O_CLOEXEC);
+  const bool worked = file >= 0 && fsync(file) == 0 && std::rename(draft.c_str(), target.c_str()) == 0;
+  const std::error_code error(worked ? 0 : errno, std::generic_category());
+  if (file >= 0) close(file);
+  return error;
 }
 
 long process_id() { return getpid(); }
 
-void set_environment_variable(const char* name, const char* value) { setenv(name, value, /*overwrite=*/1); }
+std::string environment_variable(const std::string& name) {
+  const char* const value = std::getenv(name.c_str());
+  return value != nullptr ? value : "";
+}
+
+void set_environment_variable(const std::string& name, const std::string& value) {
+  setenv(name.c_str(), value.c_str(), /*overwrite=*/1);
+}
 
 std::optional<std::string> run_program(const std::vector<std::string>& command, const std::string& input) {
   // Files, unlike pipes, cannot fill up while the other side waits.
@@ -62,6 +72,8 @@ std::optional<TerminalSize> terminal_size() {
   if (isatty(STDIN_FILENO) == 0 || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return std::nullopt;
   return size.ws_col > 0 && size.ws_row > 0 ? TerminalSize{size.ws_col, size.ws_row} : TerminalSize{80, 24};
 }
+
+void use_utf8_in_terminal() {}
 
 void run_in_background(std::function<void()> work) {
   // A new thread starts with its creator's mask.

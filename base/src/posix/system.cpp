@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <fstream>
-#include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 
-#include <cxxabi.h>
-#include <omp.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 namespace tare::detail {
@@ -36,8 +34,7 @@ double available_bytes() {
   return bytes;
 }
 
-}  // namespace
-
+/// Linux grants more pages than it has, and kills the process that touches them. So ask first.
 bool host_has_room(std::size_t bytes) noexcept try {
   // Asking takes a tenth of a millisecond, so it is done once in this many bytes, which are then kept in hand.
   constexpr std::size_t kUnasked = std::size_t{64} << 20;
@@ -50,19 +47,25 @@ bool host_has_room(std::size_t bytes) noexcept try {
   return false;
 }
 
-void* map_pages(std::size_t bytes, bool on_demand) noexcept {
-  if (!on_demand && !host_has_room(bytes)) return nullptr;
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | (on_demand ? MAP_NORESERVE : 0), -1, 0);
+void* map_anonymous(void* address, std::size_t bytes, int flags) {
+  void* pages = mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
 #ifdef MADV_HUGEPAGE
-  // Touching a large block costs more in page faults than in arithmetic.
-  madvise(pages, bytes, MADV_HUGEPAGE);
+  madvise(pages, bytes, MADV_HUGEPAGE);  // Touching a large block costs more in page faults than in arithmetic.
 #endif
   return pages;
 }
 
-void discard_pages(void* pages, std::size_t bytes) noexcept { madvise(pages, bytes, MADV_DONTNEED); }
+}  // namespace
+
+void* map_pages(std::size_t bytes) noexcept {
+  return host_has_room(bytes) ? map_anonymous(nullptr, bytes, 0) : nullptr;
+}
+
+// Here a page gets its memory when it is first touched, and loses it when a fresh page is mapped in its place.
+void* reserve_pages(std::size_t bytes) noexcept { return map_anonymous(nullptr, bytes, MAP_NORESERVE); }
+bool commit_pages(void* /*pages*/, std::size_t bytes) noexcept { return host_has_room(bytes); }
+void discard_pages(void* pages, std::size_t bytes) noexcept { map_anonymous(pages, bytes, MAP_FIXED | MAP_NORESERVE); }
 void unmap_pages(void* pages, std::size_t bytes) noexcept { munmap(pages, bytes); }
 
 int available_processors() {
@@ -73,16 +76,11 @@ int available_processors() {
     std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
     std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
   }
-  const int processors = omp_get_num_procs();
+  int processors = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+#ifdef __linux__
+  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) processors = CPU_COUNT(&allowed);
+#endif
   return quota > 0 && period > 0 ? static_cast<int>(std::clamp<long>(quota / period, 1, processors)) : processors;
-}
-
-std::string short_name_of(const std::type_info& type) {
-  const std::unique_ptr<char, void (*)(void*)> full(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr),
-                                                    std::free);
-  std::string name = full ? full.get() : type.name();
-  if (name.ends_with('>')) name.resize(name.find('<'));
-  return name.substr(name.rfind(':') + 1);
 }
 
 }  // namespace tare::detail

@@ -1,0 +1,23 @@
+#include "base/internal/system.hpp"
+
+#include <windows.h>
+
+namespace tare::detail {
+
+// Windows promises no more memory than it has, so a page that is committed is safe to touch.
+void* map_pages(std::size_t bytes) noexcept {
+  return VirtualAlloc(nullptr, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+}
+
+void* reserve_pages(std::size_t bytes) noexcept { return VirtualAlloc(nullptr, bytes, MEM_RESERVE, PAGE_NOACCESS); }
+
+bool commit_pages(void* pages, std::size_t bytes) noexcept {
+  return VirtualAlloc(pages, bytes, MEM_COMMIT, PAGE_READWRITE) != nullptr;
+}
+
+void discard_pages(void* pages, std::size_t bytes) noexcept { VirtualFree(pages, bytes, MEM_DECOMMIT); }
+void unmap_pages(void* pages, std::size_t /*bytes*/) noexcept { VirtualFree(pages, 0, MEM_RELEASE); }
+
+int available_processors() { return static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)); }
+
+}  // namespace tare::detail
