@@ -21,7 +21,6 @@ const std::vector<Claim> kClaims = {
     {"DepthwiseNchw", FastPath::DepthwiseNchw, {"mobilenet_v2", "conv_depthwise_3x3"}},
     {"DepthwiseNhwc", FastPath::DepthwiseNhwc, {"mobilenet_v2_nhwc", "conv_depthwise_7x7_nhwc"}},
     {"Winograd", FastPath::Winograd, {"inference", "resnet", "resnet18", "unet"}},
-    {"WinogradOnSmallImages", FastPath::WinogradOnSmallImages, {"resnet", "resnet18"}},
     {"Im2col", FastPath::Im2col, {"resnet", "dcgan", "resnet18_nhwc", "conv_vit_patches"}},
     {"OneDnn", FastPath::OneDnn, {"mobilenet_v2_nhwc", "mobilenet_v2_inference_nhwc"}},
     {"HalvingPool", FastPath::HalvingPool, {"cnn", "max_pool_2x2"}},

@@ -25,7 +25,7 @@ endif()
 function(add_cpu_kernels target)
   cmake_parse_arguments(PARSE_ARGV 1 kernels "" "" "SOURCES;OPTIONS")
   add_library(${target} OBJECT ${kernels_SOURCES})
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_STANDARD 20 UNITY_BUILD_BATCH_SIZE 12)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_STANDARD 20 UNITY_BUILD_BATCH_SIZE 6)
   target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:tare_kernels,INCLUDE_DIRECTORIES>)
   target_compile_options(${target} PRIVATE $<TARGET_PROPERTY:tare_kernels,COMPILE_OPTIONS> ${cpu_options} ${kernels_OPTIONS})
   # Eigen gets another namespace, or the linker would mix our instantiations with those of a user's program, which may

@@ -13,6 +13,8 @@ void* map_pages(std::size_t bytes) noexcept;
 void* reserve_pages(std::size_t bytes) noexcept;
 bool commit_pages(void* pages, std::size_t bytes) noexcept;
 void discard_pages(void* pages, std::size_t bytes) noexcept;
+/// They stay usable, but the system may drop their contents if it needs the memory.
+void offer_pages(void* pages, std::size_t bytes) noexcept;
 void unmap_pages(void* pages, std::size_t bytes) noexcept;
 
 /// Those that this process may run on, and no more than its container has time for.

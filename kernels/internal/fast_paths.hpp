@@ -13,7 +13,6 @@ enum class FastPath : std::uint8_t {
   DepthwiseNchw,
   DepthwiseNhwc,
   Winograd,
-  WinogradOnSmallImages,
   Im2col,
   OneDnn,
   HalvingPool,

@@ -42,6 +42,7 @@ Allocation HostAllocator::try_allocate(std::size_t bytes, int /*stream*/) {
   if (data == nullptr) data = obtain(size);
   if (data == nullptr) {
     shrink_cache(0);
+    spare_pages_.clear();
     ++ledger_.alloc_retries;
     data = obtain(size);
   }
@@ -69,6 +70,7 @@ void HostAllocator::free(const Allocation& allocation) noexcept {
 void HostAllocator::empty_cache() {
   const std::lock_guard lock(mutex_);
   shrink_cache(0);
+  spare_pages_.clear();
 }
 
 std::size_t HostAllocator::capacity() const {
@@ -97,15 +99,15 @@ Allocator::Shortage HostAllocator::shortage(std::size_t bytes) const {
 
 void* HostAllocator::obtain(std::size_t size) {
   if (ledger_.reserved.current + size > capacity_) return nullptr;
-  void* data =
-      size >= kSmallestMapped ? map_pages(size) : ::operator new(size, std::align_val_t(kAlignment), std::nothrow);
+  void* data = size >= kSmallestMapped ? spare_pages_.take(size)
+                                       : ::operator new(size, std::align_val_t(kAlignment), std::nothrow);
   if (data != nullptr) ledger_.reserve(is_small(size), size);
   return data;
 }
 
 void HostAllocator::release(void* data, std::size_t size) noexcept {
   if (size >= kSmallestMapped) {
-    unmap_pages(data, size);
+    spare_pages_.give_back(data, size);
   } else {
     ::operator delete(data, std::align_val_t(kAlignment));
   }

@@ -5,6 +5,7 @@
 #include <tare/memory/bytes.hpp>
 
 #include "memory/internal/allocator.hpp"
+#include "memory/src/spare_pages.hpp"
 
 namespace tare::detail {
 
@@ -40,6 +41,7 @@ class HostAllocator final : public Allocator {
 
   std::size_t capacity_ = kMaxBytes;
   std::array<Cached*, 128> cache_{};  ///< A stack for each size class.
+  SparePages spare_pages_;
 };
 
 }  // namespace tare::detail

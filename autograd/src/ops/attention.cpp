@@ -36,10 +36,16 @@ struct Attention {
     Part slice(std::int64_t dim, std::int64_t start, std::int64_t end) const {
       const bool cuts_queries = dim == query.dim() - 2;  // They all need every key and value.
       const auto cut = [&](const Tensor& x) { return x.defined() ? x.slice(dim, start, end) : x; };
-      if (cuts_queries)
-        return {cut(query), key, value, cut(mask), cut(output), cut(query_grad), key_grad, value_grad, start};
-      return {cut(query),  cut(key),        cut(value),    cut(mask),
-              cut(output), cut(query_grad), cut(key_grad), cut(value_grad)};
+      const auto cut_keys = [&](const Tensor& x) { return cuts_queries ? x : cut(x); };
+      return {cut(query),         cut_keys(key),        cut_keys(value),
+              cut(mask),          cut(output),          cut(query_grad),
+              cut_keys(key_grad), cut_keys(value_grad), first_query + (cuts_queries ? start : 0)};
+    }
+
+    Part with_keys_before(std::int64_t end) const {
+      const auto cut = [&](const Tensor& x, std::int64_t dim = -2) { return x.defined() ? x.slice(dim, 0, end) : x; };
+      return {query,      cut(key),      cut(value),      cut(mask, -1), output,
+              query_grad, cut(key_grad), cut(value_grad), first_query};
     }
   };
 
@@ -47,8 +53,10 @@ struct Attention {
   Tensor weights(const Part& part) const {
     const Tensor scores = matmul(part.query * scale, part.key.transpose(-2, -1));
     if (is_causal) {
-      const auto places = [&](std::int64_t dim) { return arange(scores.size(dim), scores.device()); };
-      scores.masked_fill_(places(-1) > places(-2).add_(part.first_query).unsqueeze(1), -INFINITY);
+      // Every query of the part may look at the keys before its first.
+      const Tensor later = scores.slice(-1, part.first_query);
+      const auto places = [&](std::int64_t dim) { return arange(later.size(dim), later.device()); };
+      later.masked_fill_(places(-1) > places(-2).unsqueeze(1), -INFINITY);
     }
     if (!part.mask.defined() || scores.numel() == 0) return softmax(scores, -1);
     part.mask.dtype() == kBool ? scores.masked_fill_(~part.mask, -INFINITY) : scores.add_(part.mask);
@@ -59,33 +67,40 @@ struct Attention {
 
   Tensor attend(const Part& part) const { return matmul(dropout(weights(part), dropout_p, true), part.value); }
 
-  template <class Body>
-  static void for_each_part(const Part& whole, const Body& body, std::int64_t dim = 0) {
+  /// Causal queries go in up to eight blocks, each without the keys that it may not look at. That skips nearly half.
+  void for_each_part(const Part& whole, const auto& body) const {
+    const std::int64_t queries = whole.query.size(-2);
+    if (!is_causal) return for_each_small_part(whole, body, 0);
+    const std::int64_t step = std::max<std::int64_t>(64, (queries + 7) / 8);
+    for (std::int64_t start = 0; start < queries; start += step) {
+      const Part block = whole.slice(whole.query.dim() - 2, start, start + step);
+      for_each_small_part(block.with_keys_before(std::min(start + step, queries)), body, 0);
+    }
+  }
+
+  static void for_each_small_part(const Part& whole, const auto& body, std::int64_t dim) {
     const Tensor& query = whole.query;
     const std::int64_t scores = query.numel() / query.size(-1) * whole.key.size(-2);
     if (scores <= kMostScoresAtOnce || dim == query.dim() - 1) return body(whole.widened());
     const std::int64_t step = std::max<std::int64_t>(kMostScoresAtOnce / (scores / query.size(dim)), 1);
     for (std::int64_t start = 0; start < query.size(dim); start += step)
-      for_each_part(whole.slice(dim, start, start + step), body, dim + 1);
+      for_each_small_part(whole.slice(dim, start, start + step), body, dim + 1);
   }
 
   Gradients differentiate(const Backward& pass) const {
-    const auto room_for = [&](std::size_t i) { return pass.needs(i) ? empty_like(pass.saved(i)) : Tensor(); };
+    const auto room_for = [&](std::size_t i) { return pass.needs(i) ? zeros_like(pass.saved(i)) : Tensor(); };
     const Part all{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3),
                    pass.grad(),   room_for(0),   room_for(1),   room_for(2)};
     const StateGuard same_numbers([&](ThreadState& state) { compute::repeat_draws(state, draws); });
     for_each_part(all, [&](const Part& part) {
-      const auto add_to = [&](const Tensor& sum, const Tensor& term) {
-        part.first_query == 0 ? sum.copy_(term) : sum.add_(term);
-      };
       const Tensor grad = part.output.to(part.query.dtype());
       const Tensor all_weights = weights(part);
       const Tensor kept = dropout(all_weights, dropout_p, true);
-      if (pass.needs(2)) add_to(part.value_grad, matmul(kept.transpose(-2, -1), grad));
+      if (pass.needs(2)) part.value_grad.add_(matmul(kept.transpose(-2, -1), grad));
       const Tensor slopes = matmul(grad, part.value.transpose(-2, -1)).mul_(kept);
-      slopes.sub_(all_weights * slopes.sum(-1, /*keepdim=*/true));
+      slopes.addcmul_(all_weights, slopes.sum(-1, /*keepdim=*/true), -1);
       if (pass.needs(0)) part.query_grad.copy_(matmul(slopes, part.key).mul_(scale));
-      if (pass.needs(1)) add_to(part.key_grad, matmul(slopes.transpose(-2, -1), part.query).mul_(scale));
+      if (pass.needs(1)) part.key_grad.add_(matmul(slopes.transpose(-2, -1), part.query * scale));
     });
     return {all.query_grad, all.key_grad, all.value_grad};
   }
@@ -134,8 +149,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                            query.dtype(), query.device()));
   {
     const StateGuard noted([&](ThreadState& state) { compute::note_draws(state, attention.draws); });
-    Attention::for_each_part({query.detach(), key.detach(), value.detach(), mask, result.detach()},
-                             [&](const Attention::Part& part) { part.output.copy_(attention.attend(part)); });
+    attention.for_each_part({query.detach(), key.detach(), value.detach(), mask, result.detach()},
+                            [&](const Attention::Part& part) { part.output.copy_(attention.attend(part)); });
   }
   if (!is_recorded(query, key, value)) return result;
   // PyTorch keeps the result too, and a number for each query.

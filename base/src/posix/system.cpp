@@ -66,6 +66,7 @@ void* map_pages(std::size_t bytes) noexcept {
 void* reserve_pages(std::size_t bytes) noexcept { return map_anonymous(nullptr, bytes, MAP_NORESERVE); }
 bool commit_pages(void* /*pages*/, std::size_t bytes) noexcept { return host_has_room(bytes); }
 void discard_pages(void* pages, std::size_t bytes) noexcept { map_anonymous(pages, bytes, MAP_FIXED | MAP_NORESERVE); }
+void offer_pages(void* pages, std::size_t bytes) noexcept { madvise(pages, bytes, MADV_FREE); }
 void unmap_pages(void* pages, std::size_t bytes) noexcept { munmap(pages, bytes); }
 
 int available_processors() {

@@ -16,6 +16,7 @@ bool commit_pages(void* pages, std::size_t bytes) noexcept {
 }
 
 void discard_pages(void* pages, std::size_t bytes) noexcept { VirtualFree(pages, bytes, MEM_DECOMMIT); }
+void offer_pages(void* pages, std::size_t bytes) noexcept { VirtualAlloc(pages, bytes, MEM_RESET, PAGE_READWRITE); }
 void unmap_pages(void* pages, std::size_t /*bytes*/) noexcept { VirtualFree(pages, 0, MEM_RELEASE); }
 
 int available_processors() { return static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)); }

@@ -5,11 +5,12 @@
 
 namespace tare::detail {
 
+/// For float32, 3 x 3, a stride of 1 and either format. It returns false, with any result, if that is not finite.
+bool convolve_winograd(const Convolve& job);
+
 // These take NCHW.
-void convolve_direct(const Convolve& job, bool tries_winograd);
+void convolve_direct(const Convolve& job);
 void direct_weight_gradient(const Convolve& job);
-/// For float32, 3 x 3, and a stride of 1. It returns false, and `out` may hold anything, if a result is not finite.
-bool convolve_winograd(const Convolution& conv, const float* in, const float* weight, const float* bias, float* out);
 
 // These take NHWC.
 /// For one group, as matrix products by `backend`.

@@ -10,15 +10,15 @@ namespace {
 
 enum class Algorithm : std::uint8_t { Direct, Winograd, Im2col, Depthwise, OneDnn };
 
-/// With few channels or outputs, Winograd's transforms cost more than they save. A change of format takes more still.
+/// With few channels or outputs, Winograd's transforms cost more than they save.
 bool suits_winograd(const Convolve& job) {
   const Convolution& conv = job.conv;
   const auto suits = [&](const Window& side) {
     return side.kernel == 3 && side.stride == 1 && side.dilation == 1 && side.padding <= 2 &&
-           std::min(side.input, side.output) >= (conv.channels_last ? 8 : 4);
+           std::min(side.input, side.output) >= 4;
   };
-  return job.result != Convolve::kWeight && conv.dtype == kFloat32 && suits(conv.rows) && suits(conv.columns) &&
-         std::min(conv.in_channels, conv.out_channels) >= (conv.channels_last ? 64 : 32) && conv.pixels() >= 192;
+  return conv.dtype == kFloat32 && suits(conv.rows) && suits(conv.columns) &&
+         std::min(conv.in_channels, conv.out_channels) >= 32 && conv.pixels() >= 192;
 }
 
 /// The direct algorithm fills its SIMD registers with the pixels of a row, and copies the image once for each phase of
@@ -51,18 +51,18 @@ Algorithm choose(const Convolve& job) {
 }
 
 void run_algorithm(Backend& backend, Algorithm algorithm, const Convolve& job) {
-  const bool takes_nhwc = algorithm != Algorithm::Direct && algorithm != Algorithm::Winograd;
-  if (job.conv.channels_last != takes_nhwc) {
+  if (algorithm != Algorithm::Winograd && job.conv.channels_last == (algorithm == Algorithm::Direct)) {
     const auto on_copies = [&](const Convolve& other) { run_algorithm(backend, algorithm, other); };
     return convolve_in_other_format(backend, scratch_allocator(), 0, job, on_copies);
   }
   switch (algorithm) {
-    case Algorithm::Direct:
-    case Algorithm::Winograd: return convolve_direct(job, algorithm == Algorithm::Winograd);
+    case Algorithm::Direct: return convolve_direct(job);
     case Algorithm::Im2col: return convolve_im2col(backend, job);
     case Algorithm::Depthwise: return depthwise_weight_gradient(job);
+    case Algorithm::Winograd:
     case Algorithm::OneDnn:
-      if (!convolve_onednn(job)) run_algorithm(backend, Algorithm::Direct, job);
+      if (!(algorithm == Algorithm::Winograd ? convolve_winograd : convolve_onednn)(job))
+        run_algorithm(backend, Algorithm::Direct, job);
   }
 }
 

@@ -28,11 +28,7 @@ void store_row(T* to, std::int64_t step, const T* from, std::int64_t count, T bi
 
 /// Filters are the rows of each tile, and outputs its columns.
 template <class T>
-void correlate(const Convolution& conv, const T* in, const T* weight, const T* bias, T* out, const Spacing spacing,
-               bool tries_winograd) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (tries_winograd && convolve_winograd(conv, in, weight, bias, out)) return;
-  }
+void correlate(const Convolution& conv, const T* in, const T* weight, const T* bias, T* out, const Spacing spacing) {
   const WindowLayout layout(conv, kTileRows);
   const std::int64_t filters = conv.out_channels / conv.groups;
   const std::int64_t taps = std::ssize(layout.tap_offsets());
@@ -88,7 +84,7 @@ struct Reversed {
 };
 
 template <class T>
-void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* out, bool tries_winograd) {
+void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* out) {
   const std::int64_t channels = conv.in_channels / conv.groups;
   const std::int64_t filters = conv.out_channels / conv.groups;
   const std::int64_t area = conv.rows.kernel * conv.columns.kernel;
@@ -122,14 +118,14 @@ void image_gradient(const Convolution& conv, const T* grad, const T* weight, T* 
       });
       correlate<T>(
           {conv.dtype, conv.batch, conv.out_channels, conv.in_channels, conv.groups, down.window, across.window}, grad,
-          flipped.data(), nullptr, out + y * conv.columns.input + x, spacing, tries_winograd);
+          flipped.data(), nullptr, out + y * conv.columns.input + x, spacing);
     }
   }
 }
 
 }  // namespace
 
-void convolve_direct(const Convolve& job, bool tries_winograd) {
+void convolve_direct(const Convolve& job) {
   const Convolution& conv = job.conv;
   with_float_or_double(conv.dtype, [&]<class T>(T) {
     T* image = as<T>(job.image);
@@ -138,8 +134,8 @@ void convolve_direct(const Convolve& job, bool tries_winograd) {
     switch (job.result) {
       case Convolve::kFeatures:
         return correlate(conv, image, weight, as<T>(job.bias), features,
-                         {conv.rows.output * conv.columns.output, conv.columns.output, 1}, tries_winograd);
-      case Convolve::kImage: return image_gradient(conv, features, weight, image, tries_winograd);
+                         {conv.rows.output * conv.columns.output, conv.columns.output, 1});
+      case Convolve::kImage: return image_gradient(conv, features, weight, image);
       case Convolve::kWeight: return direct_weight_gradient(job);
     }
   });

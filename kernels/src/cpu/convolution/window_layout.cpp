@@ -39,7 +39,7 @@ template <class T>
   __builtin_prefetch(from + 2048 / sizeof(T));
   if (stride == 1) return map_row(count, std::identity(), to, from);
   if (stride == 2) {
-    // Winograd's patches have this stride, so it is worth whole packets.
+    // Most networks shrink their images with this stride, so it is worth whole packets.
     for (std::int64_t i = 0; i < count; i += kLanes<T>) {
       const auto load = [=](std::int64_t at) { return load_up_to(from + at, 2 * count - 1 - at); };
       store_up_to(to + i, count - i, alternate_lanes<0>(load(2 * i), load(2 * i + kLanes<T>)));

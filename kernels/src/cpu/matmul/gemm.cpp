@@ -15,10 +15,9 @@ namespace {
 
 constexpr std::int64_t kBlockDepth = 384;
 constexpr std::int64_t kBlockBytes = 256 << 10;
-/// Of a transposed a, this many rows are transposed together, so that each of its cache lines is fetched once.
+/// Of a transposed a, this many rows are copied together, so that each of its cache lines is fetched once.
 /// FastPath::PackedLeft makes gpt 1.1 times as fast on an Intel Xeon, but about a tenth slower on an AMD EPYC.
 constexpr std::int64_t kBandRows = 48;
-constexpr std::int64_t kBandLeading = kBlockDepth + 16;
 
 template <class T>
 class BlockProduct {
@@ -29,8 +28,8 @@ class BlockProduct {
         width_(std::min(divide_up(gemm.n, kPanel<T>), kBlockBytes / (depth_ * kPanel<T> * std::int64_t{sizeof(T)})) *
                kPanel<T>),
         packs_a_(gemm.a.transposed && gemm.a.leading > 64 && is_enabled(FastPath::PackedLeft)),
-        packed_(depth_ * width_ + (packs_a_ ? kBandRows * kBandLeading : 0)) {
-    const std::int64_t step = gemm.a.transposed && !packs_a_ ? gemm.a.leading : 1;
+        packed_(depth_ * width_ + (packs_a_ ? kBandRows * depth_ : 0)) {
+    const std::int64_t step = packs_a_ ? kBandRows : gemm.a.transposed ? gemm.a.leading : 1;
     for (std::int64_t k = 0; k < depth_; ++k) offsets_[k] = k * step;
   }
 
@@ -57,10 +56,11 @@ class BlockProduct {
     T* const band = packed_.data() + depth_ * width_;
     for (std::int64_t top = 0; top < gemm_.m; top += kBandRows) {
       const std::int64_t height = std::min(kBandRows, gemm_.m - top);
-      if (packs_a_) transpose(gemm_.a.at(top, k), gemm_.a.leading, band, kBandLeading, depth, height);
+      for (std::int64_t i = 0; packs_a_ && i < depth; ++i)
+        map_row(height, std::identity(), band + i * kBandRows, gemm_.a.at(top, k + i));
       for_each_tile_of_rows(0, height, [&](std::int64_t first, int rows) {
         for (int i = 0; i < rows; ++i)
-          tiles.a[i] = packs_a_ ? band + (first + i) * kBandLeading : gemm_.a.at(top + first + i, k);
+          tiles.a[i] = packs_a_ ? band + first + i : gemm_.a.at(top + first + i, k);
         tiles.out = gemm_.out + (top + first) * gemm_.out_leading + column;
         multiply_tiles<Lookup::A>(rows, columns, tiles);
       });

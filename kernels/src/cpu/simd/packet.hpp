@@ -26,9 +26,9 @@ inline constexpr const char* kPacketName = "sse2";  // On another architecture, 
 inline constexpr int kPacketBytes = 16, kRegisters = 16;
 #endif
 
-template <class T>
+template <class T, int Bytes = kPacketBytes>
 struct PacketOf {
-  using Type [[gnu::vector_size(kPacketBytes)]] = T;
+  using Type [[gnu::vector_size(Bytes)]] = T;
 };
 template <class T>
 using Packet = typename PacketOf<T>::Type;
