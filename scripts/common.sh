@@ -3,6 +3,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${BUILD_DIR:-$root/build}
 
 build_packages=(g++ cmake ninja-build libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev libcsv-dev libstb-dev)
+libcxx_packages=(clang-19 libc++-19-dev libc++abi-19-dev)
 # Debian and Ubuntu build oneDNN only for some processors, and tare works without it.
 case $(uname -m) in x86_64 | aarch64) build_packages+=(libdnnl-dev) ;; esac
 

@@ -17,13 +17,11 @@
 #include <tare/nn/containers.hpp>
 #include <tare/nn/data_loader.hpp>
 #include <tare/nn/dataset.hpp>
-#include <tare/nn/grad_scaler.hpp>
 #include <tare/nn/layers.hpp>
 #include <tare/nn/losses.hpp>
 #include <tare/nn/module.hpp>
 #include <tare/nn/optimizers.hpp>
 #include <tare/nn/resize.hpp>
 #include <tare/nn/schedules.hpp>
-#include <tare/nn/splits.hpp>
 #include <tare/nn/stateless.hpp>
 #include <tare/version.hpp>

@@ -1,6 +1,7 @@
 // All of tare.
 #pragma once
 
+#include <tare/autograd/linear_cross_entropy.hpp>
 #include <tare/autograd/saving.hpp>
 #include <tare/core.hpp>
 #include <tare/inspect/explain.hpp>
@@ -13,6 +14,7 @@
 #include <tare/inspect/steps.hpp>
 #include <tare/nn/attention.hpp>
 #include <tare/nn/csv.hpp>
+#include <tare/nn/grad_scaler.hpp>
 #include <tare/nn/idx.hpp>
 #include <tare/nn/images.hpp>
 #include <tare/nn/init.hpp>
@@ -23,3 +25,4 @@
 #include <tare/nn/safetensors.hpp>
 #include <tare/nn/save.hpp>
 #include <tare/nn/sequential.hpp>
+#include <tare/nn/splits.hpp>

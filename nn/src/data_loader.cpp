@@ -3,7 +3,7 @@
 #include <tare/nn/data_loader.hpp>
 
 #include "base/internal/fail.hpp"
-#include "nn/src/order.hpp"
+#include "nn/internal/order.hpp"
 #include "nn/src/prefetcher.hpp"
 
 namespace tare {

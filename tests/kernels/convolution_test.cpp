@@ -261,10 +261,24 @@ TEST_CASE("wide 3 x 3 convolutions, which take fewer products, agree with float6
   }
   tare::set_num_threads(threads);
 
+  // Small images, many to a band, whose filters the threads share.
+  for (const Shape& sizes : {Shape{9, 70, 4, 7}, Shape{13, 33, 5, 4}}) {
+    const Tensor x = tare::randn(sizes);
+    const Tensor weight = tare::randn({203, x.size(1), 3, 3}) / 24;
+    const Op op = [&](const Tensor& a, const Tensor& b) { return tare::conv2d(a, b, {}, 1, 1); };
+    for (const auto format : {tare::MemoryFormat::Contiguous, tare::MemoryFormat::ChannelsLast}) {
+      CHECK(outcome(op, x.to(format), weight.to(format))
+                .allclose(outcome(op, x.to(tare::kFloat64), weight.to(tare::kFloat64)), 1e-3, 3e-3));
+    }
+  }
+
   const Tensor spike = tare::zeros({1, 32, 20, 20});
   for (const float height : {0x1p100F, INFINITY}) {
     spike[0][3][7][8] = height;
-    const Tensor y = tare::conv2d(spike, tare::ones({32, 32, 3, 3}));
+    const Tensor filters = tare::ones({32, 32, 3, 3}).requires_grad_();
+    const Tensor y = tare::conv2d(spike, filters);
+    y.sum().backward();
+    CHECK((filters.grad().select(1, 3) == height).all().item<bool>());
     CHECK((y == height).sum().item<int>() == 32 * 9);
     CHECK((y == 0).sum().item<int>() == 32 * (18 * 18 - 9));
   }

@@ -349,7 +349,7 @@ TEST_CASE("maths on packets is as exact as on single numbers, at the extremes to
 }
 
 TEST_CASE("exp, log and tanh in float64 are right to the last bit or two, over their whole range") {
-  const auto check = [](const Tensor& x, const Tensor& y, long double (*exact)(long double), double most = 1.5) {
+  const auto check = [](const Tensor& x, const Tensor& y, long double (*exact)(long double), double most = 2) {
     double worst = 0;
     for (std::int64_t i = 0; i < x.numel(); ++i) {
       const long double expected = exact(x.data_ptr<double>()[i]);

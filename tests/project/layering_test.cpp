@@ -47,7 +47,10 @@ TEST_CASE("a module includes only what the core's modules before it offer, and a
   for (auto module = kCore.begin(); module != kCore.end(); ++module) check_includes(*module, {kCore.begin(), module});
   std::vector<std::string> below_extras = kCore;
   below_extras.emplace_back("extras/files");
-  for (const std::string& extra : kExtras) check_includes(extra, below_extras);
+  for (const std::string& extra : kExtras) {
+    if (extra == "extras/io") below_extras.emplace_back("extras/training");  // A checkpoint can hold a GradScaler.
+    check_includes(extra, below_extras);
+  }
 }
 
 TEST_CASE("public headers keep what only GCC and Clang know behind a test for them") {

@@ -2,6 +2,10 @@
 add_test(NAME command COMMAND tare_cli replay ${CMAKE_CURRENT_SOURCE_DIR}/data/allocator/oom_fragmentation.jsonl)
 set_tests_properties(command PROPERTIES PASS_REGULAR_EXPRESSION "first out of memory: event [0-9]+")
 
+add_test(NAME unknown_capability COMMAND tare_cli lab views)
+set_tests_properties(unknown_capability PROPERTIES ENVIRONMENT TARE_CPU_CAPABILITY=mmx
+  PASS_REGULAR_EXPRESSION "TARE_CPU_CAPABILITY is 'mmx', but must be sse2, avx2 or avx512")
+
 add_test(NAME first_loop COMMAND first_loop)
 set_tests_properties(first_loop PROPERTIES PASS_REGULAR_EXPRESSION "accuracy on new points: 0.9")
 add_test(NAME csv_folds COMMAND csv_folds ${CMAKE_CURRENT_SOURCE_DIR}/data/files/rings.csv --label ring --ignore id)

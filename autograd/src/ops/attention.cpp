@@ -98,9 +98,9 @@ struct Attention {
       const Tensor kept = dropout(all_weights, dropout_p, true);
       if (pass.needs(2)) part.value_grad.add_(matmul(kept.transpose(-2, -1), grad));
       const Tensor slopes = matmul(grad, part.value.transpose(-2, -1)).mul_(kept);
-      slopes.addcmul_(all_weights, slopes.sum(-1, /*keepdim=*/true), -1);
+      slopes.sub_(all_weights * slopes.sum(-1, /*keepdim=*/true));
       if (pass.needs(0)) part.query_grad.copy_(matmul(slopes, part.key).mul_(scale));
-      if (pass.needs(1)) part.key_grad.add_(matmul(slopes.transpose(-2, -1), part.query * scale));
+      if (pass.needs(1)) part.key_grad.add_(matmul(slopes.transpose(-2, -1), part.query).mul_(scale));
     });
     return {all.query_grad, all.key_grad, all.value_grad};
   }

@@ -22,6 +22,14 @@ std::string in_utf16(const std::string& ascii, bool is_big_endian) {
 
 }  // namespace
 
+TEST_CASE("letters that take two units of UTF-16 survive, wherever they fall") {
+  std::u16string text = u"\ufeffname,x\n";
+  for (int row = 0; row < 300; ++row) text += u"\U0001F427/é,1\n";
+  const TemporaryFile file(std::string(reinterpret_cast<const char*>(text.data()), 2 * text.size()));
+  const tare::data::Table table = tare::data::read_csv(file.path, {.label = "name"});
+  CHECK(table.classes == std::vector<std::string>{"\U0001F427/é"});
+}
+
 TEST_CASE("a table gives features, their names, and labels that number the sorted classes") {
   const tare::DefaultDeviceGuard elsewhere(tare::kMeta);
   const std::string path = source_path("tests/data/files/flowers.csv");

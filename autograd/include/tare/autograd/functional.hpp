@@ -118,10 +118,5 @@ Tensor nll_loss(const Tensor& x, const Tensor& target, const Tensor& weight = {}
 Tensor cross_entropy_loss(const Tensor& x, const Tensor& target, const Tensor& weight = {},
                           Reduction reduction = Reduction::Mean, std::int64_t ignore_index = -100,
                           double label_smoothing = 0, CallSite site = {});
-/// The cross-entropy of linear(x, weight), for x of [..., in], a weight of [classes, in] and a class for each row of x.
-/// It makes the logits a few rows at a time, once more in the backward, and never holds them all.
-Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& target,
-                            Reduction reduction = Reduction::Mean, std::int64_t ignore_index = -100,
-                            CallSite site = {});
 
 }  // namespace tare

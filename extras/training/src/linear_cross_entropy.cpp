@@ -1,6 +1,6 @@
 // A language model's logits have a number for each token and each word, and are often most of its memory. This op
 // saves only its inputs, and pays for that with a second product in the backward.
-#include <tare/autograd/functional.hpp>
+#include <tare/autograd/linear_cross_entropy.hpp>
 
 #include "autograd/internal/autocast.hpp"
 #include "autograd/internal/graph.hpp"

@@ -3,7 +3,7 @@
 #include <tare/nn/splits.hpp>
 
 #include "base/internal/fail.hpp"
-#include "nn/src/order.hpp"
+#include "nn/internal/order.hpp"
 
 namespace tare::data {
 namespace {
