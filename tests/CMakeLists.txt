@@ -48,6 +48,7 @@ target_link_libraries(peer_cases PRIVATE tare::core)
 target_sources(core_tests PRIVATE support/main.cpp support/emulated_gpu.cpp)
 set_source_files_properties(support/emulated_gpu.cpp PROPERTIES COMPILE_OPTIONS "-O1;-fwrapv")
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_options(core_tests PRIVATE -Wno-overloaded-virtual)  # One test hides a virtual forward on purpose.
 target_link_libraries(core_tests PRIVATE tare::core Eigen3::Eigen)
 add_executable(tare_core_tests $<TARGET_OBJECTS:core_tests> $<TARGET_OBJECTS:peer_cases>)
 target_link_libraries(tare_core_tests PRIVATE tare::core Catch2::Catch2)

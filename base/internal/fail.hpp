@@ -3,7 +3,7 @@
 #include <string>
 #include <type_traits>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <tare/base/error.hpp>
 

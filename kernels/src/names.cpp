@@ -1,6 +1,7 @@
 #include <ostream>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <tare/kernels/scalar.hpp>
 #include <tare/kernels/shape.hpp>

@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "tests/support/joining_thread.hpp"
 #include "tests/support/support.hpp"
 
 namespace {
@@ -169,9 +170,9 @@ TEST_CASE("NoGradGuard holds for its own thread alone") {
 TEST_CASE("threads can run backward into one leaf at once") {
   const Tensor weight = leaf({1});
   {
-    std::vector<std::jthread> threads(4);
+    std::vector<JoiningThread> threads(4);
     for (auto& thread : threads) {
-      thread = std::jthread([&] {
+      thread = JoiningThread([&] {
         for (int i = 0; i < 500; ++i) (weight * 2).backward();
       });
     }

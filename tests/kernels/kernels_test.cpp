@@ -1,6 +1,7 @@
 // The CPU's fast paths, at sizes on both sides of their limits. sim:2 has the GPU's kernels, which share none of them.
 #include <thread>
 
+#include "tests/support/joining_thread.hpp"
 #include "tests/support/support.hpp"
 
 namespace {
@@ -389,7 +390,7 @@ TEST_CASE("threads that share the kernels' pool get the same results as one alon
   const Tensor expected = a.mm(a).tanh();
   std::array<bool, 3> same{};
   {
-    std::vector<std::jthread> threads;
+    std::vector<JoiningThread> threads;
     threads.reserve(same.size());
     for (bool& mine : same) {
       threads.emplace_back([&] {

@@ -3,6 +3,7 @@
 
 #include "base/internal/poison.hpp"
 #include "memory/internal/settings.hpp"
+#include "tests/support/joining_thread.hpp"
 #include "tests/support/support.hpp"
 
 TEST_CASE("a freed tensor stays reserved until the cache is emptied") {
@@ -106,7 +107,7 @@ TEST_CASE("threads that allocate and free each other's blocks never overlap") {
   const FreshSim sim;
   std::vector<std::vector<Tensor>> kept(4, std::vector<Tensor>(16));
   for (int round = 0; round < 2; ++round) {
-    std::vector<std::jthread> threads;
+    std::vector<JoiningThread> threads;
     for (unsigned t = 0; t < kept.size(); ++t) {
       threads.emplace_back([&, t] {
         std::mt19937 random(t);

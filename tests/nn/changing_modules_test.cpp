@@ -156,15 +156,12 @@ TEST_CASE("hooks are shared by every handle, may replace what passes, and can be
   CHECK(layer(tare::ones(1)).item<float>() == 2);
 }
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Woverloaded-virtual"
 TEST_CASE("a layer whose forward takes its tensor by value is called all the same") {
   struct Twice : nn::Module {
     Tensor forward(Tensor x) { return x *= 2; }  // NOLINT(performance-unnecessary-value-param): that is the point.
   };
   CHECK(nn::Sequential{Twice()}(tare::ones(1)).item<float>() == 2);
 }
-#pragma GCC diagnostic pop
 
 TEST_CASE(
     "with a generator each, threads draw the same numbers as manual_seed gives, and leave the shared stream alone") {

@@ -10,6 +10,7 @@
 #include "kernels/src/gpu/blas.hpp"
 #include "kernels/src/gpu/gpu_backend.hpp"
 #include "memory/internal/devices.hpp"
+#include "tests/support/joining_thread.hpp"
 
 namespace emulation {
 namespace {
@@ -68,7 +69,7 @@ class HostLauncher {
         HostTeam team{shared, lane};
         for (std::int64_t i = 0; i < count; ++i) body(team, i);
       };
-      const std::jthread second(work, 1);
+      const JoiningThread second(work, 1);
       work(0);
     });
   }

@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "autograd/internal/graph.hpp"
 #include "examples/lessons/lesson.hpp"

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <sstream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/internal/text.hpp"
 #include "extras/files/internal/file.hpp"

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/internal/fail.hpp"
 #include "extras/files/internal/file.hpp"

@@ -5,6 +5,7 @@
 #include <map>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <tare/autograd/factories.hpp>
 #include <tare/nn/csv.hpp>

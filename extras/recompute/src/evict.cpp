@@ -5,7 +5,7 @@
 #include <cmath>
 #include <queue>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <tare/memory/bytes.hpp>
 

@@ -11,6 +11,7 @@
 #include <tare/tare.hpp>
 
 #include "tests/support/failing_allocations.hpp"
+#include "tests/support/joining_thread.hpp"
 #include "tests/support/support.hpp"
 
 using memory::Holder;
@@ -223,8 +224,8 @@ TEST_CASE("explaining is safe, and adds up, while other threads train") {
     }
     --running;
   };
-  const std::jthread first(train);
-  const std::jthread second(train);
+  const JoiningThread first(train);
+  const JoiningThread second(train);
   bool adds_up = true;
   while (running > 0) {
     const auto explanation = memory::explain(sim.device);

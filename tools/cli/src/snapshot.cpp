@@ -5,6 +5,7 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/internal/fail.hpp"
 #include "base/internal/text.hpp"

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/internal/fail.hpp"
 #include "base/internal/text.hpp"

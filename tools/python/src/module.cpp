@@ -1,7 +1,7 @@
 // The module tare._engine. tare/_engine.pyi lists what it has.
 #include <sstream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>

@@ -2,7 +2,7 @@
 // the training, so the cure depends on that outlook, and where it is uncertain both readings are given.
 #include "extras/inspect/src/analysis/graph_advice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <tare/memory/bytes.hpp>
 

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "extras/inspect/src/analysis/survey.hpp"
 #include "memory/internal/allocator.hpp"

@@ -1,6 +1,6 @@
 #include "extras/inspect/src/live/handle_names.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace tare::detail::stepper {
 namespace {

@@ -1,7 +1,7 @@
 // A storyboard as JSON, and as a page.
 #include <filesystem>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "extras/files/internal/file.hpp"

@@ -1,6 +1,7 @@
 #include "extras/inspect/src/steps/sketcher.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/internal/op_scope.hpp"
 

@@ -1,6 +1,6 @@
 #include "extras/inspect/src/steps/storyboard.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace tare::detail::stepper {
 
