@@ -86,8 +86,8 @@ TEST_CASE("with almost no history there is no advice") {
 }
 
 TEST_CASE("a failed run is judged up to its failure, by the user's own lines, and other devices are mentioned") {
-  const std::string generated = GENERATE("<frozen runpy>", "/tmp/torchinductor_me/ab/cabd.py", "<eval_with_key>.3",
-                                         "/cache/2k/c2k" + std::string(49, 'x') + ".py");
+  const std::string generated = GENERATE(as<std::string>(), "<frozen runpy>", "/tmp/torchinductor_me/ab/cabd.py",
+                                         "<eval_with_key>.3", "/cache/2k/c2k" + std::string(49, 'x') + ".py");
   MadeSnapshot snapshot;
   for (std::size_t i = 1; i <= 20; ++i) {
     snapshot.add("segment_alloc", 100 * i, 50);
