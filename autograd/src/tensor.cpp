@@ -1,4 +1,5 @@
 // What a Tensor says about its data.
+#include <cmath>
 #include <ostream>
 
 #include "autograd/internal/tensor_impl.hpp"
@@ -63,7 +64,9 @@ Scalar Tensor::item(CallSite site) const {
 Scalar Tensor::item_within(long double least, long double most, CallSite site) const {
   const OpScope scope("item", site);
   const Scalar value = item();
-  if (!(value.to<long double>() > least - 1 && value.to<long double>() < most + 1)) {
+  // On some systems a long double is only a double, in which the limits of int64 are rounded.
+  const long double whole = std::trunc(value.to<long double>());
+  if (!(whole >= least && (is_floating_point(value.type()) ? whole < most + 1 : whole <= most))) {
     fail("the value {} does not fit the integer type asked for; read it as std::int64_t or double", value);
   }
   return value;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -28,7 +29,9 @@ std::optional<Number> parse_number(std::string_view text) {
   } else {
     std::istringstream stream{std::string(text)};
     stream.imbue(std::locale::classic());
-    if (!(stream >> std::noskipws >> value) || !stream.eof()) return std::nullopt;
+    stream >> std::noskipws >> value;
+    // A denormal is read well, but is reported as out of range.
+    if (!stream.eof() || (stream.fail() && std::fpclassify(value) != FP_SUBNORMAL)) return std::nullopt;
   }
   return value;
 }

@@ -15,6 +15,7 @@ using lib::Tensor;
 using Sizes = std::vector<std::int64_t>;
 using Inputs = std::vector<Tensor>;
 
+/// Where the order of two operands would change a peak, one is computed first and named. C++ leaves that order open.
 struct Case {
   std::string name;
   std::vector<Sizes> shapes;  ///< One floating-point input for each.

@@ -263,7 +263,10 @@ std::vector<Case> everyday_cases() {
        [](In x) { return lib::smooth_l1_loss(x[0], x[1], lib::Reduction::Sum, 0.3); }},
       {"kl_div",
        {{3, 8}, {3, 8}},
-       [](In x) { return lib::kl_div(x[0].log_softmax(1), x[1].softmax(1), lib::Reduction::Sum); }},
+       [](In x) {
+         const Tensor target = x[1].softmax(1);
+         return lib::kl_div(x[0].log_softmax(1), target, lib::Reduction::Sum);
+       }},
       {"kl_div_zeros",
        {{3, 8}},
        [](In x) {

@@ -14,6 +14,8 @@ Tensor extremes(const Tensor& like) {
   return lib::tensor(values).to(like.device());
 }
 
+Tensor bytes_plus(const Tensor& x, const Tensor& other) { return bytes(x) + other; }
+
 }  // namespace
 
 std::vector<Case> pointwise_cases() {
@@ -88,7 +90,12 @@ std::vector<Case> pointwise_cases() {
        }},
 
       {"add", {{3, 1, 5}, {4, 1}}, [](In x) { return x[0] + x[1]; }},
-      {"add_alpha", {{3, 5}, {5}}, [](In x) { return lib::add(x[0], x[1], 2.5) - lib::sub(x[1], x[0], 3); }},
+      {"add_alpha",
+       {{3, 5}, {5}},
+       [](In x) {
+         const Tensor right = lib::sub(x[1], x[0], 3);
+         return lib::add(x[0], x[1], 2.5) - right;
+       }},
       {"mul", {{3, 1, 5}, {4, 1}}, [](In x) { return x[0] * x[1]; }},
       {"mul_by_itself", {{6}}, [](In x) { return x[0] * x[0]; }},
       {"mul_by_0d", {{6}, Sizes{}}, [](In x) { return x[0] * x[1]; }},
@@ -134,8 +141,8 @@ std::vector<Case> pointwise_cases() {
        false},
       {"float_plus_0d_double", {{6}, Sizes{}}, [](In x) { return x[0] + x[1].to(lib::kFloat64); }, false},
       {"bytes_wrap", {{6}}, [](In x) { return bytes(x[0]) * 100 - 7; }, false},
-      {"bytes_plus_0d_integer", {{6}, Sizes{}}, [](In x) { return bytes(x[0]) + whole_numbers(x[1]); }, false},
-      {"bytes_plus_integers", {{6}, {6}}, [](In x) { return bytes(x[0]) + whole_numbers(x[1]); }, false},
+      {"bytes_plus_0d_integer", {{6}, Sizes{}}, [](In x) { return bytes_plus(x[0], whole_numbers(x[1])); }, false},
+      {"bytes_plus_integers", {{6}, {6}}, [](In x) { return bytes_plus(x[0], whole_numbers(x[1])); }, false},
       {"bool_plus_bool", {{9}, {9}}, [](In x) { return (x[0] > 0) + (x[1] > 0); }, false},
       {"bool_times_integer", {{9}}, [](In x) { return (x[0] > 0) * 3; }, false},
       {"bool_logic",
@@ -144,7 +151,11 @@ std::vector<Case> pointwise_cases() {
        false},
       {"logical_ops",
        {{9}, {9}},
-       [](In x) { return lib::logical_or(whole_numbers(x[0]).logical_not(), lib::logical_and(x[1].relu(), x[0])); },
+       [](In x) {
+         const Tensor positive = x[1].relu();
+         const Tensor both = lib::logical_and(positive, x[0]);
+         return lib::logical_or(whole_numbers(x[0]).logical_not(), both);
+       },
        false},
       {"integer_division", {{9}, {9}}, [](In x) { return whole_numbers(x[0]) / whole_numbers(x[1]); }, false},
       {"integer_unary",

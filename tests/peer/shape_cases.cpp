@@ -167,7 +167,12 @@ std::vector<Case> shape_cases() {
       {"mm", {{3, 4}, {4, 5}}, [](In x) { return x[0].mm(x[1]); }},
       {"mm_transposed", {{4, 3}, {5, 4}}, [](In x) { return lib::matmul(x[0].t(), x[1].t()); }},
       {"mm_large", {{67, 45}, {45, 83}}, [](In x) { return lib::matmul(x[0], x[1]); }, false},
-      {"mm_strided", {{3, 8}, {4, 10}}, [](In x) { return lib::matmul(x[0].slice(1, 0, 8, 2), x[1].slice(1, 0, 5)); }},
+      {"mm_strided",
+       {{3, 8}, {4, 10}},
+       [](In x) {
+         const Tensor right = x[1].slice(1, 0, 5);
+         return lib::matmul(x[0].slice(1, 0, 8, 2), right);
+       }},
       {"mm_without_inner", {{3, 0}, {0, 2}}, [](In x) { return lib::matmul(x[0], x[1]); }},
       {"mm_of_integers",
        {{3, 4}, {4, 5}},

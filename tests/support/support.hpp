@@ -105,6 +105,7 @@ struct Output {
   std::string text;
 };
 Output run_command(const std::string& command, const std::map<std::string, std::string>& environment = {});
+inline std::string in_quotes(const std::string& path) { return '"' + path + '"'; }
 
 struct TemporaryFile {
   explicit TemporaryFile(const std::string& content = "", const std::string& ending = "") {

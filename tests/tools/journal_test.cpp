@@ -68,7 +68,8 @@ TEST_CASE("a program that is killed leaves a trace of what it did") {
   CHECK(timeline.device == "sim:0");
   CHECK(timeline.other_devices == std::vector<std::string>{"cpu"});
   CHECK(tare::detail::Steps(timeline).marked.back().allocated == 10_MiB);
-  CHECK_THAT(run_command(TARE_COMMAND " replay " + file.path).text, says("is exact") && says("keep growing"));
+  CHECK_THAT(run_command(TARE_COMMAND " replay " + in_quotes(file.path)).text,
+             says("is exact") && says("keep growing"));
 }
 
 TEST_CASE("a journal ends in the true state and replays exactly, also once it has dropped events") {

@@ -12,7 +12,7 @@ namespace {
 
 std::string browse_report(const std::string& trace, const std::string& script) {
   const TemporaryFile page("", ".html");
-  REQUIRE(run_command(TARE_COMMAND " report " + trace + " -o " + page.path).text.empty());
+  REQUIRE(run_command(TARE_COMMAND " report " + in_quotes(trace) + " -o " + in_quotes(page.path)).text.empty());
   return browse(page.path, R"(
     const element = (id) => document.getElementById(id);
     const point = (type, id, share, y = 15) => {
@@ -88,7 +88,7 @@ TEST_CASE("TARE_TRACE survives an uncaught error, and its page has hover, zoom, 
   const Output crash = run_command(TARE_LESSON_PROGRAM " --capacity 200MiB", {{"TARE_TRACE", trace.path}});
   CHECK(crash.status != 0);
   CHECK_THAT(crash.text, says("most likely a leak"));
-  CHECK_THAT(run_command(TARE_COMMAND " replay " + trace.path, {{"TARE_TRACE", trace.path}}).text,
+  CHECK_THAT(run_command(TARE_COMMAND " replay " + in_quotes(trace.path), {{"TARE_TRACE", trace.path}}).text,
              says("first out of memory"));
 
   const std::string told = browse_report(trace.path, R"(

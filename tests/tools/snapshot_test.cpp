@@ -48,9 +48,10 @@ TEST_CASE("what if: the smallest capacity does, the next below does not, and liv
   const std::string fragmented = source_path("tests/data/formats/trace-1.jsonl");
   CHECK(replay(fragmented)["out_of_memory"]);
   CHECK_THAT(replay(fragmented, {.advise = true})["advice"]["verdict"], says("helps: with it the run fits"));
-  CHECK_THAT(
-      run_command(TARE_COMMAND " replay " + fragmented + " --conf expandable_segments:True --capacity \"0.5 GB\"").text,
-      says("it fits in 512.0 MiB"));
+  CHECK_THAT(run_command(TARE_COMMAND " replay " + in_quotes(fragmented) +
+                         " --conf expandable_segments:True --capacity \"0.5 GB\"")
+                 .text,
+             says("it fits in 512.0 MiB"));
 }
 
 TEST_CASE("what tare writes as a snapshot or a trace replays exactly, whole or from mid-run, with any settings") {

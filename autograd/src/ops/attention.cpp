@@ -68,9 +68,10 @@ struct Attention {
   Tensor attend(const Part& part) const { return matmul(dropout(weights(part), dropout_p, true), part.value); }
 
   /// Causal queries go in up to eight blocks, each without the keys that it may not look at. That skips nearly half.
+  /// In half precision they do not, since the keys' gradients would be rounded after each block.
   void for_each_part(const Part& whole, const auto& body) const {
     const std::int64_t queries = whole.query.size(-2);
-    if (!is_causal) return for_each_small_part(whole, body, 0);
+    if (!is_causal || is_half(whole.query.dtype())) return for_each_small_part(whole, body, 0);
     const std::int64_t step = std::max<std::int64_t>(64, (queries + 7) / 8);
     for (std::int64_t start = 0; start < queries; start += step) {
       const Part block = whole.slice(whole.query.dim() - 2, start, start + step);

@@ -102,9 +102,13 @@ Tensor arange(const Scalar& start, const Scalar& end, const TensorOptions& optio
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const TensorOptions& options, CallSite site) {
   const OpScope scope("arange", site);
   const bool whole = !is_floating_point(promote(promote(start.type(), end.type()), step.type()));
-  // A long double holds every int64 exactly.
-  const long double steps = whole ? (end.to<long double>() - start.to<long double>()) / step.to<long double>()
-                                  : (end.toDouble() - start.toDouble()) / step.toDouble();
+  // Integers are subtracted as integers, since on some systems not even a long double holds them all.
+  const auto distance = [](const Scalar& low, const Scalar& high) -> long double {
+    return high.to<std::uint64_t>() - low.to<std::uint64_t>();
+  };
+  const long double steps =
+      !whole ? (end.toDouble() - start.toDouble()) / step.toDouble()
+             : (end.toLong() >= start.toLong() ? distance(start, end) : -distance(end, start)) / step.to<long double>();
   if (!(steps >= 0 && steps < 0x1p62)) {
     fail("steps of {} do not lead from {} to {}; use finite bounds, and a step of the right sign", step, start, end);
   }

@@ -9,6 +9,7 @@
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 namespace tare::detail {
 
@@ -24,13 +25,17 @@ std::optional<double> number_in(const char* path, const std::string& key = "") {
 
 double available_bytes() {
   const auto kibibytes = [](const char* key) { return number_in("/proc/meminfo", key); };
-  double bytes = 1024 * (kibibytes("MemAvailable:").value_or(1e18) + kibibytes("SwapFree:").value_or(0));
-  // A container's limit, in the two versions of control groups. Cached files would give way.
-  const auto within = [&](const char* limit, const char* statistics, const char* used) {
-    if (const auto most = number_in(limit)) bytes = std::min(bytes, *most - number_in(statistics, used).value_or(0));
+  // macOS has no such file. There, only a block larger than all of the memory is refused.
+  const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * getpagesize() / 1024;
+  double bytes = 1024 * (kibibytes("MemAvailable:").value_or(installed) + kibibytes("SwapFree:").value_or(0));
+  // A container's limit, in the two versions of control groups. Cached files and offered pages would give way.
+  const auto within = [&](const char* limit, const char* statistics, const std::string& prefix) {
+    const auto used = [&](const char* key) { return number_in(statistics, prefix + key).value_or(0); };
+    if (const auto most = number_in(limit))
+      bytes = std::min(bytes, *most - used("active_anon") - used("inactive_anon"));
   };
-  within("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon");
-  within("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "total_rss");
+  within("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "");
+  within("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "total_");
   return bytes;
 }
 

@@ -1,5 +1,8 @@
 #include "base/internal/system.hpp"
 
+#include <algorithm>
+#include <bit>
+
 #include <windows.h>
 
 namespace tare::detail {
@@ -19,6 +22,10 @@ void discard_pages(void* pages, std::size_t bytes) noexcept { VirtualFree(pages,
 void offer_pages(void* pages, std::size_t bytes) noexcept { VirtualAlloc(pages, bytes, MEM_RESET, PAGE_READWRITE); }
 void unmap_pages(void* pages, std::size_t /*bytes*/) noexcept { VirtualFree(pages, 0, MEM_RELEASE); }
 
-int available_processors() { return static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)); }
+int available_processors() {
+  DWORD_PTR allowed = 0, all = 0;
+  GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all);
+  return std::max(std::popcount(allowed), 1);
+}
 
 }  // namespace tare::detail

@@ -250,9 +250,9 @@ TEST_CASE("the graph as Graphviz text has each node once, with what it saved, an
   const std::string text = tare::to_graphviz((hidden + hidden).sum());
   CHECK_THAT(text, says("tanh at " + line_at(-2) + "\\nsaved [512, 512]: 1.0 MiB"));
   const TemporaryFile file(text);
-  CHECK_THAT(run_command("gc -n " + file.path).text, says(" 5 "));  // Vertices.
-  CHECK_THAT(run_command("gc -e " + file.path).text, says(" 5 "));  // Edges.
-  CHECK_THAT(run_command("dot -Tsvg " + file.path).text, says("w&quot; ]; x [label=&quot;\\N &amp;lt;"));
+  CHECK_THAT(run_command("gc -n " + in_quotes(file.path)).text, says(" 5 "));  // Vertices.
+  CHECK_THAT(run_command("gc -e " + in_quotes(file.path)).text, says(" 5 "));  // Edges.
+  CHECK_THAT(run_command("dot -Tsvg " + in_quotes(file.path)).text, says("w&quot; ]; x [label=&quot;\\N &amp;lt;"));
 }
 
 TEST_CASE("under a NanGuard the first NaN names its line, forward or backward") {

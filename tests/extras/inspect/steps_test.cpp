@@ -219,8 +219,10 @@ TEST_CASE("a guard refuses at once what it could not finish", "[graphviz]") {
 TEST_CASE("TARE_STEPS records a program that was not changed for it, and asks for Graphviz", "[graphviz]") {
   const TemporaryFile page("", ".html");
   const std::string program = TARE_ENDLESS_PROGRAM " finish";
+#ifndef _WIN32  // There, a program needs the PATH to find its own libraries.
   CHECK_THAT(run_command(program, {{"TARE_STEPS", page.path}, {"PATH", "/nowhere"}}).text,
              says("install the package graphviz"));
+#endif
   REQUIRE(run_command(program, {{"TARE_STEPS", page.path}}).status == 0);
   const std::vector<std::size_t> allocated = RecordedSteps(page.path).allocated("line");
   // The program ends before the last pass is seen to have finished, so that one still has its temporary.
@@ -245,5 +247,5 @@ TEST_CASE("Graphviz gets each storage once, though two nodes have saved it", "[g
   CHECK(times_said(owners, R"([label="saved"])") == 2);
   CHECK_THAT(owners, says("12.0 MiB allocated on sim:1") && says("Legend") && says("keeps alive"));
   const TemporaryFile file(owners);
-  CHECK(run_command("dot -Tplain " + file.path).text.starts_with("graph "));
+  CHECK(run_command("dot -Tplain " + in_quotes(file.path)).text.starts_with("graph "));
 }

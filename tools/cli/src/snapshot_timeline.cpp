@@ -69,7 +69,7 @@ class Converter {
     for (auto found = containing(segments_, address); size > 0 && found != segments_.end();
          found = containing(segments_, address)) {
       const Segment whole = segments_.extract(found).mapped();
-      const std::size_t taken = std::min(size, whole.address + whole.size - address);
+      const std::size_t taken = std::min<std::size_t>(size, whole.address + whole.size - address);
       reserved_ -= taken;
       const auto keep = [&](std::uint64_t begin, std::uint64_t end) {
         if (begin < end)

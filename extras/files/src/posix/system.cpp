@@ -21,6 +21,9 @@ namespace tare::detail {
 
 std::error_code replace_file(const std::filesystem::path& draft, const std::filesystem::path& target) noexcept {
   const int file = open(draft.c_str(), O_RDONLY | O_CLOEXEC);
+#ifdef F_FULLFSYNC
+  fcntl(file, F_FULLFSYNC);  // On macOS, fsync leaves the data in the drive's cache.
+#endif
   const bool worked = file >= 0 && fsync(file) == 0 && std::rename(draft.c_str(), target.c_str()) == 0;
   const std::error_code error(worked ? 0 : errno, std::generic_category());
   if (file >= 0) close(file);

@@ -80,45 +80,50 @@ struct LaneMath {
   static P ceil(P x) { return each<Math<T>::ceil>(x); }
   static P round(P x) { return each<Math<T>::round>(x); }
   static P sqrt(P x) { return each<Math<T>::sqrt>(x); }
-  static P pow(P x, P y) { return each<Math<T>::pow>(x, y); }  // That of Eigen 3.4 can be wrong in the sixth digit.
+  static P expm1(P x) { return each<Math<T>::expm1>(x); }
+  static P log(P x) { return each<Math<T>::log>(x); }
+  static P log1p(P x) { return each<Math<T>::log1p>(x); }
+  static P sin(P x) { return each<Math<T>::sin>(x); }
+  static P cos(P x) { return each<Math<T>::cos>(x); }
+  static P tan(P x) { return each<Math<T>::tan>(x); }
+  static P tanh(P x) { return each<Math<T>::tanh>(x); }
+  static P erf(P x) { return each<Math<T>::erf>(x); }
+  static P pow(P x, P y) { return each<Math<T>::pow>(x, y); }
   static P fmod(P x, P y) { return each<Math<T>::fmod>(x, y); }
 };
 
-/// Eigen's, which works on whole packets on every processor, but for some functions of doubles. It is mended where it
-/// clamps its argument.
-template <class T>
-struct EigenMath : LaneMath<T> {
-  using P = Packet<T>;
-
-  static P eigen(auto function, P x) {
-    Eigen::Array<T, kLanes<T>, 1> lanes;
+/// Eigen's approximations work on whole packets on every processor. They are mended where they clamp their argument.
+/// Its pow, and its functions of doubles, lose too many digits.
+struct EigenMath : LaneMath<float> {
+  static P eigen(P x, auto function) {
+    Eigen::Array<float, kLanes<float>, 1> lanes;
     store_packet(lanes.data(), x);
     lanes = function(lanes);
     return load_packet(lanes.data());
   }
 
   // clang-format off
-  static P expm1(P x) { return eigen([](const auto& a) { return a.expm1(); }, x); }
-  static P log1p(P x) { return eigen([](const auto& a) { return a.log1p(); }, x); }
-  static P sin(P x) { return eigen([](const auto& a) { return a.sin(); }, x); }
-  static P cos(P x) { return eigen([](const auto& a) { return a.cos(); }, x); }
-  static P tan(P x) { return eigen([](const auto& a) { return a.tan(); }, x); }
-  static P tanh(P x) { return eigen([](const auto& a) { return a.tanh(); }, x); }
-  static P erf(P x) {
-    constexpr T kFlat = std::is_same_v<T, float> ? 3.92 : 6;  // From here on, it rounds to 1.
-    const P result = eigen([](const auto& a) { return a.erf(); }, x);
-    return x > kFlat ? 1 - P{} : (x < -kFlat ? -1 - P{} : (x == x ? result : x));
-  }
-  static P log(P x) {
-    const auto is_denormal = x < std::numeric_limits<T>::min();
-    const P result = eigen([](const auto& a) { return a.log(); }, is_denormal ? x * T(0x1p64) : x);
-    return is_denormal ? result - 64 * std::numbers::ln2_v<T> : result;
-  }
+  static P expm1(P x) { return eigen(x, [](const auto& a) { return a.expm1(); }); }
+  static P log1p(P x) { return eigen(x, [](const auto& a) { return a.log1p(); }); }
+  static P sin(P x) { return eigen(x, [](const auto& a) { return a.sin(); }); }
+  static P cos(P x) { return eigen(x, [](const auto& a) { return a.cos(); }); }
+  static P tanh(P x) { return eigen(x, [](const auto& a) { return a.tanh(); }); }
   // clang-format on
+
+  static P erf(P x) {
+    const P result = eigen(x, [](const auto& a) { return a.erf(); });
+    return x > 3.92F ? constant(1) : (x < -3.92F ? constant(-1) : (x == x ? result : x));
+  }
+
+  static P log(P x) {
+    const auto is_denormal = x < std::numeric_limits<float>::min();
+    const P result = eigen(is_denormal ? x * 0x1p64F : x, [](const auto& a) { return a.log(); });
+    return is_denormal ? result - 64 * std::numbers::ln2_v<float> : result;
+  }
 };
 
 template <class T>
-struct LibraryMath : EigenMath<T> {};
+struct LibraryMath : std::conditional_t<std::is_same_v<T, float>, EigenMath, LaneMath<T>> {};
 
 // On x86-64 glibc has them all for whole packets, under names that say for which registers.
 #if defined(__x86_64__) && defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235
@@ -161,8 +166,8 @@ template <>
 struct Math<Packet<float>> : LibraryMath<float> {
   static P exp(P x) { return exp_of_lanes<float>(x); }
   // These two are inlined, and so quicker than glibc's.
-  static P erf(P x) { return EigenMath<float>::erf(x); }
-  static P tanh(P x) { return EigenMath<float>::tanh(x); }
+  static P erf(P x) { return EigenMath::erf(x); }
+  static P tanh(P x) { return EigenMath::tanh(x); }
 
   /// By Abramowitz and Stegun's 7.1.26, within 1.5e-7, which shares its exponential with the density.
   static Normal<P> normal(P x) {
