@@ -66,7 +66,7 @@ Scalar Tensor::item_within(long double least, long double most, CallSite site) c
   const Scalar value = item();
   // On some systems a long double is only a double, in which the limits of int64 are rounded.
   const long double whole = std::trunc(value.to<long double>());
-  if (!(whole >= least && (is_floating_point(value.type()) ? whole < most + 1 : whole <= most))) {
+  if (!(whole >= least && (tare::is_floating_point(value.type()) ? whole < most + 1 : whole <= most))) {
     fail("the value {} does not fit the integer type asked for; read it as std::int64_t or double", value);
   }
   return value;
