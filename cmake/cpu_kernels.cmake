@@ -8,6 +8,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 takes the placeholder values in its own AVX-512 headers for uninitialised ones, and warns of
   # the attributes on Eigen's packet types.
   list(APPEND cpu_options -Wno-maybe-uninitialized -Wno-uninitialized -Wno-ignored-attributes)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    list(APPEND cpu_options -Wno-array-bounds)  # And there, of an index in the headers of fmt 9 that cannot occur.
+  endif()
 else()
   # A loop marked `omp simd` need not vectorise for every type.
   list(APPEND cpu_options -Wno-pass-failed)
