@@ -1,8 +1,9 @@
 #include "tests/support/emulated_gpu.hpp"
 
 #include <algorithm>
-#include <barrier>
+#include <condition_variable>
 #include <deque>
+#include <mutex>
 #include <numeric>
 #include <thread>
 #include <vector>
@@ -23,7 +24,17 @@ struct HostTeam {
   static constexpr int kSize = 2;
 
   struct Shared {
-    std::barrier<> barrier{kSize};
+    /// In place of std::barrier, which can sleep for ever with GCC 12's library on Windows.
+    void wait_for_all() {
+      std::unique_lock lock(mutex);
+      const std::int64_t all = (arrivals++ / kSize + 1) * kSize;
+      arrived.notify_all();
+      arrived.wait(lock, [&] { return arrivals >= all; });
+    }
+
+    std::mutex mutex;
+    std::condition_variable arrived;
+    std::int64_t arrivals = 0;
     const void* totals[kSize]{};
   };
 
@@ -32,10 +43,10 @@ struct HostTeam {
   template <class R>
   typename R::Total merge(typename R::Total mine) const {
     shared.totals[number] = &mine;
-    shared.barrier.arrive_and_wait();
+    shared.wait_for_all();
     typename R::Total total = R::identity();
     for (const void* theirs : shared.totals) total = R::merge(*as<typename R::Total>(theirs), total);
-    shared.barrier.arrive_and_wait();
+    shared.wait_for_all();
     return total;
   }
 
