@@ -64,7 +64,7 @@ TEST_CASE("halving the batch in a catch block finds one that fits, and trains as
   CHECK((train(batch, 1_GiB).second == weights));
 }
 
-TEST_CASE("a request beyond the host's memory says that it was the host, on the cpu and behind sim") {
+TEST_CASE("a request beyond the host's memory says that it was the host, on the cpu and behind sim", "[terabytes]") {
   const FreshSim sim(std::size_t{1} << 50);
   memory::set_allocator_settings(sim.device, GENERATE("", "expandable_segments:True"));
   for (const tare::Device device : {tare::Device(kCPU), sim.device})

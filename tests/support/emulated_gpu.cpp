@@ -1,9 +1,8 @@
 #include "tests/support/emulated_gpu.hpp"
 
 #include <algorithm>
-#include <condition_variable>
+#include <atomic>
 #include <deque>
-#include <mutex>
 #include <numeric>
 #include <thread>
 #include <vector>
@@ -26,15 +25,11 @@ struct HostTeam {
   struct Shared {
     /// In place of std::barrier, which can sleep for ever with GCC 12's library on Windows.
     void wait_for_all() {
-      std::unique_lock lock(mutex);
       const std::int64_t all = (arrivals++ / kSize + 1) * kSize;
-      arrived.notify_all();
-      arrived.wait(lock, [&] { return arrivals >= all; });
+      while (arrivals < all) std::this_thread::yield();
     }
 
-    std::mutex mutex;
-    std::condition_variable arrived;
-    std::int64_t arrivals = 0;
+    std::atomic<std::int64_t> arrivals = 0;
     const void* totals[kSize]{};
   };
 
