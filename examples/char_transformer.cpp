@@ -54,6 +54,7 @@ int main(int argc, char** argv) try {
   std::string device = tare::cuda::is_available() ? "cuda" : "cpu";
   int steps = 1000;
   CLI::App app("Trains a character-level transformer on a text file.");
+  app.allow_windows_style_options(false);  // Or a path that begins with a slash would be taken for one.
   app.add_option("file", path)->required()->check(CLI::ExistingFile);
   app.add_option("--steps", steps)->capture_default_str();
   app.add_option("--checkpoint", checkpoint, "A file to save to as it goes, and to resume from");

@@ -93,6 +93,7 @@ int main(int argc, char** argv) try {
   int jobs = 1;
   data::CsvOptions options{.missing = data::Missing::AsNan, .encode_words = true};
   CLI::App app("Cross-validates a classifier on a table with a column of classes.");
+  app.allow_windows_style_options(false);  // Or a path that begins with a slash would be taken for one.
   app.add_option("file", path)->required();
   app.add_option("--label", label, "The column to predict, by its name or its number from 0; by default the last");
   app.add_option("--ignore", ignored, "Columns that are no features, such as an id, by name or number");

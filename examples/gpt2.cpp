@@ -230,6 +230,7 @@ void fine_tune(const Flags& flags) {
 int main(int argc, char** argv) try {
   Flags flags;
   CLI::App app("Fine-tunes GPT-2, or says how large a batch would fit.");
+  app.allow_windows_style_options(false);  // Or a path that begins with a slash would be taken for one.
   app.option_defaults()->always_capture_default();
   CLI::Option* model = app.add_option("model", flags.model, "Its .safetensors file, or the index of its shards");
   model->needs(app.add_option("tokens", flags.tokens, "A .npy file of token ids"));

@@ -71,6 +71,7 @@ int main(int argc, char** argv) try {
   std::string device = tare::cuda::is_available() ? "cuda" : "cpu";
   int runs = 1;
   CLI::App app("Prints the five likeliest ImageNet classes of a photo.");
+  app.allow_windows_style_options(false);  // Or a path that begins with a slash would be taken for one.
   app.add_option("weights", weights)->required();
   app.add_option("photo", photo)->required();
   app.add_option("--names", names_path, "The 1000 class names, one a line")->check(CLI::ExistingFile);

@@ -30,15 +30,17 @@ std::vector<tare::Device> test_devices(bool with_cpu) {
 
 Output run_command(const std::string& command, const std::map<std::string, std::string>& environment) {
   const TemporaryFile output;
-  std::string line = "(";
-  for (const auto& [name, value] : environment) {
 #ifdef _WIN32
-    line.append("set \"").append(name).append("=").append(value).append("\" && ");
+  std::string line = "echo off && ";  // cmd.exe would drop a quote that comes first.
+  for (const auto& [name, value] : environment) line += "set \"" + name + "=" + value + "\" && ";
+  line += command;
 #else
-    line.append("export ").append(name).append("=\"").append(value).append("\" && ");
+  std::string line;
+  for (const auto& [name, value] : environment)
+    line.append("export ").append(name).append("=").append(in_quotes(value)).append("; ");
+  line += "(" + command + ")";
 #endif
-  }
-  const int status = std::system((line + command + ") >\"" + output.path + "\" 2>&1").c_str());
+  const int status = std::system((line + " >" + in_quotes(output.path) + " 2>&1").c_str());
   std::string text = read_file(output.path);
   std::erase(text, '\r');
   return {status, text};

@@ -15,6 +15,7 @@ using namespace tare::detail;
 
 int main(int argc, char** argv) try {
   CLI::App app("Tools that come with the tare tensor library.", "tare");
+  app.allow_windows_style_options(false);  // Or a path that begins with a slash would be taken for one.
   app.set_version_flag("--version", TARE_VERSION);
   app.require_subcommand(1);
 
