@@ -34,3 +34,6 @@ add_manual_test(released_manual ${CMAKE_CURRENT_SOURCE_DIR}/data/released/manual
 # The tutorial is the last page, and must fail and recover as it says.
 set_tests_properties(manual PROPERTIES PASS_REGULAR_EXPRESSION
   "step 300: loss 0[.][01].*out of memory on sim.*most likely a leak.*step 300.*accuracy 0[.]9[^\n]*\n[^\n]* in use\n$")
+if(left_out MATCHES graphviz)
+  set_tests_properties(manual PROPERTIES DISABLED ON)
+endif()
