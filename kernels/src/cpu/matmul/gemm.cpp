@@ -59,8 +59,7 @@ class BlockProduct {
       for (std::int64_t i = 0; packs_a_ && i < depth; ++i)
         map_row(height, std::identity(), band + i * kBandRows, gemm_.a.at(top, k + i));
       for_each_tile_of_rows(0, height, [&](std::int64_t first, int rows) {
-        for (int i = 0; i < rows; ++i)
-          tiles.a[i] = packs_a_ ? band + first + i : gemm_.a.at(top + first + i, k);
+        for (int i = 0; i < rows; ++i) tiles.a[i] = packs_a_ ? band + first + i : gemm_.a.at(top + first + i, k);
         tiles.out = gemm_.out + (top + first) * gemm_.out_leading + column;
         multiply_tiles<Lookup::A>(rows, columns, tiles);
       });
