@@ -41,7 +41,8 @@ void check_function(const std::string& name, const std::function<Tensor(const Te
                                                   : results[i] == expected;
     if (!is_right) wrong << name << '(' << inputs[i] << ") is " << results[i] << ", not " << expected << '\n';
   }
-  CHECK(wrong.str().substr(0, 500) == "");
+  INFO(wrong.str().substr(0, 500));
+  CHECK(wrong.str().empty());
 }
 
 template <class T>

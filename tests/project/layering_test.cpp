@@ -29,7 +29,7 @@ void check_includes(const std::string& module, const std::vector<std::string>& u
       const std::string header = line.substr(10, line.find_last_of(">\"") - 10);
       const auto offers = [&](const std::string& other) {
         return header.starts_with(other + "/internal/") ||
-               std::filesystem::exists(source_path(other + "/include/" + header));
+               exists(std::filesystem::path(source_path(other)) / "include" / header);
       };
       const bool is_tares =
           (line[9] == '"' && !header.ends_with(".inc")) || header.starts_with("tare/");  // The build writes .inc files.
@@ -73,7 +73,8 @@ TEST_CASE("public headers keep what only GCC and Clang know behind a test for th
       }
     }
   }
-  CHECK(found == std::vector<std::string>{});
+  CAPTURE(found);
+  CHECK(found.empty());
 }
 
 TEST_CASE("the core stays under 25,000 lines") {

@@ -129,7 +129,12 @@ Tensor kl_div(const Tensor& x, const Tensor& target, Reduction reduction, bool l
   if (is_autocasting()) return with_autocast("kl_div", kl_div, x, target, reduction, log_target, site);
   require_floating(array_of(x), "input");
   require_floating(array_of(target), "target");
-  return reduce_losses(log_target ? exp(target) * (target - x) : apply(kXLogX, {target}) - target * x, reduction);
+  const auto losses = [&] {
+    // It is named, so that every compiler records it first and the backward has the same peak.
+    const Tensor first = log_target ? exp(target) : apply(kXLogX, {target});
+    return log_target ? first * (target - x) : first - target * x;
+  };
+  return reduce_losses(losses(), reduction);
 }
 
 Tensor binary_cross_entropy(const Tensor& x, const Tensor& target, const Tensor& weight, Reduction reduction,
