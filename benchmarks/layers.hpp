@@ -1,6 +1,10 @@
 // Ordinary layers and ops at ordinary sizes, each with its backward if it has one.
 #pragma once
 
+#ifndef USE_LIBTORCH
+#include <tare/autograd/more_ops.hpp>
+#endif
+
 #include "networks.hpp"
 
 namespace timing {

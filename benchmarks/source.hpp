@@ -1,6 +1,8 @@
 // What the timed models are built from. It compiles against tare and against libtorch: see either.hpp.
 #pragma once
 
+#include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <functional>
@@ -55,6 +57,8 @@ class Source {
   }
 
   std::vector<Tensor> parameters;
+  /// Runs each forward, and may put a guard round it.
+  std::function<Tensor(const Step&)> run_forward = [](const Step& forward) { return forward(); };
 
  private:
   int64_t next() {
@@ -72,9 +76,9 @@ inline Tensor classify(const Tensor& logits, const Tensor& labels) {
 
 inline Step train(const Source& source, const Step& forward) {
   auto optimizer = std::make_shared<lib::optim::Adam>(source.parameters, 1e-4);
-  return [=] {
+  return [=, run_forward = source.run_forward] {
     optimizer->zero_grad();
-    Tensor loss = forward();
+    Tensor loss = run_forward(forward);
     loss.backward();
     optimizer->step();
     return loss.detach();
@@ -83,5 +87,26 @@ inline Step train(const Source& source, const Step& forward) {
 
 /// Each entry builds a model at some scale, and returns one step of it.
 using Models = std::map<std::string, std::function<Step(Source&, int64_t scale)>>;
+
+/// The first element of the step's result. Reading it waits for a GPU.
+inline float run(const Step& step) {
+  Tensor result = step();
+  while (result.dim() > 0) result = result[0];
+  return result.item<float>();
+}
+
+/// The median time of a step in microseconds, over so many seconds of them.
+inline double median_time(const Step& step, double seconds) {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
+  std::vector<double> times;
+  do {
+    const auto begin = Clock::now();
+    run(step);
+    times.push_back(std::chrono::duration<double, std::micro>(Clock::now() - begin).count());
+  } while (Clock::now() < deadline);
+  std::sort(times.begin(), times.end());
+  return times[times.size() / 2];
+}
 
 }  // namespace timing

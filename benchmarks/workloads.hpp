@@ -80,9 +80,10 @@ inline Step inference(Source& source, int64_t scale) {
   auto first = source.conv3x3(1, 32);
   auto second = source.conv3x3(32, 32);
   auto third = source.conv3x3(32, 1);
-  return [=] {
+  const Step forward = [=] { return third(lib::relu(second(lib::relu(first(x))))).abs().mean(); };
+  return [=, run_forward = source.run_forward] {
     lib::NoGradGuard no_grad;
-    return third(lib::relu(second(lib::relu(first(x))))).abs().mean();
+    return run_forward(forward);
   };
 }
 

@@ -26,6 +26,9 @@ if(NOT architectures)
 endif()
 
 set(flags -std=c++20 -O3 -DNDEBUG --expt-relaxed-constexpr -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC,-Wall,-Wextra)
+if(TARE_HAS_CUDNN_FRONTEND)
+  list(APPEND flags -DTARE_HAS_CUDNN_FRONTEND)
+endif()
 if(TARE_WERROR)
   list(APPEND flags -Werror=all-warnings)
 endif()
@@ -41,8 +44,10 @@ file(GLOB device_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/src/cud
 foreach(source IN LISTS device_sources)
   get_filename_component(name ${source} NAME)
   set(object ${PROJECT_BINARY_DIR}/${name}.o)
+  # Kernels are registered by a static initializer. With a priority, that runs before those of a program's own tensors.
   add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d COMMENT "Building CUDA object ${name}" VERBATIM
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} -MD -MF ${object}.d -c ${source} -o ${object})
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} -MD -MF ${object}.d -c ${source} -o ${object}
+    COMMAND ${CMAKE_OBJCOPY} --rename-section .init_array=.init_array.00200 ${object})
   add_module_objects(kernels ${object})
 endforeach()
 
@@ -53,6 +58,14 @@ foreach(module IN ITEMS memory kernels)
   target_compile_definitions(tare_${module} PRIVATE TARE_HAS_CUDA)
   target_include_directories(tare_${module} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 endforeach()
+if(TARE_HAS_CUDNN_FRONTEND)
+  # Its headers are very long, and it runs once for each shape, so it is built alone and for speed of compiling.
+  set(source ${PROJECT_SOURCE_DIR}/kernels/src/cuda/frontend/attention.cpp)
+  target_sources(tare_kernels PRIVATE ${source})
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS CUDNN_FRONTEND_SKIP_JSON_LIB)
+  target_include_directories(tare_kernels SYSTEM PRIVATE ${CUDNN_FRONTEND_INCLUDE_DIR})
+  link_module(kernels ${CUDA_nvrtc_LIBRARY})
+endif()
 # By path, so that the installed package needs no search of its own.
 link_module(memory ${CUDA_cudart_LIBRARY})
-link_module(kernels ${CUDNN_LIBRARY} ${CUDA_cublas_LIBRARY})
+link_module(kernels ${CUDNN_LIBRARY} ${CUDA_cublas_LIBRARY} ${CUDA_cublasLt_LIBRARY})

@@ -33,6 +33,21 @@ configure() {
   }
 }
 
+# Builds a program of benchmarks/ against the PyTorch that python3 (or $PYTHON) imports, into $build/peer.
+build_peer() {
+  local abi torch
+  read -r abi torch < <("${PYTHON:-python3}" -c 'import torch; print(int(torch.compiled_with_cxx11_abi()), torch.__path__[0])')
+  [ -e "$torch/include/torch/csrc/api/include/torch/torch.h" ] || torch=$(cd "$torch/../../../.." && pwd) # conda keeps it in the environment.
+  cmake -S "$root/benchmarks" -B "$build/peer" -G Ninja -DCMAKE_BUILD_TYPE=Release -DLIBTORCH="$torch" \
+    -DCMAKE_CXX_FLAGS="-D_GLIBCXX_USE_CXX11_ABI=$abi" >/dev/null && cmake --build "$build/peer" --target "$1"
+}
+
+# Puts NVIDIA's headers for fused attention, which come in a Python wheel, into $build/frontend.
+fetch_cudnn_frontend() {
+  [ -e "$build/frontend/include/cudnn_frontend.h" ] ||
+    python3 -m pip install --quiet --no-deps --target "$build/frontend" nvidia-cudnn-frontend==1.35.1
+}
+
 has_gpu() { [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; }
 
 require_cuda_build() {

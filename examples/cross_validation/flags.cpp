@@ -14,6 +14,7 @@ Flags parse_flags(int argc, char** argv) {
   const auto at_least = [](int least) { return CLI::Range(least, 1000000000).description(""); };
 
   CLI::App app("Cross-validation on Fashion-MNIST that runs out of memory, and then does not.");
+  app.allow_windows_style_options(false);  // Or a path that begins with a slash would be taken for one.
   app.option_defaults()->always_capture_default();
   app.add_option("--data", flags.data,
                  "The folder with train-images-idx3-ubyte and train-labels-idx1-ubyte, or their .gz");

@@ -4,7 +4,6 @@
 
 #include <tare/autograd/autocast.hpp>
 #include <tare/autograd/factories.hpp>
-#include <tare/autograd/function.hpp>
 #include <tare/autograd/functional.hpp>
 #include <tare/autograd/grad.hpp>
 #include <tare/autograd/grad_mode.hpp>
@@ -13,7 +12,6 @@
 #include <tare/kernels/threads.hpp>
 #include <tare/memory/cuda.hpp>
 #include <tare/memory/memory.hpp>
-#include <tare/nn/clip.hpp>
 #include <tare/nn/containers.hpp>
 #include <tare/nn/data_loader.hpp>
 #include <tare/nn/dataset.hpp>
@@ -21,7 +19,5 @@
 #include <tare/nn/losses.hpp>
 #include <tare/nn/module.hpp>
 #include <tare/nn/optimizers.hpp>
-#include <tare/nn/resize.hpp>
-#include <tare/nn/schedules.hpp>
 #include <tare/nn/stateless.hpp>
 #include <tare/version.hpp>

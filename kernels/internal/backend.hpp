@@ -4,7 +4,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
+#include <vector>
 
+#include <tare/kernels/shape.hpp>
 #include <tare/kernels/small_vector.hpp>
 #include <tare/memory/device.hpp>
 
@@ -111,7 +114,7 @@ struct Matmul {
   Matrix b;
   void* out;
   bool accumulate;
-  const void* bias = nullptr;  ///< A row to add to each, for floats and a back end that adds_bias().
+  const void* bias = nullptr;  ///< A row to add to each, for floats.
 };
 
 /// Computes one of three buffers from the other two: the features are the convolution, and the others its gradients.
@@ -173,6 +176,21 @@ struct LayerNorm {
   void* rstd;
 };
 
+/// Attention in one kernel, on [batch, heads, length, features]. The forward has the first five operands, and writes
+/// the result and the logarithm of each softmax's sum. The backward has all nine, and writes the last three.
+struct FusedAttention {
+  enum Role : std::uint8_t { kQuery, kKey, kValue, kResult, kLogSum, kResultGrad, kQueryGrad, kKeyGrad, kValueGrad };
+
+  Dtype dtype;
+  double scale;
+  bool is_causal;
+  std::vector<Shape> sizes{};
+  std::vector<Shape> strides{};
+
+  bool is_backward() const { return sizes.size() > kResultGrad; }
+  bool operator==(const FusedAttention&) const = default;
+};
+
 class Backend {
  public:
   virtual void map(const Map& map) = 0;
@@ -188,7 +206,6 @@ class Backend {
   virtual void scatter(const Indexing& indexing) = 0;
 
   virtual void matmul(const Matmul& product) = 0;
-  virtual bool adds_bias() const { return false; }
 
   virtual void convolve(const Convolve& job) = 0;
 
@@ -211,8 +228,13 @@ class Backend {
     return false;
   }
 
-  virtual void update(const SgdUpdate& update, const UpdateBuffers& buffers) = 0;
-  virtual void update(const AdamUpdate& update, const UpdateBuffers& buffers) = 0;
+  /// Even a back end that fuses some attention may refuse a job, and then returns false.
+  virtual bool fuses_attention(Dtype /*dtype*/) { return false; }
+  virtual bool attend(const FusedAttention& /*job*/, std::span<void* const> /*operands*/) { return false; }
+
+  /// The parameters have one dtype.
+  virtual void update(const SgdUpdate& update, std::span<const UpdateBuffers> parameters) = 0;
+  virtual void update(const AdamUpdate& update, std::span<const UpdateBuffers> parameters) = 0;
 
  protected:
   ~Backend() = default;

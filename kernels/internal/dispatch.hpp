@@ -8,6 +8,7 @@
 
 /// Marks code that every back end shares.
 #ifdef __CUDACC__
+#include <cuda_fp16.h>
 #define TARE_HD __host__ __device__
 #else
 #define TARE_HD
@@ -88,6 +89,12 @@ template <class To, class From>
 TARE_HD To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
+#ifdef __CUDA_ARCH__
+  } else if constexpr (std::is_same_v<From, Half>) {
+    return convert<To>(__half2float(__ushort_as_half(value.bits)));
+  } else if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, float>) {
+    return __builtin_bit_cast(Half, __half_as_ushort(__float2half_rn(value)));
+#endif
   } else if constexpr (std::is_class_v<From>) {
     return convert<To>(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, std::uint8_t> && std::is_floating_point_v<From>) {

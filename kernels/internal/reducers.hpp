@@ -14,13 +14,13 @@ enum class Reducer : std::uint8_t { Sum, AbsoluteSum, SquaredDeviation, Product,
 
 namespace reducer {
 
-/// Floats add up in double, so that the result hardly depends on the order or the length.
+/// On a CPU floats add up in double, so that the result hardly depends on the order or the length.
 template <class T>
 using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
 
-template <class T>
+template <class T, class Accumulator = Wide<T>>
 struct Sum {
-  using Total = Wide<T>;
+  using Total = Accumulator;
   TARE_HD static Total identity() { return 0; }
   TARE_HD static Total lift(T x, T /*center*/, std::int64_t /*index*/) { return x; }
   TARE_HD static Total merge(Total a, Total b) { return a + b; }

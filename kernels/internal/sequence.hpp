@@ -46,7 +46,7 @@ struct Sequence {
     IntegerRamp,  ///< low + i * span
     Uniform,      ///< From `first`, below `last`.
     Normal,       ///< Mean `first`, deviation `scale`.
-    Bernoulli,    ///< 1 with probability `scale`.
+    Bernoulli,    ///< 1 with probability span / 2^53.
     Integers,     ///< From `low`, below low + span.
   };
 
@@ -73,7 +73,7 @@ struct Sequence {
     switch (kind) {
       case Kind::Ramp: return convert<T>(i + 1 == count ? last : first + static_cast<double>(i) * scale);
       case Kind::IntegerRamp: return convert<T>(static_cast<std::int64_t>(low + i * span));
-      case Kind::Bernoulli: return convert<T>(uniform<double>(i, 0) < scale);
+      case Kind::Bernoulli: return convert<T>(bits[kDrawsPerElement * i] >> 11 < span);
       case Kind::Integers: return convert<T>(static_cast<std::int64_t>(low + bits[kDrawsPerElement * i] % span));
       case Kind::Normal:
         return convert<T>(Real(first) + Real(scale) * standard_normal(uniform<Real>(i, 0), uniform<Real>(i, 1)));

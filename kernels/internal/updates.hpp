@@ -15,19 +15,25 @@ struct UpdateBuffers {
 };
 
 /// State: the momentum.
-struct SgdUpdate {
-  double lr;
-  double momentum;
-  double dampening;
-  double weight_decay;
+template <class Real>
+struct SgdStep {
+  Real lr;
+  Real momentum;
+  Real share;  ///< 1 - dampening
+  Real weight_decay;
   bool nesterov;
   bool first_step;
+
+  bool operator==(const SgdStep&) const = default;
+  SgdStep<float> in_float() const {
+    return {float(lr), float(momentum), float(share), float(weight_decay), nesterov, first_step};
+  }
 
   template <class T>
   TARE_HD void apply(std::int64_t i, T* parameter, const T* grad, T* velocity, T* /*unused*/, T* /*unused*/) const {
     T step = weight_decay != 0 ? grad[i] + T(weight_decay) * parameter[i] : grad[i];
-    if (velocity != nullptr) {
-      velocity[i] = first_step ? step : T(momentum) * velocity[i] + T(1 - dampening) * step;
+    if (momentum != 0) {
+      velocity[i] = first_step ? step : T(momentum) * velocity[i] + T(share) * step;
       step = nesterov ? step + T(momentum) * velocity[i] : velocity[i];
     }
     parameter[i] -= T(lr) * step;
@@ -35,25 +41,37 @@ struct SgdUpdate {
 };
 
 /// State: the running means of the gradient and of its square, and for AMSGrad the greatest of the latter.
-struct AdamUpdate {
-  double step_size;         ///< lr / (1 - beta1^step)
-  double deviation_factor;  ///< 1 / sqrt(1 - beta2^step)
-  double beta1;
-  double beta2;
-  double eps;
-  double weight_decay;  ///< Adam's, added to the gradient.
-  double shrink;        ///< AdamW's, which multiplies the parameter.
+template <class Real>
+struct AdamStep {
+  Real step_size;         ///< lr / (1 - beta1^step)
+  Real deviation_factor;  ///< 1 / sqrt(1 - beta2^step)
+  Real share1;            ///< 1 - beta1
+  Real beta2;
+  Real share2;  ///< 1 - beta2
+  Real eps;
+  Real weight_decay;  ///< Adam's, added to the gradient.
+  Real shrink;        ///< AdamW's, which multiplies the parameter.
+  bool amsgrad;
+
+  bool operator==(const AdamStep&) const = default;
+  AdamStep<float> in_float() const {
+    return {float(step_size), float(deviation_factor), float(share1), float(beta2), float(share2),
+            float(eps),       float(weight_decay),     float(shrink), amsgrad};
+  }
 
   template <class T>
   TARE_HD void apply(std::int64_t i, T* parameter, const T* grad, T* mean, T* square, T* max_square) const {
     const T g = weight_decay != 0 ? grad[i] + T(weight_decay) * parameter[i] : grad[i];
-    const T m = mean[i] + T(1 - beta1) * (g - mean[i]);
-    T v = T(beta2) * square[i] + T(1 - beta2) * g * g;
+    const T m = mean[i] + T(share1) * (g - mean[i]);
+    T v = T(beta2) * square[i] + T(share2) * g * g;
     mean[i] = m;
     square[i] = v;
-    if (max_square != nullptr) v = max_square[i] = v < max_square[i] ? max_square[i] : v;
+    if (amsgrad) v = max_square[i] = v < max_square[i] ? max_square[i] : v;
     parameter[i] = parameter[i] * T(shrink) - T(step_size) * m / (Math<T>::sqrt(v) * T(deviation_factor) + T(eps));
   }
 };
+
+using SgdUpdate = SgdStep<double>;
+using AdamUpdate = AdamStep<double>;
 
 }  // namespace tare::detail

@@ -24,7 +24,6 @@ class MetaBackend final : public Backend {
   void gather(const Indexing&) override {}
   void scatter(const Indexing&) override {}
   void matmul(const Matmul&) override {}
-  bool adds_bias() const override { return true; }
   void convolve(const Convolve&) override {}
   void pool(const Pooling&, const void*, void*, std::int64_t*) override {}
   void pool_backward(const Pooling&, const void*, const std::int64_t*, void*) override {}
@@ -35,8 +34,8 @@ class MetaBackend final : public Backend {
   void layer_norm_backward(const LayerNorm&, const void*, void*, void*) override {}
   bool batch_norm(const BatchNormalize&, void*) override { return true; }
   bool batch_norm_backward(const BatchNormalize&, const void*, void*, void*, void*) override { return true; }
-  void update(const SgdUpdate&, const UpdateBuffers&) override {}
-  void update(const AdamUpdate&, const UpdateBuffers&) override {}
+  void update(const SgdUpdate&, std::span<const UpdateBuffers>) override {}
+  void update(const AdamUpdate&, std::span<const UpdateBuffers>) override {}
 };
 
 constinit std::array<std::atomic<Backend*>, kDeviceSlots> replacements{};

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -42,6 +43,8 @@ class Allocator {
     if (bytes > 0 && !allocation) allocation = run_out(bytes, stream);
     return allocation;
   }
+  /// For a workspace that its user can do without. It makes room as allocate() does, but does not throw.
+  std::optional<Allocation> allocate_if_possible(std::size_t bytes, int stream);
   /// Returns an empty allocation if the request does not fit, even with the cache emptied.
   virtual Allocation try_allocate(std::size_t bytes, int stream) = 0;
   /// It never allocates, since destructors call it.

@@ -50,7 +50,7 @@ class CachingAllocator final : public Allocator {
   AllocatorSettings settings() const;
   void set_settings(const AllocatorSettings& settings);
   Shortage shortage(std::size_t bytes) const override;
-  /// For cuDNN and cuBLAS, which can do with less. It gives up where try_allocate() would empty the cache.
+  /// It gives up where try_allocate() would empty the cache.
   std::optional<Allocation> allocate_if_easy(std::size_t bytes, int stream);
   MemoryEvent describe(const Allocation& allocation) const override;
 

@@ -10,8 +10,10 @@ namespace tare::detail {
 /// Throws an Error unless `status` is success. It clears CUDA's last error, so that no later call trips over it.
 void check(cudaError_t status, const char* call);
 
+// A call about an event needs the event's device to be the current one, or it may make a context on another.
 /// Whether the work before the event is done. A no leaves no error behind.
-bool has_happened(cudaEvent_t event);
+bool has_happened(int device, cudaEvent_t event);
+void destroy_event(int device, cudaEvent_t event) noexcept;
 
 /// Makes a device this thread's current one, until the end of the scope.
 class DeviceScope {

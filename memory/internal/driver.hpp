@@ -56,7 +56,7 @@ class Driver {
   // The rest is for expandable segments. Such a segment is a range of addresses, which costs nothing until pages of
   // memory are mapped into it.
   virtual bool has_ranges() const { return false; }
-  virtual std::optional<void*> open_range(std::size_t /*bytes*/) { return std::nullopt; }
+  virtual std::optional<void*> open_range(std::size_t /*bytes*/, std::size_t /*page*/) { return std::nullopt; }
   virtual void close_range(void* /*range*/, std::size_t /*bytes*/) {}
   bool map(void* range, std::size_t offset, std::size_t bytes) {
     device_refused_ = has_room(bytes) && !commit(range, offset, bytes);

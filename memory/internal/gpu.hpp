@@ -38,8 +38,10 @@ class Gpu {
   virtual void synchronize(int stream) = 0;
   virtual void synchronize_all() = 0;
 
-  /// Queues a copy between any two places.
+  /// Queues a copy to or from the host.
   virtual void transfer(void* to, const void* from, std::size_t bytes, int stream) = 0;
+  /// Queues a copy to another GPU, which goes directly if the two are connected.
+  virtual void send(Device peer, void* to, const void* from, std::size_t bytes, int stream) = 0;
 
  protected:
   ~Gpu() = default;

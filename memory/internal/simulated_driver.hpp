@@ -22,7 +22,7 @@ class SimulatedDriver : public Driver {
   void synchronize(int stream) override { ++synchronizations_[stream]; }
 
   bool has_ranges() const override { return true; }
-  std::optional<void*> open_range(std::size_t bytes) override {
+  std::optional<void*> open_range(std::size_t bytes, std::size_t /*page*/) override {
     if (backing_ == Backing::None) return nullptr;
     void* range = reserve_pages(bytes);
     return range != nullptr ? std::optional(range) : std::nullopt;

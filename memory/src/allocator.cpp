@@ -54,6 +54,16 @@ void Allocator::report(const MemoryEvent& event) const noexcept {
   }
 }
 
+std::optional<Allocation> Allocator::allocate_if_possible(std::size_t bytes, int stream) {
+  if (bytes == 0) return Allocation();
+  if (const Allocation allocation = try_allocate(bytes, stream)) return allocation;
+  for (Listener* listener : listeners_.all()) {
+    if (Allocation rescued; listener->rescue(*this, bytes, stream, rescued)) return rescued;
+  }
+  empty_cache();  // The attempt has done that already, but the replay of a trace would not know.
+  return std::nullopt;
+}
+
 Allocation Allocator::run_out(std::size_t bytes, int stream) {
   for (Listener* listener : listeners_.all()) {
     if (Allocation rescued; listener->rescue(*this, bytes, stream, rescued)) return rescued;

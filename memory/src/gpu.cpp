@@ -10,12 +10,15 @@ namespace tare {
 namespace {
 
 constinit std::atomic<bool> tf32_allowed{false};
+constinit std::atomic<bool> deterministic{true};
 
 }  // namespace
 
 bool cuda::is_available() { return device_count() > 0; }
 void cuda::set_allow_tf32(bool allowed) { tf32_allowed = allowed; }
 bool cuda::allow_tf32() { return tf32_allowed; }
+void cuda::set_deterministic(bool repeats) { deterministic = repeats; }
+bool cuda::is_deterministic() { return deterministic; }
 
 // A build with CUDA has these in cuda/.
 #ifndef TARE_HAS_CUDA

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <tare/nn/schedules.hpp>
+#include <tare/nn/optimizers.hpp>
 
 #include "autograd/internal/tensor_impl.hpp"
 
@@ -45,6 +45,13 @@ class OptimizerRoots final : public Tracked {
   bool is_used_ = false;
 };
 
+/// The seam through which schedules attach to an optimizer.
+struct RateSetter {
+  virtual ~RateSetter() = default;
+  /// It is called before the learning rates are used.
+  virtual void settle(const optim::ParamGroups& groups) = 0;
+};
+
 /// All that the copies of an optimizer share.
 struct OptimizerState {
   struct Slot : optim::ParamState {
@@ -54,17 +61,16 @@ struct OptimizerState {
 
   /// Whether it is SGD, Adam or AdamW, which have kernels of their own.
   bool is_fused() const;
-  /// Applies the first rates of the schedules that are waiting.
-  void start_schedules();
+  void settle_rates() const {
+    if (rate_setter) rate_setter->settle(groups);
+  }
 
   const char* name = nullptr;
   void (*rule)(const Tensor&, optim::ParamState&, const optim::OptimizerOptions&) = nullptr;
   std::unique_ptr<optim::OptimizerOptions> defaults;
   optim::ParamGroups groups{};
   std::unordered_map<const TensorImpl*, Slot> slots{};
-  std::vector<double> initial_rates;  ///< Those that the groups had when a schedule first saw them.
-  /// A base's constructor cannot call rate(), so a schedule waits here until a rate is first needed.
-  std::vector<optim::LRScheduler*> waiting_schedules;
+  std::unique_ptr<RateSetter> rate_setter;
   OptimizerRoots roots;
 };
 

@@ -1,5 +1,5 @@
 // A step of SGD, Adam or AdamW has two phases. The first checks everything and allocates all that is needed; the second
-// runs one fused kernel for each parameter, and cannot fail. So running out of memory never leaves it half done.
+// runs the fused kernels, and cannot fail. So running out of memory never leaves it half done.
 #include <array>
 #include <cmath>
 #include <typeinfo>
@@ -40,8 +40,8 @@ Rule sgd_rule(const SGDOptions& options, const Slot& slot) {
   if (options.nesterov() && (options.momentum() == 0 || options.dampening() != 0)) {
     fail("nesterov needs momentum and no dampening, but they are {} and {}", options.momentum(), options.dampening());
   }
-  return {SgdUpdate{options.lr(), options.momentum(), options.dampening(), options.weight_decay(), options.nesterov(),
-                    !slot.fused[0].defined()},
+  return {SgdUpdate{options.lr(), options.momentum(), 1 - options.dampening(), options.weight_decay(),
+                    options.nesterov(), !slot.fused[0].defined()},
           options.momentum() != 0 ? 1U : 0U};
 }
 
@@ -57,11 +57,13 @@ Rule adam_rule(const Options& options, const Slot& slot) {
   const auto step = static_cast<double>(slot.steps() + 1);
   return {AdamUpdate{.step_size = options.lr() / (1 - std::pow(beta1, step)),
                      .deviation_factor = 1 / std::sqrt(1 - std::pow(beta2, step)),
-                     .beta1 = beta1,
+                     .share1 = 1 - beta1,
                      .beta2 = beta2,
+                     .share2 = 1 - beta2,
                      .eps = options.eps(),
                      .weight_decay = kDecoupled ? 0 : options.weight_decay(),
-                     .shrink = kDecoupled ? 1 - options.lr() * options.weight_decay() : 1},
+                     .shrink = kDecoupled ? 1 - options.lr() * options.weight_decay() : 1,
+                     .amsgrad = options.amsgrad()},
           options.amsgrad() ? 3U : 2U};
 }
 
@@ -120,14 +122,25 @@ class Job {
     return {&values(), &group, sgd == nullptr, sgd != nullptr && sgd->weight_decay != 0};
   }
 
-  void run() {
+  UpdateBuffers buffers() const {
     const Array& values = array_of(dense_);
     UpdateBuffers buffers{values.dtype(), values.numel(), values.data(), array_of(grad_).data(), {}};
     for (std::size_t i = 0; i < rule_.buffers; ++i) buffers.state[i] = array_of(buffers_[i]).data();
-    if (values.numel() > 0) {
-      std::visit([&](const auto& update) { backend_of(values.device()).update(update, buffers); }, rule_.update);
-    }
-    if (!dense_.is_same(*parameter_)) compute::copy_into(array_of(*parameter_), values);
+    return buffers;
+  }
+
+  bool can_share_kernel(const Job& other) const {
+    return rule_.update == other.rule_.update && values().dtype() == other.values().dtype() &&
+           values().device() == other.values().device();
+  }
+
+  /// Updates this parameter, and others that can share its kernel.
+  void run(std::span<const UpdateBuffers> all) const {
+    std::visit([&](const auto& update) { backend_of(values().device()).update(update, all); }, rule_.update);
+  }
+
+  void finish() {
+    if (!dense_.is_same(*parameter_)) compute::copy_into(values(), array_of(dense_));
     count_write(*parameter_);
     ++slot_->steps_;
     slot_->fused = std::move(buffers_);
@@ -141,6 +154,19 @@ class Job {
   Tensor dense_;
   Tensor grad_;
 };
+
+/// A GPU updates many parameters in one launch, so neighbours that are alike go to the back end together.
+void run_all(std::vector<Job>& jobs) {
+  std::vector<UpdateBuffers> alike;
+  alike.reserve(jobs.size());
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    if (jobs[i].values().numel() > 0) alike.push_back(jobs[i].buffers());
+    if (alike.empty() || (i + 1 < jobs.size() && jobs[i].can_share_kernel(jobs[i + 1]))) continue;
+    jobs[i].run(alike);
+    alike.clear();
+  }
+  for (Job& job : jobs) job.finish();
+}
 
 void apply_own_rule(OptimizerState& state) {
   const NoGradGuard no_grad;
@@ -247,7 +273,7 @@ void Optimizer::step(CallSite site) {
         state_->name);
   }
   state_->roots.note_use();
-  state_->start_schedules();
+  state_->settle_rates();
   std::vector<Job> jobs;
   std::vector<Update> updates;
   jobs.reserve(state_->slots.size());
@@ -263,7 +289,7 @@ void Optimizer::step(CallSite site) {
   }
   for (LaunchObserver* observer : launch_observers.all()) observer->on_step(updates);
   if (!fused) return apply_own_rule(*state_);
-  for (Job& job : jobs) job.run();
+  run_all(jobs);
   for (std::size_t i = 0; thread_state().checks_for_nan && i < jobs.size(); ++i)
     refuse_nan(jobs[i].values(), "a parameter that it updated");
 }

@@ -60,6 +60,10 @@ Array matmul(const Array& a, const Array& b, const Array& bias);
 Array softmax(const Array& in, std::int64_t dim, bool log);
 Array softmax_backward(const Array& grad, const Array& result, std::int64_t dim, bool log);
 
+/// Attention, or its gradients, in one kernel. The operands are in the order of FusedAttention::Role. If the back end
+/// cannot do that, it writes nothing and returns false.
+bool fused_attention(std::span<const Array> operands, double scale, bool is_causal);
+
 /// The positions along `dim` of the first `kept` elements in sorted order. Equal ones keep their order.
 Array sorted_positions(const Array& in, std::int64_t dim, std::int64_t kept, bool descending);
 /// Running sums, from the end if `reversed`.

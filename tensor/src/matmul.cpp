@@ -43,7 +43,7 @@ Array matmul(const Array& a, const Array& b, const Array& bias) {
   sizes[last] = b.size(last);
   Array out(sizes, a.dtype(), a.device());
   const bool fuses_bias = bias.dim() == 1 && bias.numel() == sizes[last] && bias.is_contiguous() && a.size(last) > 0 &&
-                          is_floating_point(a.dtype()) && backend_of(a.device()).adds_bias();
+                          is_floating_point(a.dtype());
   if (bias.defined() && !fuses_bias) copy_into(out, bias);
   if (out.numel() == 0 || a.size(last) == 0) {
     if (!bias.defined()) fill(out, 0);

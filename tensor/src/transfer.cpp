@@ -47,7 +47,7 @@ void transfer(const Array& out, const Array& in, bool non_blocking) {
   const Stream source = current_stream(in.device());
   const Stream target = current_stream(out.device());
   source.wait_stream(target);
-  queue(out, in, source);
+  gpu_of(in.device()).send(out.device(), out.data(), in.data(), out.nbytes(), source.id());
   target.wait_stream(source);
 }
 

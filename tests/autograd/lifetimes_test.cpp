@@ -57,12 +57,6 @@ TEST_CASE("moving a model to the cpu frees what a kept loss owns") {
   CHECK(model.weight.grad().is_cpu());
 }
 
-TEST_CASE("a kept scheduler owns the optimizer, and so the parameters") {
-  const FreshSim sim;
-  const tare::optim::StepLR schedule(tare::optim::SGD({sim.matrix().requires_grad_()}, 0.1), 1);
-  CHECK(sim.allocated() == 1_MiB);
-}
-
 TEST_CASE("a view owns its base and that base's graph, even if made under NoGradGuard") {
   const FreshSim sim;
   Tensor base = sim.matrix().requires_grad_().sin();

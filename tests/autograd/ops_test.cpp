@@ -95,7 +95,7 @@ const std::map<std::string, std::int64_t> kSavedStatistics = {{"layer_norm", 2 *
                                                               {"group_norm", 2 * 4},
                                                               {"group_norm_plain", 2 * 6}};
 
-/// There it saves less than on the cpu. nn/layers_test.cpp counts its bytes.
+/// There it saves less than on the cpu. more_layers_test.cpp counts its bytes.
 const std::string kFusedOnCuda = "rms_norm";
 
 /// A GPU does not check that a probability lies within 0 and 1, as that would make the program wait.

@@ -351,7 +351,7 @@ TEST_CASE("maths on packets is as exact as on single numbers, at the extremes to
 }
 
 TEST_CASE("exp, log and tanh in float64 are right to the last bit or two, over their whole range") {
-  const auto check = [](const Tensor& x, const Tensor& y, long double (*exact)(long double), double most = 2) {
+  const auto check = [](const Tensor& x, const Tensor& y, long double (*exact)(long double), double most) {
     double worst = 0;
     for (std::int64_t i = 0; i < x.numel(); ++i) {
       const long double expected = exact(x.data_ptr<double>()[i]);
@@ -365,9 +365,10 @@ TEST_CASE("exp, log and tanh in float64 are right to the last bit or two, over t
   const Tensor powers =
       tare::cat({tare::linspace(-744, 709.78, 100001, tare::kFloat64), tare::randn(100000, tare::kFloat64)});
   const Tensor numbers = powers.exp();
-  check(powers, numbers, std::exp);
+  const double bound = tare::get_cpu_capability() == "sse2" ? 2 : 1.5;  // SSE2 has no fused multiply-add.
+  check(powers, numbers, std::exp, bound);
   const Tensor others = numbers * (1 + tare::rand_like(numbers) * 1e-3);
-  check(others, others.log(), std::log);
+  check(others, others.log(), std::log, bound);
   const Tensor both = tare::cat({powers, powers / 30, others, -others});
   check(both, both.tanh(), std::tanh, 3);
   CHECK(std::signbit(tare::tensor(-0.0, tare::kFloat64).tanh().item<double>()));

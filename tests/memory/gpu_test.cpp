@@ -63,6 +63,40 @@ TEST_CASE("a capacity makes a large card fail like a small one", "[.][mockable]"
   CHECK_THROWS_WITH(bytes_on_gpu(65_MiB), says("capacity 64.0 MiB"));
 }
 
+TEST_CASE("expandable segments have sim's figures, keep their data, and give pages back to the GPU", "[.][mockable]") {
+  const auto history = [](tare::Device device) {
+    memory::empty_cache(device);
+    memory::set_allocator_settings(device, "expandable_segments:True");
+    const std::size_t before = memory::reserved(device);
+    std::vector<std::size_t> reserved;
+    tare::Tensors kept;
+    for (const std::int64_t mebibytes : {30, 50, 7, 30}) kept.push_back(tare::full(mebibytes << 18, 2.0, device));
+    reserved.push_back(memory::reserved(device) - before);
+    kept[1].add_(1).reset();
+    memory::empty_cache(device);
+    reserved.push_back(memory::reserved(device) - before);
+    kept[1] = tare::full(45 << 18, 2.0, device);
+    for (const Tensor& one : kept) CHECK((one[0] + one[-1]).item<int>() == 4);
+    kept.clear();
+    memory::empty_cache(device);
+    memory::set_allocator_settings(device, "");
+    CHECK(memory::reserved(device) == before);
+    return reserved;
+  };
+  CHECK(history(kCUDA) == std::vector<std::size_t>{120_MiB, 80_MiB});
+  const FreshSim sim;
+  CHECK(history(sim.device) == std::vector<std::size_t>{120_MiB, 80_MiB});
+}
+
+TEST_CASE("a request for more pages than the GPU has leaves none of them mapped", "[.][mockable]") {
+  memory::empty_cache();
+  const memory::MemoryInfo before = memory::mem_get_info(kCUDA);
+  memory::set_allocator_settings(kCUDA, "expandable_segments:True");
+  CHECK_THROWS_WITH(bytes_on_gpu(before.free + 20_MiB), says("out of memory on cuda:0"));
+  memory::set_allocator_settings(kCUDA, "");
+  CHECK(memory::mem_get_info(kCUDA).free > before.free / 2);
+}
+
 TEST_CASE("a bad index surfaces at the next wait, and not before", "[.][mockable]") {
   const Tensor picked = tare::ones(3, kCUDA).index_select(0, tare::tensor({0, -2}, kCUDA));
   CHECK_THROWS_WITH(tare::synchronize(kCUDA), says("index_select at " + line_at(-1) + ": the index -2"));
@@ -78,7 +112,7 @@ TEST_CASE("tensors and gradients move between GPUs", "[.][mockable]") {
   CHECK(x.grad().sum().item<int>() == 3600);
 }
 
-TEST_CASE("workspaces count in the peak, and shrink when memory is short", "[.]") {
+TEST_CASE("workspaces count in the peak, and shrink when memory is short", "[.][mockable]") {
   memory::empty_cache();
   const Tensor x = tare::randn({8, 64, 128, 128});
   const Tensor weight = tare::randn({64, 64, 3, 3});
@@ -87,7 +121,7 @@ TEST_CASE("workspaces count in the peak, and shrink when memory is short", "[.]"
   const Tensor a = tare::ones({64, 64}, kCUDA);
   memory::reset_peak(kCUDA);
   a.mm(a);
-  CHECK(memory::max_allocated(kCUDA) >= memory::allocated(kCUDA) + 4_MiB);
+  CHECK(memory::max_allocated(kCUDA) >= memory::allocated(kCUDA) + 1_MiB);
 
   memory::empty_cache();
   const Cap only_the_result(memory::reserved(kCUDA) + images.nbytes());

@@ -166,7 +166,8 @@ TEST_CASE("a layer whose forward takes its tensor by value is called all the sam
 TEST_CASE(
     "with a generator each, threads draw the same numbers as manual_seed gives, and leave the shared stream alone") {
   const auto draw = [] {
-    return floats(nn::Dropout2d()(nn::Conv2d(1, 9, 2, {.padding = "same"})(tare::randn({2, 1, 3, 3}))));
+    return floats(
+        tare::feature_dropout(nn::Conv2d(1, 9, 2, {.padding = "same"})(tare::randn({2, 1, 3, 3})), 0.5, true));
   };
   tare::manual_seed(1);
   const Floats expected = draw();

@@ -3,14 +3,13 @@
 namespace {
 
 nn::Sequential convolutional() {
-  return {nn::Conv2d(1, 2, 3),
-          nn::BatchNorm2d(2),
-          nn::ReLU({.inplace = true}),
-          nn::MaxPool2d(2),
-          nn::ConvTranspose2d(2, 2, 2),
-          nn::GroupNorm(1, 2),
-          nn::Upsample({.size = 4, .mode = "bilinear"}),
+  return {nn::Conv2d(1, 2, 3), nn::BatchNorm2d(2),           nn::ReLU({.inplace = true}),
+          nn::MaxPool2d(2),    nn::ConvTranspose2d(2, 2, 2), nn::GroupNorm(1, 2),
           nn::AvgPool2d(2)};
+}
+
+Tensor call_and_upsample(const nn::Sequential& model, const Tensor& x) {
+  return tare::upsample_bilinear2d(model(x), {4, 4}, /*align_corners=*/false);
 }
 
 }  // namespace
@@ -19,7 +18,7 @@ TEST_CASE("a training step survives the failure of each allocation") {
   const bool is_first = GENERATE(true, false);
   CHECK(fail_each_allocation([&] { return training_step(perceptron(), tare::randn({5, 3}), call, is_first); }) > 30);
   CHECK(fail_each_allocation([&] {
-          return training_step(convolutional(), tare::randn({2, 1, 6, 6}), call, is_first);
+          return training_step(convolutional(), tare::randn({2, 1, 6, 6}), call_and_upsample, is_first);
         }) > 30);
 }
 

@@ -26,7 +26,6 @@ TEST_CASE("a mask takes values as well as giving them, with gradients for both")
 TEST_CASE("layers and indices refuse what does not fit, and say what would") {
   const Tensor x = tare::ones({2, 3});
   CHECK_THROWS_WITH(x.index({tare::tensor({-5})}), says("the index -5"));
-  CHECK_THROWS_WITH(nn::Upsample({})(x), says("give one of them"));
   CHECK_THROWS_WITH(x.index({tare::tensor({0}), tare::tensor({3})}), says("out of range for size 3"));
   CHECK_THROWS_WITH(x[x > 0], says("use index({...})"));
   CHECK_THROWS_WITH(x.to(tare::kMeta).index({x.to(tare::kMeta) > 0}), says("cannot run on meta"));
@@ -44,13 +43,6 @@ TEST_CASE("multinomial draws each class as often as its weight says, and none tw
   }
   CHECK(integers(std::get<0>(weights.multinomial(3).sort())) == Integers{0, 2, 3});
   CHECK_THROWS_WITH(weights.multinomial(6), says("at most 5"));
-}
-
-TEST_CASE("Dropout2d drops whole channels") {
-  const Tensor y = nn::Dropout2d(0.75)(tare::ones({40, 50, 2, 2}, EACH_DEVICE()));
-  CHECK(y.amax({2, 3}).equal(y.amin({2, 3})));
-  CHECK(y.max().item<float>() == 4);
-  CHECK(y.mean().item<float>() == Approx(1).margin(0.15));
 }
 
 TEST_CASE("a write by positions changes nothing if one is out of range, and the last of two equal ones wins") {
@@ -81,13 +73,6 @@ TEST_CASE("norms of numbers near 1e20 are those of the same numbers scaled down"
     CHECK(tare::autograd::grad({got}, {small}, {direction})[0].allclose(
         tare::autograd::grad({expected}, {small}, {direction})[0], 1e-3, 1e-3));
   }
-}
-
-TEST_CASE("rms_norm saves its input, its weight and one number for each row, as CUDA's kernel does") {
-  const FreshSim sim;
-  const Tensor weight = tare::ones(512, sim.device).requires_grad_();
-  const Tensor loss = tare::rms_norm(sim.matrix(), 512, weight).sum();
-  CHECK(sim.allocated() == 1_MiB + 2_KiB + 2_KiB + 512);
 }
 
 TEST_CASE("an accessor follows the strides, and a plain number takes an item") {

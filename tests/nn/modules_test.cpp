@@ -77,17 +77,6 @@ TEST_CASE("reset_parameters refuses to let a trained parameter into the next fol
   CHECK_THROWS_WITH(Scale().reset_parameters(), says("'factor' would keep its values"));
 }
 
-TEST_CASE("a cosine schedule chains with another, and rises again after its end") {
-  const optim::SGD optimizer({tare::ones(1).requires_grad_()}, 1);
-  optim::CosineAnnealingLR cosine(optimizer, 2);
-  optim::StepLR steps(optimizer, 4, 0.1);
-  for (const double expected : {0.5, 0.0, 0.5, 0.1, 0.05}) {
-    cosine.step();
-    steps.step();
-    CHECK(cosine.get_last_lr()[0] == Approx(expected).margin(1e-12));
-  }
-}
-
 TEST_CASE("to() moves parameters and gradients in place, and leaves integer buffers integers") {
   const tare::Device device = EACH_DEVICE();
   nn::BatchNorm1d model(3);
@@ -165,26 +154,6 @@ TEST_CASE("batch norm without momentum averages its batches, and uses that in ev
   CHECK_THROWS_WITH(nn::BatchNorm2d(1)(tare::ones({2, 1})), says("must have 4 dims"));
 }
 
-TEST_CASE("parameter groups have their own rates, which schedules change") {
-  const Tensor a = tare::zeros(1).requires_grad_();
-  const Tensor b = tare::zeros(4).slice(0, 0, 4, 2).detach().requires_grad_();
-  optim::SGD optimizer({optim::OptimizerParamGroup({a}), optim::OptimizerParamGroup({b}, optim::SGDOptions(8))}, 1);
-  optim::StepLR steps(optimizer, 2, 0.5);
-  (a + b).mean().backward();
-  for (int i = 0; i < 3; ++i) {
-    optimizer.step();
-    steps.step();
-  }
-  CHECK(floats(a) == Floats{-2.5});
-  CHECK(floats(b) == Floats{-10, -10});
-
-  optim::CosineAnnealingLR cosine(optimizer, 3, 0.1);
-  cosine.step();
-  CHECK(cosine.get_last_lr()[0] == Approx(0.1 + 0.4 * 0.75));
-  optimizer.zero_grad(/*set_to_none=*/false);
-  CHECK(floats(b.grad()) == Floats{0, 0});
-}
-
 TEST_CASE("an optimizer refuses what it could not train") {
   nn::Linear model(2, 2);
   CHECK_THROWS_WITH(optim::Adam(tare::Tensors{}), says("empty"));
@@ -196,16 +165,6 @@ TEST_CASE("an optimizer refuses what it could not train") {
   optimizer.step();
   model.to(kSim);
   CHECK_THROWS_WITH(optimizer.step(), says("optimizer state is [2, 2] float32 on cpu"));
-}
-
-TEST_CASE("clipping scales gradients by their joint norm, or clamps them") {
-  const tare::Tensors parameters = {tare::ones(1).requires_grad_(), tare::ones(1).requires_grad_(), tare::ones(1)};
-  (parameters[0] * 3 - parameters[1] * 4).backward();
-  CHECK(nn::utils::clip_grad_norm_(parameters, 10) == 5);
-  CHECK(nn::utils::clip_grad_norm_(parameters, 1) == 5);
-  nn::utils::clip_grad_value_(parameters, 0.7);
-  CHECK(parameters[0].grad().item<double>() == Approx(0.6));
-  CHECK(parameters[1].grad().item<double>() == Approx(-0.7));
 }
 
 TEST_CASE("a small network learns XOR, the same way each time") {

@@ -30,6 +30,7 @@ std::vector<Case> network_cases();
 std::vector<Case> layer_cases();
 std::vector<Case> autograd_cases();
 std::vector<Case> everyday_cases();
+inline std::vector<Case> (*cases_of_extras)() = nullptr;
 std::vector<Case> all_cases();
 
 /// Float32 values in [-1, 1) on the cpu, the same in both libraries.

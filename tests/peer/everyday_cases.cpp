@@ -1,4 +1,4 @@
-// Python's indexing, rearranging, einsum, and the rarer reductions, activations and losses.
+// Python's indexing, rearranging, and the rarer reductions, activations and losses.
 #include <cmath>
 
 #include "cases.hpp"
@@ -168,20 +168,6 @@ std::vector<Case> everyday_cases() {
          return x[0].roll({1, 2}, {0, 2});
        }},
       {"roll_flat", {{3, 4}}, [](In x) { return lib::roll(x[0], {5}); }},
-      {"einsum_batches", {{2, 3, 4}, {2, 4, 5}}, [](In x) { return lib::einsum("bij,bjk->bik", x); }},
-      {"einsum_heads", {{2, 3, 2, 4}, {2, 5, 2, 4}}, [](In x) { return lib::einsum("bqhd, bkhd -> bhqk", x); }},
-      {"einsum_implicit", {{3, 4}, {4, 2}}, [](In x) { return lib::einsum("ij,jk", x); }},
-      {"einsum_swapped", {{3, 4}, {4, 2}}, [](In x) { return lib::einsum("ij,jk->ki", x); }},
-      {"einsum_outer", {{3}, {4}}, [](In x) { return lib::einsum("i,j->ij", x); }},
-      {"einsum_ellipsis", {{2, 1, 3, 4}, {5, 4}}, [](In x) { return lib::einsum("...ij,...j->...i", x); }},
-      {"einsum_three", {{2, 3}, {5, 3, 4}, {2, 4}}, [](In x) { return lib::einsum("bi,oij,bj->bo", x); }},
-      {"einsum_trace", {{4, 4}}, [](In x) { return lib::einsum("ii", x); }},
-      {"einsum_diagonal", {{3, 2, 3}}, [](In x) { return lib::einsum("iji->ij", x); }},
-      {"einsum_sum", {{3, 4, 5}}, [](In x) { return lib::einsum("ijk->ki", x); }},
-      {"einsum_one_sided", {{3, 4}, {4, 2}}, [](In x) { return lib::einsum("ij,jk->k", x); }},
-      {"einsum_dot", {{3, 4}, {3, 4}}, [](In x) { return lib::einsum("ij,ij->", x); }},
-      {"einsum_misfit", {{3, 4}, {5, 2}}, [](In x) { return lib::einsum("ij,jk->ik", x); }, false},
-      {"einsum_unknown", {{3, 4}}, [](In x) { return lib::einsum("ij->k", x); }, false},
       {"multinomial_certain",
        {{1}},
        [](In x) {
@@ -236,11 +222,6 @@ std::vector<Case> everyday_cases() {
        {{2, 2, 5, 6}, {3, 2, 3, 3}},
        [](In x) { return lib::conv2d(x[0], x[1], {}, 2, "same"); },
        false},
-      {"rms_norm",
-       {{3, 4, 5}, {4, 5}},
-       [](In x) {
-         return lib::rms_norm(x[0], {4, 5}, x[1]);
-       }},
       {"bce_of_chances",
        {{3, 8}, {3, 8}},
        [](In x) { return lib::binary_cross_entropy(x[0].sigmoid(), x[1].sigmoid()); }},

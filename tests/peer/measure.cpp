@@ -94,6 +94,7 @@ std::vector<Case> all_cases() {
        {pointwise_cases(), shape_cases(), network_cases(), layer_cases(), autograd_cases(), everyday_cases()}) {
     all.insert(all.end(), part.begin(), part.end());
   }
+  if (cases_of_extras != nullptr) std::ranges::move(cases_of_extras(), std::back_inserter(all));
   return all;
 }
 

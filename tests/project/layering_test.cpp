@@ -6,7 +6,7 @@
 namespace {
 
 const std::vector<std::string> kCore = {"base", "memory", "kernels", "tensor", "autograd", "nn"};
-const std::vector<std::string> kExtras = {"extras/files", "extras/inspect", "extras/recompute", "extras/training",
+const std::vector<std::string> kExtras = {"extras/files", "extras/inspect", "extras/training", "extras/recompute",
                                           "extras/io"};
 
 std::vector<std::filesystem::path> files_under(const std::string& folder) {
@@ -48,8 +48,8 @@ TEST_CASE("a module includes only what the core's modules before it offer, and a
   std::vector<std::string> below_extras = kCore;
   below_extras.emplace_back("extras/files");
   for (const std::string& extra : kExtras) {
-    if (extra == "extras/io") below_extras.emplace_back("extras/training");  // A checkpoint can hold a GradScaler.
     check_includes(extra, below_extras);
+    if (extra == "extras/training") below_extras.push_back(extra);
   }
 }
 

@@ -1,112 +1,17 @@
 #include "tests/support/emulated_gpu.hpp"
 
-#include <algorithm>
-#include <atomic>
 #include <deque>
-#include <numeric>
-#include <thread>
-#include <vector>
 
-#include "kernels/src/gpu/blas.hpp"
-#include "kernels/src/gpu/gpu_backend.hpp"
-#include "memory/internal/devices.hpp"
-#include "tests/support/joining_thread.hpp"
+#include "tests/support/host_launcher.hpp"
+
+template class tare::detail::gpu::GpuBackend<emulation::HostLauncher>;
 
 namespace emulation {
 namespace {
 
-using namespace tare;
-using namespace tare::detail;
-
-/// A lane of a team of real threads.
-struct HostTeam {
-  static constexpr int kSize = 2;
-
-  struct Shared {
-    /// In place of std::barrier, which can sleep for ever with GCC 12's library on Windows.
-    void wait_for_all() {
-      const std::int64_t all = (arrivals++ / kSize + 1) * kSize;
-      while (arrivals < all) std::this_thread::yield();
-    }
-
-    std::atomic<std::int64_t> arrivals = 0;
-    const void* totals[kSize]{};
-  };
-
-  int lane() const { return number; }
-
-  template <class R>
-  typename R::Total merge(typename R::Total mine) const {
-    shared.totals[number] = &mine;
-    shared.wait_for_all();
-    typename R::Total total = R::identity();
-    for (const void* theirs : shared.totals) total = R::merge(*as<typename R::Total>(theirs), total);
-    shared.wait_for_all();
-    return total;
-  }
-
-  Shared& shared;
-  int number;
-};
-
-class HostLauncher {
- public:
-  explicit HostLauncher(Device device) : device_(device) {}
-
-  void run(std::function<void()> kernel) const {
-    if (device_.is_cuda()) return queue_kernel(device_, std::move(kernel));
-    kernel();
-    if (const IndexFault seen = std::exchange(*fault(), {}); seen.ready != 0) fail_index(seen.index, seen.limit);
-  }
-
-  /// Backward, so that no body can count on the order.
-  template <class Body>
-  void each(std::int64_t count, const Body& body) const {
-    run([=] {
-      for (std::int64_t i = count; i-- > 0;) body(i);
-    });
-  }
-
-  template <class Body>
-  void teams(std::int64_t count, const Body& body) const {
-    run([=] {
-      HostTeam::Shared shared;
-      const auto work = [&](int lane) {
-        HostTeam team{shared, lane};
-        for (std::int64_t i = 0; i < count; ++i) body(team, i);
-      };
-      const JoiningThread second(work, 1);
-      work(0);
-    });
-  }
-
-  Workspace workspace(std::size_t bytes) const { return {allocator_of(device_), bytes, current_stream_id(device_)}; }
-
-  IndexFault* fault() const {
-    thread_local IndexFault own;
-    return device_.is_cuda() ? fault_of(device_.index()) : &own;
-  }
-
-  void sort(std::int64_t count, const std::int64_t* keys, const std::int64_t* values, std::int64_t* sorted_keys,
-            std::int64_t* sorted_values) const {
-    run([=] {
-      std::vector<std::int64_t> order(count);
-      std::iota(order.begin(), order.end(), 0);
-      std::stable_sort(order.begin(), order.end(), [=](std::int64_t a, std::int64_t b) { return keys[a] < keys[b]; });
-      for (std::int64_t i = 0; i < count; ++i) {
-        sorted_keys[i] = keys[order[i]];
-        sorted_values[i] = values[order[i]];
-      }
-    });
-  }
-
- private:
-  Device device_;
-};
-
 /// BLAS's gemm as its documentation defines it, with the same demands on leading dimensions.
 template <class T>
-void column_major_product(const gpu::BlasProduct& call) {
+void column_major_product(const gpu::BlasProduct& call, int parts) {
   if (call.a.leading < (call.a.transposed ? call.k : call.m) ||
       call.b.leading < (call.b.transposed ? call.n : call.k) || call.c_leading < call.m) {
     throw std::logic_error("a leading dimension is too small for BLAS");
@@ -118,7 +23,11 @@ void column_major_product(const gpu::BlasProduct& call) {
     for (std::int64_t i = 0; i < call.m * call.n; ++i) {
       T& c = as<T>(call.c)[batch * call.c_stride + i % call.m + i / call.m * call.c_leading];
       double sum = call.beta == 0 ? 0 : call.beta * c;
-      for (std::int64_t k = 0; k < call.k; ++k) sum += at(call.a, i % call.m, k) * at(call.b, k, i / call.m);
+      if (call.bias != nullptr) sum += as<T>(call.bias)[i % call.m];
+      for (std::int64_t k = 0; k < call.k; ++k) {
+        if (k == call.k / parts) sum = static_cast<Arithmetic<T>>(sum);
+        sum += at(call.a, i % call.m, k) * at(call.b, k, i / call.m);
+      }
       c = static_cast<T>(sum);
     }
   }
@@ -171,15 +80,72 @@ struct Channel {
   std::int64_t c;
 };
 
+/// Flash attention for one head. Its backward has the weights from the saved logarithms, and reads the result.
+template <class T>
+struct Head {
+  using enum FusedAttention::Role;
+
+  template <class Element = T>
+  Element& at(int role, std::int64_t row, std::int64_t column) const {
+    const Shape& strides = job.strides[role];
+    return as<Element>(operands[role])[batch * strides[0] + number * strides[1] + row * strides[2] + column];
+  }
+
+  template <class Term>
+  static double sum(std::int64_t count, const Term& term) {
+    double total = 0;
+    for (std::int64_t i = 0; i < count; ++i) total += term(i);
+    return total;
+  }
+
+  double dot(int left, std::int64_t i, int right, std::int64_t j) const {
+    return sum(job.sizes[left][3], [&](std::int64_t k) { return at(left, i, k) * at(right, j, k); });
+  }
+  double score(std::int64_t i, std::int64_t j) const {
+    return job.is_causal && j > i ? -INFINITY : dot(kQuery, i, kKey, j) * job.scale;
+  }
+  double weight(std::int64_t i, std::int64_t j) const { return std::exp(score(i, j) - at<float>(kLogSum, i, 0)); }
+
+  /// out[i] = the sum over j of factor(i, j) in[j]
+  template <class Factor>
+  void mix(int out, const Factor& factor, int in) const {
+    for (std::int64_t i = 0; i < job.sizes[out][2]; ++i) {
+      for (std::int64_t k = 0; k < job.sizes[out][3]; ++k)
+        at(out, i, k) = sum(job.sizes[in][2], [&](std::int64_t j) { return factor(i, j) * at(in, j, k); });
+    }
+  }
+
+  void forward() const {
+    for (std::int64_t i = 0; i < job.sizes[kQuery][2]; ++i)
+      at<float>(kLogSum, i, 0) = std::log(sum(job.sizes[kKey][2], [&](auto j) { return std::exp(score(i, j)); }));
+    mix(
+        kResult, [&](auto i, auto j) { return weight(i, j); }, kValue);
+  }
+
+  void backward() const {
+    const auto slope = [&](std::int64_t i, std::int64_t j) {
+      return weight(i, j) * (dot(kResultGrad, i, kValue, j) - dot(kResultGrad, i, kResult, i)) * job.scale;
+    };
+    mix(kQueryGrad, slope, kKey);
+    mix(
+        kKeyGrad, [&](auto j, auto i) { return slope(i, j); }, kQuery);
+    mix(
+        kValueGrad, [&](auto j, auto i) { return weight(i, j); }, kResultGrad);
+  }
+
+  const FusedAttention& job;
+  std::span<void* const> operands;
+  std::int64_t batch;
+  std::int64_t number;
+};
+
 class EmulatedBackend final : public gpu::GpuBackend<HostLauncher> {
  public:
   using GpuBackend::GpuBackend;
 
   void matmul(const Matmul& product) override {
     if (product.dtype == kInt64) return gpu::multiply_integers(launcher(), product);
-    launcher().run([=] {
-      with_floating_type(product.dtype, [&]<class T>(T) { column_major_product<T>(gpu::as_column_major(product)); });
-    });
+    multiply(product.dtype, gpu::as_column_major(product));
   }
 
   void convolve(const Convolve& job) override {
@@ -193,26 +159,54 @@ class EmulatedBackend final : public gpu::GpuBackend<HostLauncher> {
 
   bool batch_norm(const BatchNormalize& norm, void* out) override {
     if (norm.dtype == kBFloat16) return false;
-    with_floating_type(norm.dtype, [&]<class T>(T) {
-      launcher().each(norm.channels, [=](std::int64_t c) { Channel<T>{norm, c}.forward(as<T>(out)); });
-    });
+    emulation::batch_norm(norm, out);
     return true;
   }
 
   bool batch_norm_backward(const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
                            void* grad_bias) override {
     if (!norm.training || norm.dtype == kBFloat16) return false;
-    with_floating_type(norm.dtype, [&]<class T>(T) {
-      launcher().each(norm.channels, [=](std::int64_t c) {
-        Channel<T>{norm, c}.backward(as<T>(grad), as<T>(grad_in), as<Arithmetic<T>>(grad_weight),
-                                     as<Arithmetic<T>>(grad_bias));
-      });
-    });
+    emulation::batch_norm_backward(norm, grad, grad_in, grad_weight, grad_bias);
+    return true;
+  }
+
+  bool fuses_attention(Dtype dtype) override { return is_half(dtype); }
+
+  bool attend(const FusedAttention& job, std::span<void* const> operands) override {
+    for (std::int64_t batch = 0; batch < job.sizes[0][0]; ++batch) {
+      for (std::int64_t number = 0; number < job.sizes[0][1]; ++number) {
+        with_floating_type(job.dtype, [&]<class T>(T) {
+          const Head<T> head{job, operands, batch, number};
+          job.is_backward() ? head.backward() : head.forward();
+        });
+      }
+    }
+    ++fused_attentions;
     return true;
   }
 };
 
 }  // namespace
+
+void multiply(Dtype dtype, const gpu::BlasProduct& call, int parts) {
+  with_floating_type(dtype, [&]<class T>(T) { column_major_product<T>(call, parts); });
+}
+
+void batch_norm(const BatchNormalize& norm, void* out) {
+  with_floating_type(norm.dtype, [&]<class T>(T) {
+    for (std::int64_t c = 0; c < norm.channels; ++c) Channel<T>{norm, c}.forward(as<T>(out));
+  });
+}
+
+void batch_norm_backward(const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
+                         void* grad_bias) {
+  with_floating_type(norm.dtype, [&]<class T>(T) {
+    for (std::int64_t c = 0; c < norm.channels; ++c) {
+      Channel<T>{norm, c}.backward(as<T>(grad), as<T>(grad_in), as<Arithmetic<T>>(grad_weight),
+                                   as<Arithmetic<T>>(grad_bias));
+    }
+  });
+}
 
 void install(Device device) {
   static auto* const backends = new std::deque<EmulatedBackend>;

@@ -87,7 +87,7 @@ inline Job training_step(nn::Sequential model, const Tensor& input, const Forwar
     tare::manual_seed(2);
     const Tensor logits = forward(model, input.to(kFailing)).flatten(1);
     tare::cross_entropy_loss(logits, tare::ones(logits.size(0), tare::dtype(tare::kInt64).device(kFailing))).backward();
-    nn::utils::clip_grad_norm_(model.parameters(), 0.1);
+    clip_if_built(model.parameters(), 0.1);
     optimizer.step();
   };
   if (!is_first) std::function<void()>{step}();

@@ -45,6 +45,10 @@ inline Floats state_of(const nn::Module& model, bool with_gradients = false) {
   return floats(tare::cat(all));
 }
 
+/// Clips the gradients, except in the program of the core's tests, which has no extras.
+inline void (*clip_if_built)(const tare::Tensors&, double) = [](const tare::Tensors& /*parameters*/, double /*norm*/) {
+};
+
 /// The devices present, or the one that TARE_TEST_DEVICE names. sim:2 computes with the GPU's kernels.
 std::vector<tare::Device> test_devices(bool with_cpu);
 

@@ -1,13 +1,16 @@
 // Like PyTorch's kernel for CUDA, this keeps no matrix of scores: it works through the batch, the heads and the
-// queries a few at a time, and the backward computes their scores again.
+// queries a few at a time, and the backward computes their scores again. Where cuDNN has one kernel for it all, that
+// runs.
 #include <cmath>
 
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
+#include <tare/autograd/grad_mode.hpp>
 
 #include "autograd/internal/autocast.hpp"
 #include "autograd/internal/graph.hpp"
 #include "base/internal/fail.hpp"
+#include "tensor/internal/compute.hpp"
 #include "tensor/internal/generate.hpp"
 #include "tensor/internal/layout.hpp"
 
@@ -17,9 +20,12 @@ using namespace detail;
 
 namespace {
 
-struct Attention {
-  static constexpr std::int64_t kMostScoresAtOnce = 1 << 19;
+/// On a CPU a part should fit in the cache. A GPU needs large parts to be busy, so there they grow with the queries.
+std::int64_t most_scores_at_once(const Tensor& query) {
+  return std::clamp<std::int64_t>(query.device().is_cuda() ? 8 * query.numel() : 0, 1 << 19, 1 << 24);
+}
 
+struct Attention {
   /// The tensors that the work is on, or matching parts of them. Any but the first three may be undefined.
   struct Part {
     Tensor query, key, value, mask;
@@ -41,6 +47,8 @@ struct Attention {
               cut(mask),          cut(output),          cut(query_grad),
               cut_keys(key_grad), cut_keys(value_grad), first_query + (cuts_queries ? start : 0)};
     }
+
+    std::int64_t scores() const { return query.numel() / query.size(-1) * key.size(-2); }
 
     Part with_keys_before(std::int64_t end) const {
       const auto cut = [&](const Tensor& x, std::int64_t dim = -2) { return x.defined() ? x.slice(dim, 0, end) : x; };
@@ -68,27 +76,43 @@ struct Attention {
   Tensor attend(const Part& part) const { return matmul(dropout(weights(part), dropout_p, true), part.value); }
 
   /// Causal queries go in up to eight blocks, each without the keys that it may not look at. That skips nearly half.
-  /// In half precision they do not, since the keys' gradients would be rounded after each block.
+  /// In half precision they do not, since the keys' gradients would be rounded after each block. On a GPU they do not
+  /// if one part takes them all, unless dropout must draw the same numbers as on the other devices.
   void for_each_part(const Part& whole, const auto& body) const {
     const std::int64_t queries = whole.query.size(-2);
-    if (!is_causal || is_half(whole.query.dtype())) return for_each_small_part(whole, body, 0);
-    const std::int64_t step = std::max<std::int64_t>(64, (queries + 7) / 8);
+    const bool fits_gpu = whole.query.device().is_cuda() && dropout_p == 0 && whole.scores() <= most_scores;
+    if (!is_causal || is_half(whole.query.dtype()) || fits_gpu) return for_each_small_part(whole, body, 0);
+    const std::int64_t step = std::max<std::int64_t>(64, divide_up(queries, 8));
     for (std::int64_t start = 0; start < queries; start += step) {
       const Part block = whole.slice(whole.query.dim() - 2, start, start + step);
       for_each_small_part(block.with_keys_before(std::min(start + step, queries)), body, 0);
     }
   }
 
-  static void for_each_small_part(const Part& whole, const auto& body, std::int64_t dim) {
+  void for_each_small_part(const Part& whole, const auto& body, std::int64_t dim) const {
     const Tensor& query = whole.query;
-    const std::int64_t scores = query.numel() / query.size(-1) * whole.key.size(-2);
-    if (scores <= kMostScoresAtOnce || dim == query.dim() - 1) return body(whole.widened());
-    const std::int64_t step = std::max<std::int64_t>(kMostScoresAtOnce / (scores / query.size(dim)), 1);
+    const std::int64_t scores = whole.scores();
+    if (scores <= most_scores || dim == query.dim() - 1) return body(whole.widened());
+    const std::int64_t step = std::max<std::int64_t>(most_scores / (scores / query.size(dim)), 1);
     for (std::int64_t start = 0; start < query.size(dim); start += step)
       for_each_small_part(whole.slice(dim, start, start + step), body, dim + 1);
   }
 
+  bool fuse(const Tensors& operands) const {
+    std::vector<Array> arrays;
+    for (const Tensor& operand : operands) arrays.push_back(array_of(operand));
+    return compute::fused_attention(arrays, scale, is_causal);
+  }
+
   Gradients differentiate(const Backward& pass) const {
+    if (was_fused && !GradMode::is_enabled()) {
+      const Tensors saved = {pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(4), pass.saved(5)};
+      const Tensor grad =
+          pass.grad().strides() == saved[3].strides() ? pass.grad() : empty_like(saved[3]).copy_(pass.grad());
+      const Tensors grads = {empty_like(saved[0]), empty_like(saved[1]), empty_like(saved[2])};
+      if (fuse({saved[0], saved[1], saved[2], saved[3], saved[4], grad, grads[0], grads[1], grads[2]}))
+        return {grads[0], grads[1], grads[2]};
+    }
     const auto room_for = [&](std::size_t i) { return pass.needs(i) ? zeros_like(pass.saved(i)) : Tensor(); };
     const Part all{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3),
                    pass.grad(),   room_for(0),   room_for(1),   room_for(2)};
@@ -109,6 +133,8 @@ struct Attention {
   double scale;
   double dropout_p;
   bool is_causal;
+  std::int64_t most_scores;
+  bool was_fused = false;
   std::shared_ptr<compute::Draws> draws = std::make_shared<compute::Draws>();
 };
 
@@ -131,7 +157,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   require_alike(array_of(query), array_of(value));
   if (attn_mask.defined() && attn_mask.dtype() != kBool)
     require_floating(array_of(attn_mask), "mask, if it is not bool,");
-  Attention attention{scale.value_or(1 / std::sqrt(query.size(-1))), dropout_p, is_causal};
+  Attention attention{scale.value_or(1 / std::sqrt(query.size(-1))), dropout_p, is_causal, most_scores_at_once(query)};
 
   const auto has_batch_of_query = [&](const Tensor& x) {
     return x.dim() == query.dim() && std::equal(x.sizes().begin(), x.sizes().end() - 2, query.sizes().begin());
@@ -148,16 +174,23 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   Tensor result =
       wrap_unchecked(Array(sizes, order.empty() ? contiguous_strides(sizes) : compute::strides_in_order(sizes, order),
                            query.dtype(), query.device()));
-  {
+  // PyTorch keeps the result too, and a number for each query. Only a fused kernel reads them.
+  sizes.back() = 1;
+  const TensorOptions wide = query.options().dtype(arithmetic_dtype(query.dtype()));
+  Tensor log_sum;
+  if (!mask.defined() && dropout_p == 0 && key.numel() > 0 &&
+      backend_of(query.device()).fuses_attention(query.dtype())) {
+    log_sum = zeros(sizes, wide);
+    attention.was_fused = attention.fuse({query, key, value, result, log_sum});
+  }
+  if (!attention.was_fused) {
     const StateGuard noted([&](ThreadState& state) { compute::note_draws(state, attention.draws); });
     attention.for_each_part({query.detach(), key.detach(), value.detach(), mask, result.detach()},
                             [&](const Attention::Part& part) { part.output.copy_(attention.attend(part)); });
   }
   if (!is_recorded(query, key, value)) return result;
-  // PyTorch keeps the result too, and a number for each query.
-  sizes.back() = 1;
   record("attention", result, {query, key, value},
-         {query, key, value, mask, result, zeros(sizes, query.options().dtype(arithmetic_dtype(query.dtype())))},
+         {query, key, value, mask, result, log_sum.defined() ? log_sum : zeros(sizes, wide)},
          [attention](const Backward& pass) { return attention.differentiate(pass); });
   return result;
 }

@@ -98,7 +98,7 @@ Tensor& Tensor::normal_(double mean, double std, CallSite site) const {
 Tensor& Tensor::bernoulli_(double p, CallSite site) const {
   const OpScope scope("bernoulli_", site);
   if (!(p >= 0 && p <= 1)) fail("p is {}, but must be from 0 to 1", p);
-  return redraw(*this, {.kind = Kind::Bernoulli, .scale = p});
+  return redraw(*this, {.kind = Kind::Bernoulli, .span = static_cast<std::uint64_t>(std::ceil(p * 0x1p53))});
 }
 
 Tensor multinomial(const Tensor& weights, std::int64_t num_samples, bool replacement, CallSite site) {

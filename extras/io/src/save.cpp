@@ -88,7 +88,7 @@ class detail::RunWalk {
 
   void visit(optim::LRScheduler& scheduler) {
     const std::string prefix = next("scheduler");
-    if (saved_ != nullptr) scheduler.optimizer_.state_->start_schedules();
+    if (saved_ != nullptr) scheduler.optimizer_.state_->settle_rates();
     variable(prefix + "last_epoch", scheduler.steps_);
     variables(prefix, scheduler.saved_numbers());
     std::vector<double>& initial = scheduler.initial_rates_;
@@ -104,7 +104,7 @@ class detail::RunWalk {
   void visit(const optim::Optimizer& optimizer) {
     OptimizerState& state = *optimizer.state_;
     const std::string prefix = next(state.name);
-    if (saved_ != nullptr) state.start_schedules();
+    if (saved_ != nullptr) state.settle_rates();
     int count = 0;
     for (std::size_t i = 0; i < state.groups.size(); ++i) {
       optim::OptimizerOptions& options = state.groups[i].options();

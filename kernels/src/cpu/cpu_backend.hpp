@@ -18,7 +18,6 @@ class CpuBackend : public Backend {
   void gather(const Indexing& indexing) override;
   void scatter(const Indexing& indexing) override;
   void matmul(const Matmul& product) override;
-  bool adds_bias() const override { return true; }
   void convolve(const Convolve& job) override;
   void pool(const Pooling& job, const void* in, void* out, std::int64_t* indices) override;
   void pool_backward(const Pooling& job, const void* grad, const std::int64_t* indices, void* out) override;
@@ -30,8 +29,8 @@ class CpuBackend : public Backend {
   bool batch_norm(const BatchNormalize& norm, void* out) override;
   bool batch_norm_backward(const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
                            void* grad_bias) override;
-  void update(const SgdUpdate& update, const UpdateBuffers& buffers) override;
-  void update(const AdamUpdate& update, const UpdateBuffers& buffers) override;
+  void update(const SgdUpdate& update, std::span<const UpdateBuffers> parameters) override;
+  void update(const AdamUpdate& update, std::span<const UpdateBuffers> parameters) override;
 
  protected:
   ~CpuBackend() = default;

@@ -23,7 +23,12 @@ void update_all(const Update& update, const UpdateBuffers& buffers) {
 
 }  // namespace
 
-void CpuBackend::update(const SgdUpdate& update, const UpdateBuffers& buffers) { update_all(update, buffers); }
-void CpuBackend::update(const AdamUpdate& update, const UpdateBuffers& buffers) { update_all(update, buffers); }
+void CpuBackend::update(const SgdUpdate& update, std::span<const UpdateBuffers> parameters) {
+  for (const UpdateBuffers& buffers : parameters) update_all(update, buffers);
+}
+
+void CpuBackend::update(const AdamUpdate& update, std::span<const UpdateBuffers> parameters) {
+  for (const UpdateBuffers& buffers : parameters) update_all(update, buffers);
+}
 
 }  // namespace tare::detail

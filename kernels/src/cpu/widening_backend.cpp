@@ -306,20 +306,26 @@ bool WideningBackend::batch_norm_backward(const BatchNormalize& norm, const void
 
 template <class Rule>
 void WideningBackend::update_in_float32(const Rule& rule, const UpdateBuffers& buffers) {
-  if (!is_half(buffers.dtype)) return CpuBackend::update(rule, buffers);
+  if (!is_half(buffers.dtype)) return CpuBackend::update(rule, {&buffers, 1});
   const Parts parts(*this, buffers.dtype, buffers.count, 1);
   const FloatCopy grad = parts.copy_of(buffers.grad, 1);
   const std::array<FloatCopy, 4> written = {parts.copy_of(buffers.parameter, 1), parts.copy_of(buffers.state[0], 1),
                                             parts.copy_of(buffers.state[1], 1), parts.copy_of(buffers.state[2], 1)};
   parts.for_each([&](std::int64_t first, std::int64_t count) {
     const auto load = [&](std::size_t i) { return written.at(i).load(first, count); };
-    CpuBackend::update(rule, {kFloat32, count, load(0), grad.load(first, count), {load(1), load(2), load(3)}});
+    const UpdateBuffers wide{kFloat32, count, load(0), grad.load(first, count), {load(1), load(2), load(3)}};
+    CpuBackend::update(rule, {&wide, 1});
     for (const FloatCopy& copy : written) copy.store(first, count);
   });
 }
 
-void WideningBackend::update(const SgdUpdate& rule, const UpdateBuffers& buffers) { update_in_float32(rule, buffers); }
-void WideningBackend::update(const AdamUpdate& rule, const UpdateBuffers& buffers) { update_in_float32(rule, buffers); }
+void WideningBackend::update(const SgdUpdate& rule, std::span<const UpdateBuffers> parameters) {
+  for (const UpdateBuffers& buffers : parameters) update_in_float32(rule, buffers);
+}
+
+void WideningBackend::update(const AdamUpdate& rule, std::span<const UpdateBuffers> parameters) {
+  for (const UpdateBuffers& buffers : parameters) update_in_float32(rule, buffers);
+}
 
 /// The one way into these kernels. The build gives its name a suffix in each further copy of them.
 extern "C" Backend* tare_cpu_kernels() {

@@ -21,8 +21,8 @@ class WideningBackend final : public CpuBackend {
   bool batch_norm(const BatchNormalize& norm, void* out) override;
   bool batch_norm_backward(const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
                            void* grad_bias) override;
-  void update(const SgdUpdate& rule, const UpdateBuffers& buffers) override;
-  void update(const AdamUpdate& rule, const UpdateBuffers& buffers) override;
+  void update(const SgdUpdate& rule, std::span<const UpdateBuffers> parameters) override;
+  void update(const AdamUpdate& rule, std::span<const UpdateBuffers> parameters) override;
 
  private:
   template <class Rule>

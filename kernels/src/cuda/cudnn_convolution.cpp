@@ -1,8 +1,7 @@
-// cuDNN's heuristics rank the algorithms. Those that want a huge workspace go to the back, and behind them those whose
-// results do not repeat. The best one whose workspace is at hand runs; if none is, the leanest does,
-// and only then can memory run out.
+// cuDNN's heuristics rank the algorithms. Those that want a huge workspace go to the back, and behind them, unless
+// determinism is switched off, those whose results do not repeat. The best one that works and whose workspace can be
+// had runs. If none can, the leanest does, and only then can memory run out.
 #include <algorithm>
-#include <list>
 #include <vector>
 
 #include <tare/memory/cuda.hpp>
@@ -19,8 +18,10 @@ namespace {
 
 struct Algorithm {
   int id;
-  std::size_t workspace;
+  cudnnMathType_t math;
   bool repeats;
+  std::size_t workspace = 0;
+  bool had_no_room = false;  ///< Last time. Emptying the cache for it at every call would be slow, and in vain.
 };
 
 /// `ask` lists the algorithms, best first, and `measure` gives one's workspace. Those in `unrepeatable` add with
@@ -36,18 +37,26 @@ std::vector<Algorithm> rank(cudnnStatus_t (*ask)(cudnnHandle_t, First, Second, c
   std::vector<Performance> listed(2 * count);
   int found = 0;
   if (ask(handle, first, second, sliding, result, 2 * count, &found, listed.data()) != CUDNN_STATUS_SUCCESS) found = 0;
-  std::vector<int> order;
-  for (int i = 0; i < found; ++i) {
-    if (listed[i].status == CUDNN_STATUS_SUCCESS) order.push_back(listed[i].algo);
-  }
-  for (int id = 0; id < count; ++id) order.push_back(id);
+  cudaGetLastError();
+  listed.resize(found);
 
+  cudnnMathType_t allowed{};
+  check(cudnnGetConvolutionMathType(sliding, &allowed), "cudnnGetConvolutionMathType");
   std::vector<Algorithm> ranked;
-  for (auto id = order.begin(); id != order.end(); ++id) {
-    std::size_t bytes = 0;
-    if (std::find(order.begin(), id, *id) != id) continue;
-    if (measure(handle, first, second, sliding, result, static_cast<Id>(*id), &bytes) != CUDNN_STATUS_SUCCESS) continue;
-    ranked.push_back({*id, bytes, std::count(unrepeatable.begin(), unrepeatable.end(), *id) == 0});
+  const auto add = [&](Id id, cudnnMathType_t math, bool repeats) {
+    // The heuristic chooses whether to use the tensor cores, but may not lower the precision.
+    if (allowed == CUDNN_FMA_MATH || math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION) math = allowed;
+    Algorithm algorithm{id, math, repeats && std::count(unrepeatable.begin(), unrepeatable.end(), id) == 0};
+    check(cudnnSetConvolutionMathType(sliding, math), "cudnnSetConvolutionMathType");
+    if (measure(handle, first, second, sliding, result, id, &algorithm.workspace) == CUDNN_STATUS_SUCCESS)
+      ranked.push_back(algorithm);
+  };
+  for (const Performance& one : listed) {
+    if (one.status == CUDNN_STATUS_SUCCESS) add(one.algo, one.mathType, one.determinism == CUDNN_DETERMINISTIC);
+  }
+  for (int id = 0; id < count; ++id) {
+    if (std::none_of(listed.begin(), listed.end(), [&](const Performance& one) { return one.algo == id; }))
+      add(static_cast<Id>(id), allowed, true);
   }
   return ranked;
 }
@@ -75,80 +84,79 @@ class Plan {
                                  (conv_.in_channels * conv_.rows.input * conv_.columns.input +
                                   conv_.out_channels * conv_.rows.output * conv_.columns.output);
     const auto demerit = [&](const Algorithm& one) {
-      return std::pair(!one.repeats, one.workspace > 64_MiB + 2 * operands);
+      return std::pair(deterministic_ && !one.repeats, one.workspace > 64_MiB + 2 * operands);
     };
     std::stable_sort(algorithms_.begin(), algorithms_.end(),
                      [&](const auto& a, const auto& b) { return demerit(a) < demerit(b); });
   }
 
   bool serves(const Convolve& job) const {
-    return conv_ == job.conv && result_ == job.result && tf32_ == cuda::allow_tf32();
+    return conv_ == job.conv && result_ == job.result && tf32_ == cuda::allow_tf32() &&
+           deterministic_ == cuda::is_deterministic();
   }
 
-  /// With `adds`, the result is added to its buffer.
-  bool run(cudnnHandle_t handle, Device device, const Convolve& job, bool adds) const {
+  /// With `adds`, the result is added to its buffer. If no algorithm works, this returns the last one's error.
+  cudnnStatus_t run(cudnnHandle_t handle, Device device, const Convolve& job, bool adds) {
     CachingAllocator& allocator = caching_allocator_of(device);
     const int stream = current_stream_id(device);
+    cudnnStatus_t status = CUDNN_STATUS_NOT_SUPPORTED;
     std::vector<Algorithm> postponed;
-    for (const Algorithm& algorithm : algorithms_) {
-      const std::optional<Allocation> memory = allocator.allocate_if_easy(algorithm.workspace, stream);
-      if (!memory) postponed.push_back(algorithm);
-      if (memory && launch(handle, job, algorithm.id, Workspace(allocator, *memory), adds)) return true;
+    for (std::size_t next = 0, untried = algorithms_.size(); untried > 0; --untried) {
+      Algorithm& algorithm = algorithms_[next];
+      const auto memory = algorithm.had_no_room ? allocator.allocate_if_easy(algorithm.workspace, stream)
+                                                : allocator.allocate_if_possible(algorithm.workspace, stream);
+      algorithm.had_no_room = !memory;
+      if (!memory) {
+        postponed.push_back(algorithms_[next++]);
+        continue;
+      }
+      status = launch(handle, job, algorithm, Workspace(allocator, *memory), adds);
+      if (status == CUDNN_STATUS_SUCCESS) return status;
+      // An algorithm can fail though the heuristic chose it. It goes to the back, so later calls do not try it first.
+      cudaGetLastError();
+      std::rotate(algorithms_.begin() + next, algorithms_.begin() + next + 1, algorithms_.end());
     }
     std::stable_sort(postponed.begin(), postponed.end(),
                      [](const auto& a, const auto& b) { return a.workspace < b.workspace; });
-    return std::any_of(postponed.begin(), postponed.end(), [&](const Algorithm& algorithm) {
-      return launch(handle, job, algorithm.id, Workspace(allocator, algorithm.workspace, stream), adds);
-    });
+    for (const Algorithm& algorithm : postponed) {
+      status = launch(handle, job, algorithm, Workspace(allocator, algorithm.workspace, stream), adds);
+      if (status == CUDNN_STATUS_SUCCESS) return status;
+      cudaGetLastError();
+    }
+    return status;
   }
 
  private:
-  bool launch(cudnnHandle_t handle, const Convolve& job, int id, const Workspace& workspace, bool adds) const {
+  cudnnStatus_t launch(cudnnHandle_t handle, const Convolve& job, const Algorithm& algorithm,
+                       const Workspace& workspace, bool adds) const {
     const Factor one(1);
     const Factor kept(adds ? 1 : 0);
     const void* alpha = one.as(conv_.dtype);
     const void* beta = kept.as(conv_.dtype);
     const auto& [image, weight, features, sliding] = described_;
+    check(cudnnSetConvolutionMathType(sliding.get(), algorithm.math), "cudnnSetConvolutionMathType");
     if (result_ == Convolve::kFeatures) {
-      return accepted(cudnnConvolutionForward(handle, alpha, image.get(), job.image, weight.get(), job.weight,
-                                              sliding.get(), static_cast<cudnnConvolutionFwdAlgo_t>(id),
-                                              workspace.data(), workspace.bytes(), beta, features.get(), job.features),
-                      "cudnnConvolutionForward");
+      return cudnnConvolutionForward(handle, alpha, image.get(), job.image, weight.get(), job.weight, sliding.get(),
+                                     static_cast<cudnnConvolutionFwdAlgo_t>(algorithm.id), workspace.data(),
+                                     workspace.bytes(), beta, features.get(), job.features);
     }
     if (result_ == Convolve::kImage) {
-      return accepted(
-          cudnnConvolutionBackwardData(handle, alpha, weight.get(), job.weight, features.get(), job.features,
-                                       sliding.get(), static_cast<cudnnConvolutionBwdDataAlgo_t>(id), workspace.data(),
-                                       workspace.bytes(), beta, image.get(), job.image),
-          "cudnnConvolutionBackwardData");
+      return cudnnConvolutionBackwardData(handle, alpha, weight.get(), job.weight, features.get(), job.features,
+                                          sliding.get(), static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm.id),
+                                          workspace.data(), workspace.bytes(), beta, image.get(), job.image);
     }
-    return accepted(cudnnConvolutionBackwardFilter(handle, alpha, image.get(), job.image, features.get(), job.features,
-                                                   sliding.get(), static_cast<cudnnConvolutionBwdFilterAlgo_t>(id),
-                                                   workspace.data(), workspace.bytes(), beta, weight.get(), job.weight),
-                    "cudnnConvolutionBackwardFilter");
+    return cudnnConvolutionBackwardFilter(handle, alpha, image.get(), job.image, features.get(), job.features,
+                                          sliding.get(), static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm.id),
+                                          workspace.data(), workspace.bytes(), beta, weight.get(), job.weight);
   }
 
   Convolution conv_;
   Convolve::Result result_;
   bool tf32_ = cuda::allow_tf32();
+  bool deterministic_ = cuda::is_deterministic();
   ConvolutionDescriptors described_;
   std::vector<Algorithm> algorithms_;
 };
-
-/// The device's Session guards its plans, of which the most recent come first.
-const Plan& plan_for(const Session<Library>& session, Device device, const Convolve& job) {
-  constexpr std::size_t kMostPlans = 512;
-  static auto* const by_device = new std::array<std::list<Plan>, Device::kMaxPerType>;
-  std::list<Plan>& plans = (*by_device)[device.index()];
-  const auto found = std::find_if(plans.begin(), plans.end(), [&](const Plan& plan) { return plan.serves(job); });
-  if (found != plans.end()) {
-    plans.splice(plans.begin(), plans, found);
-  } else {
-    plans.emplace_front(session.handle(), job);
-    if (plans.size() > kMostPlans) plans.pop_back();
-  }
-  return plans.front();
-}
 
 }  // namespace
 
@@ -168,7 +176,9 @@ bool convolve(Device device, const Convolve& job) {
     part.image = skip(job.image, first * conv.in_channels * conv.rows.input * conv.columns.input);
     part.features = skip(job.features, first * conv.out_channels * conv.rows.output * conv.columns.output);
     const bool adds = job.result == Convolve::kWeight && first > 0;
-    if (!plan_for(session, device, part).run(session.handle(), device, part, adds)) return false;
+    const cudnnStatus_t status = plan_for<Plan>(session, device, part).run(session.handle(), device, part, adds);
+    if (status != CUDNN_STATUS_SUCCESS && conv.channels_last) return false;
+    check(status, "each of cuDNN's algorithms for this convolution");
   }
   return true;
 }

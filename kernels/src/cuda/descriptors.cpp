@@ -82,9 +82,13 @@ std::optional<BatchNormDescriptors> BatchNormDescriptors::of(const BatchNormaliz
       !(norm.eps >= CUDNN_BN_MIN_EPSILON))
     return {};
   if (norm.dtype == kBFloat16) return {};  // cuDNN documents its batch norm for float16 alone.
+  // The modes compute the same. These are PyTorch's choices, which are the fast ones.
+  const cudnnBatchNormMode_t mode = norm.pixels == 1                      ? CUDNN_BATCHNORM_PER_ACTIVATION
+                                    : norm.channels_last && norm.training ? CUDNN_BATCHNORM_SPATIAL_PERSISTENT
+                                                                          : CUDNN_BATCHNORM_SPATIAL;
   BatchNormDescriptors result{describe(norm.dtype, norm.channels_last, norm.batch, norm.channels, norm.pixels, 1),
-                              create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor)};
-  check(cudnnDeriveBNTensorDescriptor(result.per_channel.get(), result.images.get(), CUDNN_BATCHNORM_SPATIAL),
+                              create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor), mode};
+  check(cudnnDeriveBNTensorDescriptor(result.per_channel.get(), result.images.get(), mode),
         "cudnnDeriveBNTensorDescriptor");
   return result;
 }

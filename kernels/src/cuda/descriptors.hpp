@@ -47,6 +47,7 @@ struct BatchNormDescriptors {
 
   Descriptor<cudnnTensorStruct> images;
   Descriptor<cudnnTensorStruct> per_channel;
+  cudnnBatchNormMode_t mode;
 };
 
 }  // namespace tare::detail::cudnn

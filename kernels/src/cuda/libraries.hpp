@@ -11,17 +11,20 @@ void sort_pairs(Device device, std::int64_t count, const std::int64_t* keys, con
 
 namespace cublas {
 
-void multiply(Device device, const Matmul& product);
+/// It may refuse a bias, but nothing else.
+bool multiply(Device device, const Matmul& product);
 
 }  // namespace cublas
 
 namespace cudnn {
 
-/// Without the bias.
+/// Without the bias. It may refuse channels last, but nothing else.
 bool convolve(Device device, const Convolve& job);
 bool batch_norm(Device device, const BatchNormalize& norm, void* out);
 bool batch_norm_backward(Device device, const BatchNormalize& norm, const void* grad, void* grad_in, void* grad_weight,
                          void* grad_bias);
+/// Defined only in a build with cuDNN's front end.
+bool attend(Device device, const FusedAttention& job, std::span<void* const> operands);
 
 }  // namespace cudnn
 }  // namespace tare::detail

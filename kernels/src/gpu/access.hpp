@@ -7,13 +7,19 @@
 //   sort(...)             a stable sort of pairs
 //   fault()               where to report a bad index
 //
-// cuda/launcher.cuh runs them on a GPU, and the tests run the very same code on the host. Indices are 64-bit.
+// cuda/launcher.cuh runs them on a GPU, and the tests run the very same code on the host.
 #pragma once
 
 #include <string>
 
 #include "base/internal/throw_error.hpp"
 #include "kernels/internal/backend.hpp"
+
+#ifdef __CUDA_ARCH__
+#define TARE_KEEP_LOOP _Pragma("unroll 1")
+#else
+#define TARE_KEEP_LOOP
+#endif
 
 namespace tare::detail::gpu {
 
@@ -27,22 +33,44 @@ struct Loops {
       throw_error("on a GPU at most 12 dims of a tensor can be strided apart, not " + std::to_string(count) +
                   "; permute or broadcast fewer at a time");
     }
-    for (int d = 0; d < count; ++d) axes[d] = given[d];
+    std::int64_t length = 1;
+    for (int d = 0; d < count; ++d) length *= (axes[d] = given[d]).size;
+    fits_32_bits = length <= UINT32_MAX;
   }
 
+  /// A GPU divides 32-bit numbers several times faster than 64-bit ones.
   TARE_HD std::int64_t offset(std::int64_t position) const {
+    if (count == 1) return position * axes[0].stride;
+    return fits_32_bits ? offset_of(static_cast<std::uint32_t>(position)) : offset_of(position);
+  }
+
+  template <class Index>
+  TARE_HD std::int64_t offset_of(Index position) const {
     std::int64_t sum = 0;
+    TARE_KEEP_LOOP
     for (int d = count - 1; d > 0; --d) {
-      const std::int64_t outer = position / axes[d].size;
-      sum += (position - outer * axes[d].size) * axes[d].stride;
-      position = outer;
+      const auto size = static_cast<Index>(axes[d].size);
+      sum += position % size * axes[d].stride;
+      position /= size;
     }
     return sum + position * axes[0].stride;
   }
 
+  bool fits_32_bits = true;
   int count = 1;
   Axis axes[kMost]{};
 };
+
+inline constexpr int kPack = 8;
+
+/// Neighbouring elements. Their alignment lets a thread move 16 bytes with one instruction.
+template <class T>
+struct alignas(sizeof(T) == 1 ? kPack : 16) Pack {
+  T at[kPack];
+};
+
+template <class T>
+inline constexpr bool kMovesInPacks = std::is_same_v<Arithmetic<T>, float> || std::is_same_v<T, bool>;
 
 /// An operand, read and written as T whatever its dtype.
 template <class T>
@@ -54,33 +82,59 @@ struct Access {
   }
 
   TARE_HD T at_offset(std::int64_t offset) const {
-    switch (dtype) {
-      case Dtype::Float32: return convert<T>(as<float>(data)[offset]);
-      case Dtype::Float64: return convert<T>(as<double>(data)[offset]);
-      case Dtype::Int64: return convert<T>(as<std::int64_t>(data)[offset]);
-      case Dtype::Float16: return convert<T>(as<Half>(data)[offset]);
-      case Dtype::BFloat16: return convert<T>(as<BFloat16>(data)[offset]);
-      case Dtype::Int32: return convert<T>(as<std::int32_t>(data)[offset]);
-      case Dtype::UInt8:
-      case Dtype::Bool: return convert<T>(as<std::uint8_t>(data)[offset]);
-    }
-    return T{};
+    T value{};
+    with_type(dtype, [&](auto zero) { value = convert<T>(as<BoolAsByte<decltype(zero)>>(data)[offset]); });
+    return value;
   }
 
   TARE_HD T read(std::int64_t i) const { return data == nullptr ? number : at_offset(loops.offset(i)); }
 
   TARE_HD void write(std::int64_t i, T value) const {
     const std::int64_t offset = loops.offset(i);
-    switch (dtype) {
-      case Dtype::Float32: as<float>(data)[offset] = convert<float>(value); break;
-      case Dtype::Float64: as<double>(data)[offset] = convert<double>(value); break;
-      case Dtype::Int64: as<std::int64_t>(data)[offset] = convert<std::int64_t>(value); break;
-      case Dtype::Float16: as<Half>(data)[offset] = convert<Half>(value); break;
-      case Dtype::BFloat16: as<BFloat16>(data)[offset] = convert<BFloat16>(value); break;
-      case Dtype::Int32: as<std::int32_t>(data)[offset] = convert<std::int32_t>(value); break;
-      case Dtype::UInt8: as<std::uint8_t>(data)[offset] = convert<std::uint8_t>(value); break;
-      case Dtype::Bool: as<bool>(data)[offset] = value != T{};
+    with_type(dtype, [&](auto zero) { as<decltype(zero)>(data)[offset] = convert<decltype(zero)>(value); });
+  }
+
+  /// Whether each pack of it is one element repeated, or lies side by side at an aligned address.
+  bool has_packs() const {
+    const Axis& inner = loops.axes[loops.count - 1];
+    if (loops.count > 1 && inner.size % kPack != 0) return false;
+    if (is_repeated()) return true;
+    bool fits = inner.stride == 1 && reinterpret_cast<std::uintptr_t>(data) % 16 == 0;
+    for (int d = 0; d + 1 < loops.count; ++d) fits = fits && loops.axes[d].stride % kPack == 0;
+    with_type(dtype, [&](auto zero) { fits = fits && kMovesInPacks<decltype(zero)>; });
+    return fits;
+  }
+
+  TARE_HD bool is_repeated() const { return loops.axes[loops.count - 1].stride == 0; }
+
+  TARE_HD Pack<T> read_pack(std::int64_t first) const {
+    const std::int64_t offset = loops.offset(first);
+    Pack<T> values{};
+    if (is_repeated()) {
+      const T value = data == nullptr ? number : at_offset(offset);
+      for (T& one : values.at) one = value;
+      return values;
     }
+    with_type(dtype, [&](auto zero) {
+      using Stored = BoolAsByte<decltype(zero)>;
+      if constexpr (kMovesInPacks<decltype(zero)>) {
+        const Pack<Stored> stored = *as<Pack<Stored>>(as<Stored>(data) + offset);
+        for (int k = 0; k < kPack; ++k) values.at[k] = convert<T>(stored.at[k]);
+      }
+    });
+    return values;
+  }
+
+  TARE_HD void write_pack(std::int64_t first, const Pack<T>& values) const {
+    const std::int64_t offset = loops.offset(first);
+    with_type(dtype, [&](auto zero) {
+      using Stored = decltype(zero);
+      if constexpr (kMovesInPacks<Stored>) {
+        Pack<Stored> stored;
+        for (int k = 0; k < kPack; ++k) stored.at[k] = convert<Stored>(values.at[k]);
+        *as<Pack<Stored>>(as<Stored>(data) + offset) = stored;
+      }
+    });
   }
 
   void* data = nullptr;  ///< Null for a number from the host, which travels by value.

@@ -23,6 +23,7 @@ struct BlasProduct {
   std::int64_t c_leading;
   std::int64_t c_stride;
   std::int64_t batch;
+  const void* bias;  ///< Null, or m numbers to add to each column.
 };
 
 /// Read by columns, a row-major matrix is its own transpose. So out = a b is asked for as out' = b' a', with no copy.
@@ -31,7 +32,7 @@ inline BlasProduct as_column_major(const Matmul& job) {
     return BlasProduct::Factor{matrix.data, matrix.transposed, matrix.leading, matrix.batch_stride};
   };
   return {job.n,   job.m, job.k,         factor(job.b), factor(job.a), job.accumulate ? 1.0 : 0.0,
-          job.out, job.n, job.m * job.n, job.batch};
+          job.out, job.n, job.m * job.n, job.batch,     job.bias};
 }
 
 }  // namespace tare::detail::gpu

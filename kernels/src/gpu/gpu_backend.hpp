@@ -6,6 +6,7 @@
 #include "kernels/src/gpu/pooling.hpp"
 #include "kernels/src/gpu/resample.hpp"
 #include "kernels/src/gpu/rows.hpp"
+#include "kernels/src/gpu/update.hpp"
 
 namespace tare::detail::gpu {
 
@@ -45,11 +46,11 @@ class GpuBackend : public Backend {
   void layer_norm_backward(const LayerNorm& norm, const void* grad, void* grad_in, void* grad_weight) override {
     gpu::layer_norm_backward(launcher(), norm, grad, grad_in, grad_weight);
   }
-  void update(const SgdUpdate& update, const UpdateBuffers& buffers) override {
-    gpu::update(launcher(), update, buffers);
+  void update(const SgdUpdate& update, std::span<const UpdateBuffers> parameters) override {
+    gpu::update(launcher(), update, parameters);
   }
-  void update(const AdamUpdate& update, const UpdateBuffers& buffers) override {
-    gpu::update(launcher(), update, buffers);
+  void update(const AdamUpdate& update, std::span<const UpdateBuffers> parameters) override {
+    gpu::update(launcher(), update, parameters);
   }
 
  protected:

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "base/internal/op_scope.hpp"
 #include "kernels/src/gpu/access.hpp"
 #include "memory/internal/allocator.hpp"
@@ -86,9 +88,12 @@ struct ListTargetsBody {
 };
 
 /// Atomic additions would come in a different order each run. So the pairs are sorted by target, and the first of
-/// each run adds up the run. Pairs that are distinct anyway need no lists.
+/// each run of equal targets adds up the run. So that one thread need not walk a long run alone, the list is cut into
+/// pieces, and an earlier launch sums the start of each piece. Pairs that are distinct anyway need no list.
 template <class T>
 struct ScatterBody {
+  using A = Arithmetic<T>;
+
   Pairing pairs;
   const T* dense;
   T* indexed;
@@ -96,19 +101,45 @@ struct ScatterBody {
   bool assigns;
   const std::int64_t* targets = nullptr;
   const std::int64_t* positions = nullptr;
+  std::int64_t piece_length = 0;
+  A* starts = nullptr;  ///< [pieces, width]
+  bool sums_starts = false;
+
+  TARE_HD A value(std::int64_t position, std::int64_t column) const {
+    return dense[pairs.dense.offset(position) + column];
+  }
+
+  TARE_HD bool continues_run(std::int64_t i) const { return i > 0 && i < count && targets[i] == targets[i - 1]; }
+
+  /// Adds the pairs from `i` to the end of their run or piece, and leaves `i` after them.
+  TARE_HD A add_within_piece(A sum, std::int64_t& i, std::int64_t column) const {
+    const std::int64_t end = (i / piece_length + 1) * piece_length;
+    do {
+      sum = static_cast<A>(sum + value(positions[i], column));
+    } while (++i < end && continues_run(i));
+    return sum;
+  }
 
   TARE_HD void operator()(std::int64_t element) const {
     std::int64_t i = element / pairs.width;
     const std::int64_t column = element - i * pairs.width;
+    if (sums_starts) {
+      if (continues_run(i *= piece_length)) starts[element] = add_within_piece(0, i, column);
+      return;
+    }
     const std::int64_t target = targets == nullptr ? pairs.indexed_offset(i) : targets[i];
     if (target == Pairing::kNowhere) return;
-    if (targets != nullptr && i > 0 && targets[i - 1] == target) return;
-    Arithmetic<T> sum = indexed[target + column];
-    do {
-      const Arithmetic<T> value = dense[pairs.dense.offset(targets == nullptr ? i : positions[i]) + column];
-      sum = assigns ? value : static_cast<Arithmetic<T>>(sum + value);
-    } while (targets != nullptr && ++i < count && targets[i] == target);
-    indexed[target + column] = static_cast<T>(sum);
+    T& out = indexed[target + column];
+    if (targets == nullptr) {
+      out = static_cast<T>(assigns ? value(i, column) : static_cast<A>(out + value(i, column)));
+    } else if (assigns) {
+      if (!continues_run(i + 1)) out = static_cast<T>(value(positions[i], column));
+    } else if (!continues_run(i)) {
+      A sum = add_within_piece(out, i, column);
+      for (; i < count && targets[i] == target; i += piece_length)
+        sum = static_cast<A>(sum + starts[i / piece_length * pairs.width + column]);
+      out = static_cast<T>(sum);
+    }
   }
 };
 
@@ -125,6 +156,14 @@ void scatter(Launcher launcher, const Indexing& job) {
     launcher.sort(job.count, list(0), list(1), list(2), list(3));
     body.targets = list(2);
     body.positions = list(3);
+    body.piece_length = 32 + static_cast<std::int64_t>(std::sqrt(job.count));
+    const bool has_pieces = !job.assigns && job.count > body.piece_length;
+    const std::int64_t sums = has_pieces ? divide_up(job.count, body.piece_length) * job.width : 0;
+    const Workspace starts = launcher.workspace(sums * sizeof(Arithmetic<T>));
+    body.starts = as<Arithmetic<T>>(starts.data());
+    body.sums_starts = true;
+    if (has_pieces) launcher.each(sums, body);
+    body.sums_starts = false;
     launcher.each(job.count * job.width, body);
   });
 }

@@ -7,17 +7,47 @@
 
 namespace tare::detail::gpu {
 
+/// An element for each thread, from `first` on.
 template <class F, class T, std::size_t... I>
 struct MapBody {
   Access<T> out;
   Access<T> in[sizeof...(I)];
+  std::int64_t first = 0;
 
-  TARE_HD void operator()(std::int64_t i) const { out.write(i, static_cast<T>(F::call(in[I].read(i)...))); }
+  TARE_HD void operator()(std::int64_t i) const {
+    out.write(first + i, static_cast<T>(F::call(in[I].read(first + i)...)));
+  }
 };
+
+/// A pack for each thread, which so works out offsets and dtypes once for eight elements.
+template <class F, std::size_t... I>
+struct PackedMapBody {
+  MapBody<F, float, I...> operands;
+
+  TARE_HD void operator()(std::int64_t pack) const {
+    const Pack<float> in[] = {operands.in[I].read_pack(pack * kPack)...};
+    Pack<float> out;
+    for (int k = 0; k < kPack; ++k) out.at[k] = static_cast<float>(F::call(in[I].at[k]...));
+    operands.out.write_pack(pack * kPack, out);
+  }
+};
+
+template <class Launcher, class F, class T, std::size_t... I>
+void launch_map(Launcher& launcher, std::int64_t count, MapBody<F, T, I...> body) {
+  if constexpr (std::is_same_v<T, float>) {
+    // What is left over after the packs takes a second launch, which only a large job repays.
+    const bool is_worth_it = count >= (count % kPack == 0 ? 256 : 65536);
+    if (is_worth_it && body.out.has_packs() && !body.out.is_repeated() && (body.in[I].has_packs() && ...)) {
+      launcher.each(count / kPack, PackedMapBody<F, I...>{body});
+      body.first = count / kPack * kPack;
+    }
+  }
+  if (body.first < count) launcher.each(count - body.first, body);
+}
 
 template <class F, class T, class Launcher, std::size_t... I>
 void map_with(Launcher& launcher, const Map& job, std::index_sequence<I...> /*operands*/) {
-  if constexpr (kComputesIn<F, T>) launcher.each(job.count, MapBody<F, T, I...>{job.out, {job.in[I]...}});
+  if constexpr (kComputesIn<F, T>) launch_map(launcher, job.count, MapBody<F, T, I...>{job.out, {job.in[I]...}});
 }
 
 template <class F, class Launcher>
@@ -38,17 +68,18 @@ void map(Launcher launcher, const Map& job) {
   map_among(launcher, job, fn::All{});
 }
 
-template <class T>
-struct CopyBody {
-  Access<T> out;
-  Access<T> in;
-
-  TARE_HD void operator()(std::int64_t i) const { out.write(i, in.read(i)); }
+struct Identity {
+  template <class T>
+  TARE_HD static T call(T x) {
+    return x;
+  }
 };
 
 template <class Launcher>
 void copy(Launcher launcher, std::int64_t count, const Strided& out, const Strided& in) {
-  with_type(out.dtype, [&](auto zero) { launcher.each(count, CopyBody<Arithmetic<decltype(zero)>>{out, in}); });
+  with_type(out.dtype, [&](auto zero) {
+    launch_map(launcher, count, MapBody<Identity, Arithmetic<decltype(zero)>, 0>{out, {in}});
+  });
 }
 
 template <class T>
@@ -62,30 +93,6 @@ struct GenerateBody {
 template <class Launcher>
 void generate(Launcher launcher, const Sequence& sequence, const Strided& out) {
   with_type(out.dtype, [&](auto zero) { launcher.each(sequence.count, GenerateBody<decltype(zero)>{sequence, out}); });
-}
-
-template <class Update, class T>
-struct UpdateBody {
-  Update update;
-  UpdateBuffers buffers;
-
-  TARE_HD void operator()(std::int64_t i) const {
-    Arithmetic<T> parameter = as<T>(buffers.parameter)[i];
-    const Arithmetic<T> grad = as<T>(buffers.grad)[i];
-    Arithmetic<T> state[3] = {};
-    Arithmetic<T>* used[3] = {};
-    for (int s = 0; s < 3 && buffers.state[s] != nullptr; ++s) *(used[s] = &state[s]) = as<T>(buffers.state[s])[i];
-    update.apply(0, &parameter, &grad, used[0], used[1], used[2]);
-    as<T>(buffers.parameter)[i] = parameter;
-    for (int s = 0; s < 3 && used[s] != nullptr; ++s) as<T>(buffers.state[s])[i] = state[s];
-  }
-};
-
-template <class Launcher, class Update>
-void update(Launcher launcher, const Update& rule, const UpdateBuffers& buffers) {
-  with_floating_type(buffers.dtype, [&](auto zero) {
-    launcher.each(buffers.count, UpdateBody<Update, decltype(zero)>{rule, buffers});
-  });
 }
 
 /// cuBLAS has no product of int64.
@@ -112,18 +119,21 @@ void multiply_integers(Launcher launcher, const Matmul& job) {
   launcher.each(job.batch * job.m * job.n, IntegerMatmulBody{job});
 }
 
-/// features += bias, as a Map.
+/// out += bias, for contiguous [outer, channels, inner].
+inline Map bias_addition(Dtype dtype, void* out, const void* bias, std::int64_t outer, std::int64_t channels,
+                         std::int64_t inner) {
+  const std::int64_t count = outer * channels * inner;
+  const Strided sums{out, dtype, false, {{count, 1}}};
+  Strided terms{const_cast<void*>(bias), dtype, false, {{outer, 0}, {channels, 1}}};
+  if (inner > 1) terms.axes.push_back({inner, 0});
+  return {kFunctor<fn::Add>, dtype, count, sums, {sums, terms}};
+}
+
 inline Map bias_addition(const Convolve& job) {
   const Convolution& conv = job.conv;
   const std::int64_t pixels = conv.rows.output * conv.columns.output;
-  const std::int64_t count = conv.batch * conv.out_channels * pixels;
   const std::int64_t inner = conv.channels_last ? 1 : pixels;
-  const Strided features{job.features, conv.dtype, false, {{count, 1}}};
-  const Strided bias{const_cast<void*>(job.bias),
-                     conv.dtype,
-                     false,
-                     {{count / conv.out_channels / inner, 0}, {conv.out_channels, 1}, {inner, 0}}};
-  return {kFunctor<fn::Add>, conv.dtype, count, features, {features, bias}};
+  return bias_addition(conv.dtype, job.features, job.bias, conv.batch * pixels / inner, conv.out_channels, inner);
 }
 
 template <class T>

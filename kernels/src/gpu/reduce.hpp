@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/src/gpu/access.hpp"
+#include "kernels/src/gpu/totals.hpp"
 #include "memory/internal/allocator.hpp"
 
 namespace tare::detail::gpu {
@@ -73,14 +74,14 @@ void reduce_terms(Launcher& launcher, const Ends& ends, std::int64_t outputs, st
 template <class R, class T>
 struct StridedEnds {
   using Total = typename R::Total;
-  static constexpr bool kLocates = !std::is_arithmetic_v<Total>;
+  static constexpr bool kLocates = std::is_same_v<Total, reducer::Located<T>>;
 
   Access<T> in;
   Loops reduced;
   const T* centers;
-  Access<std::conditional_t<kLocates, T, Total>> out;
+  Access<T> out;
   std::int64_t* indices;
-  double divisor;
+  T divisor;
   bool takes_root;
 
   TARE_HD std::int64_t start(std::int64_t output) const { return in.loops.offset(output); }
@@ -93,9 +94,10 @@ struct StridedEnds {
     if constexpr (kLocates) {
       indices[output] = total.index;
       if (out.data != nullptr) out.write(output, total.value);
+    } else if constexpr (std::is_integral_v<T>) {
+      out.write(output, total);
     } else {
-      if (divisor != 1) total = static_cast<Total>(total / divisor);
-      out.write(output, takes_root ? static_cast<Total>(Math<double>::sqrt(static_cast<double>(total))) : total);
+      out.write(output, quotient(total, divisor, takes_root));
     }
   }
 };
@@ -103,10 +105,10 @@ struct StridedEnds {
 template <class Launcher>
 void reduce(Launcher launcher, const Reduce& job) {
   with_reducer(job.reducer, job.dtype, [&](auto reducer, auto zero) {
-    using R = decltype(reducer);
+    using R = OnGpu<decltype(reducer)>;
     using T = decltype(zero);
-    const StridedEnds<R, T> ends{job.in,      job.reduced, as<T>(job.centers), job.out,
-                                 job.indices, job.divisor, job.takes_root};
+    const StridedEnds<R, T> ends{
+        job.in, job.reduced, as<T>(job.centers), job.out, job.indices, static_cast<T>(job.divisor), job.takes_root};
     reduce_terms<R>(launcher, ends, job.outputs, job.length, job.outputs_lie_together());
   });
 }

@@ -15,7 +15,7 @@ TARE_HD auto across(Team& team, std::int64_t length, const Term& term) {
 
 template <class T, class Team, class Term>
 TARE_HD T row_sum(Team& team, std::int64_t length, const Term& term) {
-  return static_cast<T>(across<reducer::Sum<T>>(team, length, term));
+  return across<reducer::Sum<T, T>>(team, length, term);
 }
 
 template <class T>
@@ -90,9 +90,9 @@ struct LayerNormBody {
     const std::int64_t length = norm.rows.length;
     const T* x = as<T>(norm.in) + row * length;
     const A mean = row_sum<A>(team, length, [=](std::int64_t i) { return x[i]; }) / length;
-    // In double, since the square of a large float overflows.
-    const auto squared = [=](std::int64_t i) { return reducer::SquaredDeviation<A>::lift(x[i], mean, i); };
-    const auto scale = static_cast<A>(1 / std::sqrt(row_sum<double>(team, length, squared) / length + eps));
+    using Squaring = OnGpu<reducer::SquaredDeviation<A>>;
+    const auto squares = across<Squaring>(team, length, [=](std::int64_t i) { return Squaring::lift(x[i], mean, i); });
+    const A scale = 1 / quotient(squares, static_cast<A>(length), /*takes_root=*/true, eps);
     if (team.lane() == 0) {
       as<A>(norm.mean)[row] = mean;
       as<A>(norm.rstd)[row] = scale;
@@ -134,10 +134,10 @@ struct LayerNormBackward {
   }
 
   TARE_HD std::int64_t start(std::int64_t column) const { return column; }
-  TARE_HD double term(std::int64_t start, std::int64_t column, std::int64_t row) const {
+  TARE_HD A term(std::int64_t start, std::int64_t column, std::int64_t row) const {
     return grad[row * norm.rows.length + start] * normalized(row, column);
   }
-  TARE_HD void store(std::int64_t column, double total) const { grad_weight[column] = static_cast<T>(total); }
+  TARE_HD void store(std::int64_t column, A total) const { grad_weight[column] = static_cast<T>(total); }
 };
 
 template <class Launcher>
@@ -155,7 +155,7 @@ void layer_norm_backward(Launcher launcher, const LayerNorm& norm, const void* g
     const LayerNormBackward<T> body{norm, as<T>(grad), as<T>(grad_in), as<T>(grad_weight)};
     if (grad_in != nullptr) launcher.teams(norm.rows.count, body);
     if (grad_weight != nullptr)
-      reduce_terms<reducer::Sum<Arithmetic<T>>>(launcher, body, norm.rows.length, norm.rows.count, true);
+      reduce_terms<reducer::Sum<Arithmetic<T>, Arithmetic<T>>>(launcher, body, norm.rows.length, norm.rows.count, true);
   });
 }
 

@@ -58,7 +58,7 @@ Block* CachingAllocator::open_range(const Request& request, std::uint64_t number
   const std::size_t capacity = std::min(driver_->capacity(), kLongestRange);
   const std::size_t size = request.whole_pages(std::max({capacity + capacity / 8, least, request.size}));
   stock_spare_records();
-  const std::optional<void*> start = driver_->open_range(size);
+  const std::optional<void*> start = driver_->open_range(size, request.page());
   if (!start) return nullptr;
   Block* gap = new_record(request, number != 0 ? number : driver_->next_segment(0), *start);
   gap->size = size;

@@ -43,7 +43,7 @@ AllocatorSettings CachingAllocator::settings() const {
 void CachingAllocator::set_settings(const AllocatorSettings& settings) {
   const std::lock_guard lock(mutex_);
   if (settings.expandable_segments && !driver_->has_ranges())
-    fail("tare has no expandable_segments on {}; try them on sim or meta, or in tare replay", device());
+    fail("the driver of {} cannot map pages, which expandable_segments needs; leave that setting out", device());
   if (settings.memory_fraction || settings_.memory_fraction) memory_fraction_ = settings.memory_fraction.value_or(1);
   settings_ = settings;
 }

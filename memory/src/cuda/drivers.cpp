@@ -1,8 +1,11 @@
+#include <map>
+
 #include <fmt/format.h>
 
 #include "memory/internal/allocator.hpp"
 #include "memory/internal/cuda_runtime.hpp"
 #include "memory/internal/devices.hpp"
+#include "memory/src/cuda/virtual_memory.hpp"
 
 namespace tare::detail {
 namespace {
@@ -26,11 +29,12 @@ class CudaDriver : public Driver {
     return reinterpret_cast<Event>(event);
   }
 
-  bool finished(int /*stream*/, Event recorded) final {
+  bool finished(int stream, Event recorded) final {
     auto* event = reinterpret_cast<cudaEvent_t>(recorded);  // NOLINT(performance-no-int-to-ptr)
     if (event == nullptr) return true;
-    if (!has_happened(event)) return false;
-    cudaEventDestroy(event);
+    const int device = locate(stream).first;
+    if (!has_happened(device, event)) return false;
+    destroy_event(device, event);
     return true;
   }
 
@@ -66,7 +70,22 @@ class DeviceDriver final : public CudaDriver {
  public:
   explicit DeviceDriver(int device) : CudaDriver(gpu_of({kCUDA, device}).memory_info().total), device_(device) {}
 
+  bool has_ranges() const override { return has_virtual_memory(device_); }
+
+  std::optional<void*> open_range(std::size_t bytes, std::size_t page) override {
+    const VirtualRange range = VirtualRange::reserve(device_, bytes, page);
+    return ranges_.emplace(range.start, range).first->first;
+  }
+
+  void close_range(void* range, std::size_t /*bytes*/) override { ranges_.extract(range).mapped().release(); }
+
  private:
+  bool commit(void* range, std::size_t offset, std::size_t bytes) override {
+    return ranges_.at(range).map(offset, bytes);
+  }
+
+  void discard(void* range, std::size_t offset, std::size_t bytes) override { ranges_.at(range).unmap(offset, bytes); }
+
   std::optional<void*> obtain(std::size_t bytes) override {
     const DeviceScope scope(device_);
     void* segment = nullptr;
@@ -90,6 +109,7 @@ class DeviceDriver final : public CudaDriver {
   std::pair<int, int> locate(int stream) const override { return {device_, stream}; }
 
   int device_;
+  std::map<void*, VirtualRange> ranges_;
 };
 
 class PinnedDriver final : public CudaDriver {

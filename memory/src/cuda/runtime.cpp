@@ -36,39 +36,42 @@ const Census& census() {
 
 class CudaMarker final : public Marker {
  public:
-  CudaMarker(int device, int stream) : device_(device) {
+  explicit CudaMarker(int device) : device_(device) {
     const DeviceScope scope(device);
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDefault), "cudaEventCreateWithFlags");
-    event_.reset(event);
-    check(cudaEventRecord(event, native_stream(device, stream)), "cudaEventRecord");
+    check(cudaEventCreateWithFlags(&event_, cudaEventDefault), "cudaEventCreateWithFlags");
+  }
+  // CUDA keeps a destroyed event for as long as a stream still waits on it.
+  ~CudaMarker() override { destroy_event(device_, event_); }
+
+  void record(int stream) {
+    const DeviceScope scope(device_);
+    check(cudaEventRecord(event_, native_stream(device_, stream)), "cudaEventRecord");
   }
 
-  bool reached() override { return has_happened(event_.get()); }
+  bool reached() override { return has_happened(device_, event_); }
 
   void synchronize() override {
-    check(cudaEventSynchronize(event_.get()), "cudaEventSynchronize");
+    const DeviceScope scope(device_);
+    check(cudaEventSynchronize(event_), "cudaEventSynchronize");
     raise_fault_of(device_);
   }
 
   void hold_back(const Stream& stream) override {
     if (!stream.device().is_cuda()) return synchronize();
     const DeviceScope scope(stream.device().index());
-    check(cudaStreamWaitEvent(native_stream(stream.device().index(), stream.id()), event_.get(), 0),
-          "cudaStreamWaitEvent");
+    check(cudaStreamWaitEvent(native_stream(stream.device().index(), stream.id()), event_, 0), "cudaStreamWaitEvent");
   }
 
   double milliseconds_until(Marker& end) override {
+    const DeviceScope scope(device_);
     float milliseconds = 0;
-    check(cudaEventElapsedTime(&milliseconds, event_.get(), static_cast<CudaMarker&>(end).event_.get()),
-          "cudaEventElapsedTime");
+    check(cudaEventElapsedTime(&milliseconds, event_, static_cast<CudaMarker&>(end).event_), "cudaEventElapsedTime");
     return milliseconds;
   }
 
  private:
   int device_;
-  // CUDA keeps a destroyed event for as long as a stream still waits on it.
-  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> event_{nullptr, cudaEventDestroy};
+  cudaEvent_t event_ = nullptr;
 };
 
 class CudaGpu final : public Gpu {
@@ -84,7 +87,12 @@ class CudaGpu final : public Gpu {
 
   std::unique_ptr<Driver> make_driver() override { return make_device_driver(device_); }
   std::unique_ptr<Driver> make_pinned_driver() override { return make_host_driver(); }
-  std::unique_ptr<Marker> mark(int stream) override { return std::make_unique<CudaMarker>(device_, stream); }
+
+  std::unique_ptr<Marker> mark(int stream) override {
+    auto marker = std::make_unique<CudaMarker>(device_);
+    marker->record(stream);
+    return marker;
+  }
 
   memory::MemoryInfo memory_info() override {
     const DeviceScope scope(device_);
@@ -108,6 +116,14 @@ class CudaGpu final : public Gpu {
   void transfer(void* to, const void* from, std::size_t bytes, int stream) override {
     const DeviceScope scope(device_);
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_at(stream)), "cudaMemcpyAsync");
+  }
+
+  void send(Device peer, void* to, const void* from, std::size_t bytes, int stream) override {
+    const DeviceScope scope(device_);
+    // Without peer access, which many pairs of GPUs refuse, the copy goes through the host.
+    if (!knows_peer_[peer.index()].exchange(true) && cudaDeviceEnablePeerAccess(peer.index(), 0) != cudaSuccess)
+      cudaGetLastError();
+    check(cudaMemcpyPeerAsync(to, peer.index(), from, device_, bytes, stream_at(stream)), "cudaMemcpyPeerAsync");
   }
 
   cudaStream_t stream_at(int id) {
@@ -150,6 +166,7 @@ class CudaGpu final : public Gpu {
   int device_ = 0;
   std::mutex mutex_;
   std::array<std::atomic<cudaStream_t>, kMaxStreams> streams_{};
+  std::array<std::atomic<bool>, Device::kMaxPerType> knows_peer_{};
   std::atomic<IndexFault*> fault_{nullptr};
 };
 
@@ -168,7 +185,8 @@ void check(cudaError_t status, const char* call) {
   fail("{} failed: {}; {}", call, cudaGetErrorString(status), remedy);
 }
 
-bool has_happened(cudaEvent_t event) {
+bool has_happened(int device, cudaEvent_t event) {
+  const DeviceScope scope(device);
   const cudaError_t status = cudaEventQuery(event);
   if (status == cudaErrorNotReady) {
     cudaGetLastError();
@@ -176,6 +194,14 @@ bool has_happened(cudaEvent_t event) {
   }
   check(status, "cudaEventQuery");
   return true;
+}
+
+void destroy_event(int device, cudaEvent_t event) noexcept {
+  try {
+    const DeviceScope scope(device);
+    check(cudaEventDestroy(event), "cudaEventDestroy");
+  } catch (const std::exception&) {  // The program is ending, or the context is lost and the event with it.
+  }
 }
 
 DeviceScope::DeviceScope(int device) : device_(device) {

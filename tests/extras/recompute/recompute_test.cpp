@@ -58,7 +58,7 @@ TEST_CASE("recomputation works on each device, with batch norm's statistics upda
   memory::set_capacity(device, memory::reserved(device) + 6_MiB);
   CHECK_THROWS_AS(run(), tare::OutOfMemoryError);
   const memory::RecomputeGuard guard;
-  CHECK(run() == plain);
+  CHECK((run() == plain));
   memory::set_capacity(device, capacity);
 }
 

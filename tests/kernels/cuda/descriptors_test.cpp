@@ -1,6 +1,7 @@
 // cuDNN's descriptors and shape calls need no device, so these ask the real library.
 #include "kernels/src/cuda/descriptors.hpp"
 
+#include "kernels/src/cuda/frontend/attention.hpp"
 #include "tensor/internal/compute.hpp"
 #include "tests/support/support.hpp"
 
@@ -79,3 +80,22 @@ TEST_CASE("a half convolution asks for the tensor cores, and sums in float32") {
   cudnnGetConvolution2dDescriptor(described.sliding.get(), n, n + 1, n + 2, n + 3, n + 4, n + 5, &mode, &sums);
   CHECK(sums == CUDNN_DATA_FLOAT);
 }
+
+#ifdef TARE_HAS_CUDNN_FRONTEND
+TEST_CASE("cuDNN accepts the graphs of fused attention and of its backward, and objects to an odd number of features") {
+  const auto job = [](std::size_t operands, std::int64_t features) {
+    FusedAttention attention{tare::kBFloat16, 0.125, /*is_causal=*/true};
+    for (std::size_t role = 0; role < operands; ++role) {
+      const Tensor x = role == FusedAttention::kLogSum ? tare::empty({2, 4, 128, 1})
+                                                       : tare::empty({2, 128, 4, features}).transpose(1, 2);
+      attention.sizes.push_back(x.sizes());
+      attention.strides.push_back(x.strides());
+    }
+    return attention;
+  };
+  const int capability = GENERATE(80, 90);
+  CHECK(cudnn::objection_to(job(5, 64), capability).empty());
+  CHECK(cudnn::objection_to(job(9, 64), capability) == "");  // NOLINT(readability-container-size-empty)
+  CHECK_THAT(cudnn::objection_to(job(5, 12), capability), says("8"));
+}
+#endif

@@ -85,9 +85,6 @@ ValuesAndIndices adaptive_max_pool2d(const Tensor& x, const Shape& output_size, 
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5, CallSite site = {});
-/// x over its root mean square. By default `eps` is the precision of the dtype that it computes in.
-Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight = {},
-                std::optional<double> eps = {}, CallSite site = {});
 Tensor group_norm(const Tensor& x, std::int64_t num_groups, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5, CallSite site = {});
 /// In training it updates the running statistics in place. The last flag is libtorch's, and changes nothing.

@@ -170,8 +170,6 @@ Tensor dot(const Tensor& x, const Tensor& other, CallSite site = {});
 
 // Ops on several tensors.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b, CallSite site = {});
-/// As in einsum("bij,bjk->bik", {a, b}). It multiplies from left to right.
-Tensor einsum(std::string_view equation, const Tensors& tensors, CallSite site = {});
 Tensor cat(const Tensors& tensors, std::int64_t dim = 0, CallSite site = {});
 Tensor stack(const Tensors& tensors, std::int64_t dim = 0, CallSite site = {});
 

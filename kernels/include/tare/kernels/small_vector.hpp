@@ -96,7 +96,11 @@ class SmallVector {
     capacity_ = N;
   }
 
-  void grow() {
+#ifdef __GNUC__
+  [[gnu::noinline]]
+#endif
+  void
+  grow() {
     auto* larger = static_cast<T*>(::operator new (std::size_t{2} * capacity_ * sizeof(T)));
     for (std::size_t i = 0; i < size_; ++i) {
       new (larger + i) T(std::move(data_[i]));

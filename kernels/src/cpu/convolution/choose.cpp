@@ -59,10 +59,8 @@ void run_algorithm(Backend& backend, Algorithm algorithm, const Convolve& job) {
     case Algorithm::Direct: return convolve_direct(job);
     case Algorithm::Im2col: return convolve_im2col(backend, job);
     case Algorithm::Depthwise: return depthwise_weight_gradient(job);
-    case Algorithm::Winograd:
-    case Algorithm::OneDnn:
-      if (!(algorithm == Algorithm::Winograd ? convolve_winograd : convolve_onednn)(job))
-        run_algorithm(backend, Algorithm::Direct, job);
+    case Algorithm::Winograd: return convolve_winograd(job) ? void() : run_algorithm(backend, Algorithm::Direct, job);
+    case Algorithm::OneDnn: return convolve_onednn(job) ? void() : run_algorithm(backend, Algorithm::Direct, job);
   }
 }
 

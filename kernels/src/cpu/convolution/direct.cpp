@@ -32,7 +32,7 @@ void correlate(const Convolution& conv, const T* in, const T* weight, const T* b
   const WindowLayout layout(conv, kTileRows);
   const std::int64_t filters = conv.out_channels / conv.groups;
   const std::int64_t taps = std::ssize(layout.tap_offsets());
-  const std::int64_t longest = divide_up(layout.stretch(layout.band(0)), kLanes<T>) * kLanes<T>;
+  const std::int64_t longest = whole_packets<T>(layout.stretch(layout.band(0)));
   const std::int64_t columns = conv.columns.output;
   // Where bands are too few to share out evenly, threads split their filters.
   const std::int64_t shares =

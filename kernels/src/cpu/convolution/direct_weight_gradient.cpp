@@ -22,7 +22,7 @@ class WeightGradient {
         filters_(conv.out_channels / conv.groups),
         area_(conv.rows.kernel * conv.columns.kernel),
         by_rows_(filters_ < 3 && is_enabled(FastPath::DepthwiseNchw)),
-        leading_(by_rows_ ? filters_ : divide_up(filters_, kLanes<T>) * kLanes<T>),
+        leading_(by_rows_ ? filters_ : whole_packets<T>(filters_)),
         layout_(conv, leading_) {}
 
   void run(T* out) const {

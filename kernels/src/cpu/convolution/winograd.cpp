@@ -52,8 +52,6 @@ template <auto Mix, int Side>
 /// An odd number of cache lines, so that rows this far apart fall into different sets of the cache.
 std::int64_t skewed(std::int64_t floats) { return (divide_up(floats, 16) | 1) * 16; }
 
-std::int64_t whole_packets(std::int64_t floats) { return divide_up(floats, kLanes<float>) * kLanes<float>; }
-
 std::vector<std::int64_t> multiples(std::int64_t count, std::int64_t step) {
   std::vector<std::int64_t> all(count);
   for (std::int64_t i = 0; i < count; ++i) all[i] = i * step;
@@ -219,7 +217,7 @@ class Winograd {
               Tiles<float> tiles{in_.channels,         offsets.data(), {},   filters.at(term, panel * in_.channels),
                                  sums.at(term, patch), kWidth,         false};
               for (int i = 0; i < rows; ++i) tiles.a[i] = inputs.at(term, patch + i);
-              multiply_tiles<Lookup::A>(rows, whole_packets(width_of(panel)), tiles);
+              multiply_tiles<Lookup::A>(rows, whole_packets<float>(width_of(panel)), tiles);
             });
           }
           unmix_band(sums, band, panel);
@@ -240,7 +238,7 @@ class Winograd {
       for (int term = 0; term < kTerms; ++term) {
         Tiles<float> tiles{patches, offsets.data(), {}, grads.at(term, 0), sums.at(term, 0), kWidth, false};
         for (int i = 0; i < rows; ++i) tiles.a[i] = inputs.at(term, 0) + channel + i;
-        multiply_tiles<Lookup::A>(rows, whole_packets(width), tiles);
+        multiply_tiles<Lookup::A>(rows, whole_packets<float>(width), tiles);
       }
       for (int i = 0; i < rows; ++i) {
         for (std::int64_t f = 0; f < width; f += kLanes<float>) {

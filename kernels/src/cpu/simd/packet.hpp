@@ -35,6 +35,12 @@ using Packet = typename PacketOf<T>::Type;
 template <class T>
 inline constexpr int kLanes = kPacketBytes / sizeof(T);
 
+/// So many elements, rounded up to whole packets.
+template <class T>
+constexpr std::int64_t whole_packets(std::int64_t count) {
+  return divide_up(count, kLanes<T>) * kLanes<T>;
+}
+
 template <class T>
 Packet<T> load_packet(const T* from) {
   Packet<T> packet;

@@ -12,4 +12,9 @@ int device_count();
 void set_allow_tf32(bool allowed);
 bool allow_tf32();
 
+/// Whether convolutions and attention prefer the algorithms whose results repeat bit for bit, even if those are slower
+/// or want more memory. It starts on.
+void set_deterministic(bool repeats);
+bool is_deterministic();
+
 }  // namespace tare::cuda

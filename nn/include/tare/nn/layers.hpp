@@ -132,27 +132,6 @@ class LayerNorm : public detail::LayerOf<LayerNorm> {
   double eps_;
 };
 
-struct RMSNormOptions {
-  std::optional<double> eps{};
-  bool elementwise_affine = true;
-};
-
-class RMSNorm : public detail::LayerOf<RMSNorm> {
- public:
-  explicit RMSNorm(const Shape& normalized_shape, const RMSNormOptions& options = {}, CallSite site = {});
-  explicit RMSNorm(std::initializer_list<std::int64_t> shape, const RMSNormOptions& options = {}, CallSite site = {})
-      : RMSNorm(Shape(shape), options, site) {}
-  void reset_parameters() override;
-
-  Parameter weight;
-
- private:
-  Tensor compute(const Tensor& x) const override;
-
-  Shape shape_;
-  std::optional<double> eps_;
-};
-
 struct GroupNormOptions {
   double eps = 1e-5;
   bool affine = true;

@@ -69,27 +69,6 @@ class SiLU : public detail::LayerOf<SiLU> {
   Tensor compute(const Tensor& x) const override { return silu(x); }
 };
 
-class ELU : public detail::LayerOf<ELU> {
- public:
-  explicit ELU(double alpha = 1) : LayerOf("ELU"), alpha_(alpha) {}
-
- private:
-  Tensor compute(const Tensor& x) const override { return elu(x, alpha_); }
-
-  double alpha_;
-};
-
-class Softplus : public detail::LayerOf<Softplus> {
- public:
-  explicit Softplus(double beta = 1, double threshold = 20) : LayerOf("Softplus"), beta_(beta), threshold_(threshold) {}
-
- private:
-  Tensor compute(const Tensor& x) const override { return softplus(x, beta_, threshold_); }
-
-  double beta_;
-  double threshold_;
-};
-
 class Sigmoid : public detail::LayerOf<Sigmoid> {
  public:
   Sigmoid() : LayerOf("Sigmoid") {}
@@ -136,16 +115,6 @@ class Dropout : public detail::LayerOf<Dropout> {
   double p_;
 };
 
-class Dropout2d : public detail::LayerOf<Dropout2d> {
- public:
-  explicit Dropout2d(double p = 0.5) : LayerOf("Dropout2d", "p=" + to_string(Scalar(p))), p_(p) {}
-
- private:
-  Tensor compute(const Tensor& x) const override { return feature_dropout(x, p_, is_training()); }
-
-  double p_;
-};
-
 class Flatten : public detail::LayerOf<Flatten> {
  public:
   explicit Flatten(std::int64_t start_dim = 1, std::int64_t end_dim = -1)
@@ -179,24 +148,6 @@ class MaxPool2d : public detail::LayerOf<MaxPool2d> {
 
   Shape kernel_;
   MaxPool2dOptions options_;
-};
-
-using MaxPool1dOptions = MaxPool2dOptions;
-
-class MaxPool1d : public detail::LayerOf<MaxPool1d> {
- public:
-  explicit MaxPool1d(Shape kernel_size, MaxPool1dOptions options = {})
-      : LayerOf("MaxPool1d", "kernel_size=" + to_string(kernel_size)),
-        kernel_(std::move(kernel_size)),
-        options_(std::move(options)) {}
-
- private:
-  Tensor compute(const Tensor& x) const override {
-    return max_pool1d(x, kernel_, options_.stride, options_.padding, options_.dilation, options_.ceil_mode);
-  }
-
-  Shape kernel_;
-  MaxPool1dOptions options_;
 };
 
 struct AvgPool2dOptions {

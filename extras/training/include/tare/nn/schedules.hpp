@@ -5,6 +5,10 @@
 
 #include <tare/nn/optimizers.hpp>
 
+namespace tare::detail {
+struct Schedules;
+}
+
 namespace tare::optim {
 
 /// Changes an optimizer's learning rates at each step(). As in Python, it keeps the optimizer alive, and so its
@@ -35,7 +39,7 @@ class LRScheduler {
   void apply_first_rate();
 
  private:
-  friend struct detail::OptimizerState;
+  friend struct detail::Schedules;
   friend class detail::RunWalk;
 
   Optimizer optimizer_;

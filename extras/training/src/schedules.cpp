@@ -7,11 +7,25 @@
 #include "base/internal/fail.hpp"
 #include "nn/internal/optimizer_state.hpp"
 
-void tare::detail::OptimizerState::start_schedules() {
-  if (waiting_schedules.empty()) return;
+struct tare::detail::Schedules final : RateSetter {
+  static Schedules& of(OptimizerState& state) {
+    if (!state.rate_setter) state.rate_setter = std::make_unique<Schedules>();
+    return static_cast<Schedules&>(*state.rate_setter);
+  }
+
+  /// Applies the first rates of the schedules that are waiting.
+  void settle(const optim::ParamGroups& groups) override;
+
+  std::vector<double> initial_rates;  ///< Those that the groups had when a schedule first saw them.
+  /// A base's constructor cannot call rate(), so a schedule waits here until a rate is first needed.
+  std::vector<optim::LRScheduler*> waiting;
+};
+
+void tare::detail::Schedules::settle(const optim::ParamGroups& groups) {
+  if (waiting.empty()) return;
   std::vector<double> before;
   for (const optim::OptimizerParamGroup& group : groups) before.push_back(group.options().get_lr());
-  for (optim::LRScheduler* schedule : std::exchange(waiting_schedules, {})) {
+  for (optim::LRScheduler* schedule : std::exchange(waiting, {})) {
     if (schedule->steps_ > 0 || !schedule->initial_rates_.empty()) continue;  // It has been loaded.
     schedule->initial_rates_ = before;
     for (std::size_t i = 0; i < groups.size(); ++i) {
@@ -26,37 +40,38 @@ void tare::detail::OptimizerState::start_schedules() {
 namespace tare::optim {
 
 using detail::fail;
+using detail::Schedules;
 
 LRScheduler::LRScheduler(const Optimizer& optimizer) : optimizer_(optimizer) {
   detail::OptimizerState& state = *optimizer_.state_;
-  for (std::size_t i = state.initial_rates.size(); i < state.groups.size(); ++i)
-    state.initial_rates.push_back(state.groups[i].options().get_lr());
-  state.waiting_schedules.push_back(this);
+  std::vector<double>& rates = Schedules::of(state).initial_rates;
+  for (std::size_t i = rates.size(); i < state.groups.size(); ++i) rates.push_back(state.groups[i].options().get_lr());
+  Schedules::of(state).waiting.push_back(this);
 }
 
 LRScheduler::LRScheduler(const LRScheduler& other) : optimizer_(other.optimizer_) { *this = other; }
 
 LRScheduler& LRScheduler::operator=(const LRScheduler& other) {
   if (this == &other) return *this;
-  std::erase(optimizer_.state_->waiting_schedules, this);
+  std::erase(Schedules::of(*optimizer_.state_).waiting, this);
   optimizer_ = other.optimizer_;
   initial_rates_ = other.initial_rates_;
   steps_ = other.steps_;
-  optimizer_.state_->waiting_schedules.push_back(this);
+  Schedules::of(*optimizer_.state_).waiting.push_back(this);
   return *this;
 }
 
-LRScheduler::~LRScheduler() { std::erase(optimizer_.state_->waiting_schedules, this); }
+LRScheduler::~LRScheduler() { std::erase(Schedules::of(*optimizer_.state_).waiting, this); }
 
 void LRScheduler::apply_first_rate() {
   detail::OptimizerState& state = *optimizer_.state_;
-  initial_rates_ = state.initial_rates;
-  state.start_schedules();
+  initial_rates_ = Schedules::of(state).initial_rates;
+  state.settle_rates();
   for (std::size_t i = 0; i < initial_rates_.size(); ++i) set_options(0, initial_rates_[i], state.groups[i].options());
 }
 
 void LRScheduler::step() {
-  optimizer_.state_->start_schedules();
+  optimizer_.state_->settle_rates();
   const ParamGroups& groups = optimizer_.param_groups();
   for (std::size_t i = 0; i < groups.size(); ++i) {
     OptimizerOptions& options = groups[i].options();
@@ -67,7 +82,7 @@ void LRScheduler::step() {
 }
 
 std::vector<double> LRScheduler::get_last_lr() const {
-  optimizer_.state_->start_schedules();
+  optimizer_.state_->settle_rates();
   std::vector<double> rates;
   for (const OptimizerParamGroup& group : optimizer_.param_groups()) rates.push_back(group.options().get_lr());
   return rates;

@@ -4,8 +4,10 @@
 #include <cctype>
 #include <string>
 
+#include <tare/autograd/more_ops.hpp>
+
 #include "autograd/internal/autocast.hpp"
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/graph.hpp"
 #include "base/internal/fail.hpp"
 
 namespace tare {

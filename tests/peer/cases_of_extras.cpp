@@ -1,0 +1,39 @@
+// The ops of extras/training. They join the list in a program that links this file.
+#ifndef USE_LIBTORCH
+#include <tare/autograd/more_ops.hpp>
+#endif
+
+#include "cases.hpp"
+
+namespace peer {
+namespace {
+
+std::vector<Case> training_cases() {
+  using In = const Inputs&;
+  return {
+      {"einsum_batches", {{2, 3, 4}, {2, 4, 5}}, [](In x) { return lib::einsum("bij,bjk->bik", x); }},
+      {"einsum_heads", {{2, 3, 2, 4}, {2, 5, 2, 4}}, [](In x) { return lib::einsum("bqhd, bkhd -> bhqk", x); }},
+      {"einsum_implicit", {{3, 4}, {4, 2}}, [](In x) { return lib::einsum("ij,jk", x); }},
+      {"einsum_swapped", {{3, 4}, {4, 2}}, [](In x) { return lib::einsum("ij,jk->ki", x); }},
+      {"einsum_outer", {{3}, {4}}, [](In x) { return lib::einsum("i,j->ij", x); }},
+      {"einsum_ellipsis", {{2, 1, 3, 4}, {5, 4}}, [](In x) { return lib::einsum("...ij,...j->...i", x); }},
+      {"einsum_three", {{2, 3}, {5, 3, 4}, {2, 4}}, [](In x) { return lib::einsum("bi,oij,bj->bo", x); }},
+      {"einsum_trace", {{4, 4}}, [](In x) { return lib::einsum("ii", x); }},
+      {"einsum_diagonal", {{3, 2, 3}}, [](In x) { return lib::einsum("iji->ij", x); }},
+      {"einsum_sum", {{3, 4, 5}}, [](In x) { return lib::einsum("ijk->ki", x); }},
+      {"einsum_one_sided", {{3, 4}, {4, 2}}, [](In x) { return lib::einsum("ij,jk->k", x); }},
+      {"einsum_dot", {{3, 4}, {3, 4}}, [](In x) { return lib::einsum("ij,ij->", x); }},
+      {"einsum_misfit", {{3, 4}, {5, 2}}, [](In x) { return lib::einsum("ij,jk->ik", x); }, false},
+      {"einsum_unknown", {{3, 4}}, [](In x) { return lib::einsum("ij->k", x); }, false},
+      {"rms_norm",
+       {{3, 4, 5}, {4, 5}},
+       [](In x) {
+         return lib::rms_norm(x[0], {4, 5}, x[1]);
+       }},
+  };
+}
+
+[[maybe_unused]] const auto kRegistered = cases_of_extras = training_cases;
+
+}  // namespace
+}  // namespace peer
