@@ -59,6 +59,7 @@ class Source {
   std::vector<Tensor> parameters;
   /// Runs each forward, and may put a guard round it.
   std::function<Tensor(const Step&)> run_forward = [](const Step& forward) { return forward(); };
+  std::function<void(const lib::optim::Optimizer&)> prepare = [](const lib::optim::Optimizer& /*optimizer*/) {};
 
  private:
   int64_t next() {
@@ -76,6 +77,7 @@ inline Tensor classify(const Tensor& logits, const Tensor& labels) {
 
 inline Step train(const Source& source, const Step& forward) {
   auto optimizer = std::make_shared<lib::optim::Adam>(source.parameters, 1e-4);
+  source.prepare(*optimizer);
   return [=, run_forward = source.run_forward] {
     optimizer->zero_grad();
     Tensor loss = run_forward(forward);

@@ -11,6 +11,7 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
+#include <tare/distributed.hpp>
 #include <tare/tare.hpp>
 
 namespace {
@@ -172,6 +173,36 @@ void what_if(std::size_t capacity, int64_t length) {
        {.amp = true, .checkpoint = true, .fused_loss = true});
 }
 
+/// One GPU of several, each with a batch of its own, stands for them all.
+void what_if_there_were_more_gpus(std::size_t capacity, int64_t length) {
+  fmt::print(
+      "\nWith several such GPUs: the largest batch of each, its peak at batch 1, and what it sends in a step:\n");
+  for (const int gpus : {2, 8}) {
+    for (const bool is_lean : {false, true}) {
+      std::size_t sent = 0;
+      const auto job = [&](int64_t batch) {
+        const auto world = tare::distributed::World::rehearsal(gpus);
+        Gpt2 model(Sizes(), {});
+        const tare::distributed::DataParallel parallel(model, world, {.gradient_as_bucket_view = is_lean});
+        tare::optim::AdamW optimizer(model.parameters());
+        if (is_lean) tare::distributed::split_state(optimizer, world);
+        for (int step = 0; step < 2; ++step) {
+          const std::size_t before = world.bytes_sent();
+          train_step(model, optimizer, tare::zeros({batch, length + 1}, tare::kInt64));
+          sent = world.bytes_sent() - before;
+        }
+      };
+      const int64_t batch = memory::largest_batch(capacity, job);
+      const tare::DefaultDeviceGuard on_meta(tare::kMeta);
+      memory::empty_cache(tare::kMeta);
+      memory::reset_peak(tare::kMeta);
+      job(1);
+      fmt::print("{:6}  {:>10}  {:>10}  {} GPUs{}\n", batch, memory::format_bytes(memory::max_allocated(tare::kMeta)),
+                 memory::format_bytes(sent), gpus, is_lean ? ", with gradients in the buckets and split state" : "");
+    }
+  }
+}
+
 Gpt2 load_model(const std::string& path, const Ways& ways) {
   const nn::NamedTensors tensors = tare::safetensors::load_file(path, {.strip_prefix = "transformer."}).tensors;
   Sizes sizes{.blocks = 0};
@@ -250,7 +281,12 @@ int main(int argc, char** argv) try {
   app.add_flag("--fused-loss", flags.ways.fused_loss, "Never hold all the logits");
   CLI11_PARSE(app, argc, argv);
   if (flags.what_if.empty() && flags.model.empty()) throw std::runtime_error(app.help());
-  flags.what_if.empty() ? fine_tune(flags) : what_if(memory::parse_bytes(flags.what_if), flags.length);
+  if (flags.what_if.empty()) {
+    fine_tune(flags);
+  } else {
+    what_if(memory::parse_bytes(flags.what_if), flags.length);
+    what_if_there_were_more_gpus(memory::parse_bytes(flags.what_if), flags.length);
+  }
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());

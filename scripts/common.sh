@@ -3,6 +3,10 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${BUILD_DIR:-$root/build}
 
 build_packages=(g++ cmake ninja-build libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev libcsv-dev libstb-dev)
+mpi_packages=(libopenmpi-dev openmpi-bin)
+# Without these, Open MPI refuses more ranks than cores, and the root user, which is all that a container has.
+open_mpi_settings=(OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+  OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
 libcxx_packages=(clang-19 libc++-19-dev libc++abi-19-dev)
 # Debian and Ubuntu build oneDNN only for some processors, and tare works without it.
 case $(uname -m) in x86_64 | aarch64) build_packages+=(libdnnl-dev) ;; esac

@@ -17,6 +17,7 @@
 
 #include "autograd/internal/autocast.hpp"
 #include "autograd/internal/derivative.hpp"
+#include "autograd/internal/gradient_watcher.hpp"
 #include "autograd/src/accumulate.hpp"
 #include "base/internal/fail.hpp"
 
@@ -92,6 +93,8 @@ class Engine {
     const AutoGradMode mode(create_graph);
     const WithoutAutocast in_the_dtypes_of_the_forward;
     for (LaunchObserver* observer : launch_observers.all()) observer->on_backward([this] { return list_ops(); });
+    const auto watch = watch_gradients.load();
+    const auto watcher = watch != nullptr && goal_ == Goal::Accumulate ? watch(list_leaves()) : nullptr;
     for (std::size_t i = 0; i < roots_.size(); ++i) ++root_tasks_[i]->waiting;
     for (std::size_t i = 0; i < roots_.size(); ++i) {
       deliver(*root_tasks_[i], roots_[i],
@@ -104,8 +107,10 @@ class Engine {
         run_node(task, retain_graph);
       } else {
         run_leaf(task);
+        if (watcher) watcher->on_accumulated(*task.leaf);
       }
     }
+    if (watcher) watcher->finish();
     return std::move(results_);
   }
 
@@ -126,6 +131,14 @@ class Engine {
       if (task.node != nullptr && task.runs) ops.push_back(task.node->origin);
     }
     return ops;
+  }
+
+  std::vector<TensorImpl*> list_leaves() const {
+    std::vector<TensorImpl*> leaves;
+    for (const Task& task : tasks_) {
+      if (task.leaf != nullptr && (task.runs || task.is_target)) leaves.push_back(task.leaf);
+    }
+    return leaves;
   }
 
   static const Counted* key_of(const Edge& edge) {

@@ -111,7 +111,19 @@ std::string to_string(const Tensor& tensor) {
   return text + ')';
 }
 
-std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << to_string(tensor); }
+static constinit std::atomic<void (*)(std::ostream&, const Tensor&)> tensor_printer{nullptr};
+void set_tensor_printer(void (*print)(std::ostream&, const Tensor&)) { tensor_printer = print; }
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+  const auto print = tensor_printer.load();
+  return print != nullptr ? (print(out, tensor), out) : out << to_string(tensor);
+}
+
+Tensor& Tensor::become(Tensor view, CallSite site) const {
+  if (requires_grad()) return unconst(*this) = std::move(view);
+  set_data(view, site);
+  return unconst(*this);
+}
 
 void Tensor::require_accessible(std::size_t dims, CallSite site) const {
   const OpScope scope("accessor", site);

@@ -47,7 +47,7 @@ constinit std::optional<FastPath> disabled_fast_path;
 Backend& backend_of(Device device) {
   if (Backend* replacement = replacements[slot_of(device)].load(std::memory_order_acquire)) return *replacement;
 #ifdef TARE_HAS_CUDA
-  if (device.is_cuda()) return cuda_backend(device);
+  if (is_real_gpu(device)) return cuda_backend(device);
 #endif
   static constinit MetaBackend meta;
   return device.is_meta() ? meta : cpu_backend();

@@ -12,8 +12,16 @@ namespace tare::detail {
 
 class CachingAllocator;
 
+/// The capacity that TARE_SIMULATE gives to cuda:0, which then works as sim does. It is 0 if that is not set.
+std::size_t simulated_cuda_capacity();
+inline bool is_real_gpu(Device device) { return device.is_cuda() && simulated_cuda_capacity() == 0; }
 /// Whether its driver, and so its streams, are simulated.
-inline bool is_simulated(Device device) { return device.is_sim() || device.is_meta(); }
+inline bool is_simulated(Device device) { return !device.is_cpu() && !is_real_gpu(device); }
+
+/// "cuda:0", or "cuda:0 (simulated)".
+inline std::string name_in_messages(Device device) {
+  return device.str() + (device.is_cuda() && is_simulated(device) ? " (simulated)" : "");
+}
 
 /// Throws an Error if the device is not available.
 Allocator& allocator_of(Device device);

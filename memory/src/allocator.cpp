@@ -7,6 +7,7 @@
 #include <tare/memory/bytes.hpp>
 
 #include "base/internal/op_scope.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare {
 
@@ -22,7 +23,7 @@ std::string Failure::describe() const {
   using memory::format_bytes;
   const auto [requested, capacity, allocated, reserved] = figures;
   const std::string request =
-      fmt::format("out of memory on {}: {} asked for {}\n", device.str(),
+      fmt::format("out of memory on {}: {} asked for {}\n", name_in_messages(device),
                   origin.op != nullptr ? to_string(origin) : "an allocation", format_bytes(requested));
   if (!refusal.empty()) {
     return request + fmt::format("{}; tare has {} in use and {} cached", refusal, format_bytes(allocated),

@@ -22,9 +22,11 @@ constexpr std::size_t kDefaultMetaCapacity = 80_GiB;
 constinit std::array<std::atomic<CachingAllocator*>, kDeviceSlots> allocators{};
 
 std::unique_ptr<Driver> make_driver(Device device) {
-  if (device.is_cuda()) return gpu_of(device).make_driver();
+  if (is_real_gpu(device)) return gpu_of(device).make_driver();
+  if (device.is_cuda() && device.index() > 0) fail("there is no {}; TARE_SIMULATE makes one GPU, cuda:0", device);
   if (device.is_meta()) return std::make_unique<SimulatedDriver>(kDefaultMetaCapacity, SimulatedDriver::Backing::None);
-  return std::make_unique<SimulatedDriver>(kDefaultSimCapacity, SimulatedDriver::Backing::HostMemory);
+  const std::size_t capacity = device.is_cuda() ? simulated_cuda_capacity() : kDefaultSimCapacity;
+  return std::make_unique<SimulatedDriver>(capacity, SimulatedDriver::Backing::HostMemory);
 }
 
 CachingAllocator& start(Device device) {
@@ -46,6 +48,18 @@ CachingAllocator& start(Device device) {
 }
 
 }  // namespace
+
+std::size_t simulated_cuda_capacity() {
+  static const std::size_t capacity = []() -> std::size_t {
+    const char* size = std::getenv("TARE_SIMULATE");
+    try {
+      return size == nullptr || *size == 0 ? 0 : memory::parse_bytes(size);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{} (from the environment variable TARE_SIMULATE)", error.what()));
+    }
+  }();
+  return capacity;
+}
 
 Allocator& allocator_of(Device device) {
   if (!device.is_cpu()) return caching_allocator_of(device);
@@ -96,7 +110,7 @@ std::vector<Stream>& numbered_streams() {
 
 CachingAllocator& pinned_allocator() {
   static auto* const allocator = new CachingAllocator(
-      kCPU, cuda::is_available()
+      kCPU, is_real_gpu(kCUDA) && cuda::is_available()
                 ? gpu_of(kCUDA).make_pinned_driver()
                 : std::make_unique<SimulatedDriver>(Allocator::kMaxBytes, SimulatedDriver::Backing::HostMemory));
   started = true;

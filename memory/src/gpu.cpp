@@ -5,6 +5,7 @@
 #include <tare/memory/cuda.hpp>
 
 #include "base/internal/fail.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare {
 namespace {
@@ -22,7 +23,7 @@ bool cuda::is_deterministic() { return deterministic; }
 
 // A build with CUDA has these in cuda/.
 #ifndef TARE_HAS_CUDA
-int cuda::device_count() { return 0; }
+int cuda::device_count() { return detail::is_real_gpu(kCUDA) ? 0 : 1; }
 
 detail::Gpu& detail::gpu_of(Device device) {
   fail("{} is not available, because tare was built without CUDA; use sim instead", device);

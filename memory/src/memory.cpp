@@ -20,7 +20,7 @@ std::string summary(Device device) { return detail::format_summary(device.str(),
 Stats pinned_stats() { return detail::pinned_allocator().stats(); }
 
 MemoryInfo mem_get_info(Device device) {
-  if (device.is_cuda()) return detail::gpu_of(device).memory_info();
+  if (detail::is_real_gpu(device)) return detail::gpu_of(device).memory_info();
   const std::size_t total = caching_allocator_of(device).capacity();
   return {total - std::min(total, reserved(device) + caching_allocator_of(device).set_aside()), total};
 }

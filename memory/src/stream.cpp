@@ -23,12 +23,12 @@ Stream new_stream(Device device) {
 }
 
 void Stream::synchronize() const {
-  if (device_.is_cuda()) gpu_of(device_).synchronize(id_);
+  if (is_real_gpu(device_)) gpu_of(device_).synchronize(id_);
   if (is_simulated(device_)) caching_allocator_of(device_).synchronize(id_);
 }
 
 void synchronize(Device device) {
-  if (device.is_cuda()) gpu_of(device).synchronize_all();
+  if (is_real_gpu(device)) gpu_of(device).synchronize_all();
   for (int id = 0; is_simulated(device) && id < kMaxStreams; ++id) caching_allocator_of(device).synchronize(id);
 }
 
@@ -63,7 +63,7 @@ class HostMarker final : public Marker {
 
 void Event::record(const Stream& stream) {
   const Device device = stream.device();
-  marker_ = device.is_cuda() ? gpu_of(device).mark(stream.id()) : std::make_unique<HostMarker>(stream);
+  marker_ = is_real_gpu(device) ? gpu_of(device).mark(stream.id()) : std::make_unique<HostMarker>(stream);
   device_ = device;
 }
 

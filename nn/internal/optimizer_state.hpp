@@ -52,12 +52,24 @@ struct RateSetter {
   virtual void settle(const optim::ParamGroups& groups) = 0;
 };
 
+/// The seam through which an optimizer comes to update, and keep state for, only a part of each parameter.
+struct Partition {
+  virtual ~Partition() = default;
+  /// Calls `update` while each parameter and gradient shows only that part, and then fetches the others.
+  virtual void step(const optim::ParamGroups& groups, const std::function<void()>& update) = 0;
+  // For checkpoints, which hold a parameter's state whole.
+  virtual Tensor whole_of(const Tensor& part, const Tensor& parameter) = 0;
+  virtual Tensor part_of(const Tensor& whole, const Tensor& parameter) = 0;
+};
+
 /// All that the copies of an optimizer share.
 struct OptimizerState {
   struct Slot : optim::ParamState {
     using ParamState::steps_;
     std::array<Tensor, 3> fused;  ///< The buffers of SGD, Adam and AdamW, in the order that their kernels take them.
   };
+
+  static OptimizerState& of(const optim::Optimizer& optimizer) { return *optimizer.state_; }
 
   /// Whether it is SGD, Adam or AdamW, which have kernels of their own.
   bool is_fused() const;
@@ -71,6 +83,7 @@ struct OptimizerState {
   optim::ParamGroups groups{};
   std::unordered_map<const TensorImpl*, Slot> slots{};
   std::unique_ptr<RateSetter> rate_setter;
+  std::unique_ptr<Partition> partition;
   OptimizerRoots roots;
 };
 

@@ -74,15 +74,22 @@ DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderO
   if (!dataset_) detail::fail("the dataset is a null pointer; pass a dataset");
   if (options.batch_size < 1) detail::fail("batch_size is {}, but must be positive", options.batch_size);
   if (options.prefetch < 0) detail::fail("prefetch is {}, but must be 0 or more", options.prefetch);
+  const auto [number, of] = options.share;
+  if (number < 0 || number >= of) detail::fail("the share is number {} of {}, but must count from 0", number, of);
+  if (of > 1 && !options.seed) options_.seed = 0;
 }
 
 std::int64_t DataLoader::size() const {
-  const std::int64_t samples = dataset_->size();
+  const std::int64_t samples = detail::divide_up(dataset_->size(), options_.share.of);
   return samples / options_.batch_size + (!options_.drop_last && samples % options_.batch_size != 0 ? 1 : 0);
 }
 
 DataLoader::Iterator DataLoader::begin() const {
   Indices order = detail::sample_order(dataset_->size(), options_.shuffle, options_.seed, epochs_begun_++);
+  if (const auto [number, of] = options_.share; of > 1) {
+    const Indices all = std::exchange(order, Indices(detail::divide_up(std::ssize(order), of)));
+    for (std::size_t i = 0; i < order.size(); ++i) order[i] = all[(i * of + number) % all.size()];
+  }
   Iterator first;
   first.epoch_ = std::make_shared<detail::Epoch>(dataset_, std::move(order), size(), options_, site_);
   return first;

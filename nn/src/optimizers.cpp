@@ -180,6 +180,28 @@ void apply_own_rule(OptimizerState& state) {
   }
 }
 
+void update_parameters(OptimizerState& state) {
+  const bool fused = state.is_fused();
+  std::vector<Job> jobs;
+  std::vector<Update> updates;
+  jobs.reserve(state.slots.size());
+  updates.reserve(state.slots.size());
+  for (const OptimizerParamGroup& group : state.groups) {
+    if (!fused) check_options(state, group.options());
+    for (const Tensor& parameter : group.params()) {
+      if (!parameter.grad().defined()) continue;
+      require_floating(array_of(parameter), "parameter");
+      if (fused) jobs.emplace_back(parameter, group.options(), state.slots.at(&impl_of(parameter)));
+      updates.push_back(fused ? jobs.back().describe(group) : Update{&array_of(parameter), &group, false, false});
+    }
+  }
+  for (LaunchObserver* observer : launch_observers.all()) observer->on_step(updates);
+  if (!fused) return apply_own_rule(state);
+  run_all(jobs);
+  for (std::size_t i = 0; thread_state().checks_for_nan && i < jobs.size(); ++i)
+    refuse_nan(jobs[i].values(), "a parameter that it updated");
+}
+
 }  // namespace
 
 bool OptimizerState::is_fused() const {
@@ -255,6 +277,7 @@ void Optimizer::add_param_group(const OptimizerParamGroup& group, CallSite site)
 }
 
 const ParamGroups& Optimizer::param_groups() const { return state_->groups; }
+OptimizerOptions& Optimizer::defaults() const { return *state_->defaults; }
 
 ParamState& Optimizer::state_of(const Tensor& parameter) const {
   const auto slot = state_->slots.find(&impl_of(parameter));
@@ -265,8 +288,7 @@ ParamState& Optimizer::state_of(const Tensor& parameter) const {
 
 void Optimizer::step(CallSite site) {
   const OpScope scope("step", site);
-  const bool fused = state_->is_fused();
-  if (!fused && state_->rule == nullptr) {
+  if (!state_->is_fused() && state_->rule == nullptr) {
     fail(
         "{} has no rule for its update; derive it from optim::OptimizerOf or a ready optimizer, or override "
         "step(CallSite)",
@@ -274,24 +296,8 @@ void Optimizer::step(CallSite site) {
   }
   state_->roots.note_use();
   state_->settle_rates();
-  std::vector<Job> jobs;
-  std::vector<Update> updates;
-  jobs.reserve(state_->slots.size());
-  updates.reserve(state_->slots.size());
-  for (const OptimizerParamGroup& group : state_->groups) {
-    if (!fused) check_options(*state_, group.options());
-    for (const Tensor& parameter : group.params()) {
-      if (!parameter.grad().defined()) continue;
-      require_floating(array_of(parameter), "parameter");
-      if (fused) jobs.emplace_back(parameter, group.options(), state_->slots.at(&impl_of(parameter)));
-      updates.push_back(fused ? jobs.back().describe(group) : Update{&array_of(parameter), &group, false, false});
-    }
-  }
-  for (LaunchObserver* observer : launch_observers.all()) observer->on_step(updates);
-  if (!fused) return apply_own_rule(*state_);
-  run_all(jobs);
-  for (std::size_t i = 0; thread_state().checks_for_nan && i < jobs.size(); ++i)
-    refuse_nan(jobs[i].values(), "a parameter that it updated");
+  if (!state_->partition) return update_parameters(*state_);
+  state_->partition->step(state_->groups, [this] { update_parameters(*state_); });
 }
 
 Tensor Optimizer::step(const std::function<Tensor()>& closure, CallSite site) {

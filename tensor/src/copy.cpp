@@ -44,7 +44,8 @@ void launch_copy(const Array& out, const Array& in, bool non_blocking) {
     before_read(in);
     before_write(out);
     if (out.device().is_meta()) return;
-    return out.device().is_cuda() || in.device().is_cuda() ? copy_across(out, in, non_blocking) : copy_kernel(out, in);
+    return is_real_gpu(out.device()) || is_real_gpu(in.device()) ? copy_across(out, in, non_blocking)
+                                                                 : copy_kernel(out, in);
   }
   launch({}, &copy_kernel, out, in);
 }
@@ -116,8 +117,8 @@ Scalar first_element(const Array& in) {
   Scalar result;
   with_type(in.dtype(), [&]<class T>(T value) {
     if (in.device().is_meta()) return void(result = unknown_value(in.dtype(), in.dtype()).to<Arithmetic<T>>());
-    if (in.device().is_cuda()) transfer(Array(&value, {}, {}, in.dtype()), in.view({}, {}, in.offset()), false);
-    result = Arithmetic<T>(in.device().is_cuda() ? value : *as<T>(in.data()));
+    if (is_real_gpu(in.device())) transfer(Array(&value, {}, {}, in.dtype()), in.view({}, {}, in.offset()), false);
+    result = Arithmetic<T>(is_real_gpu(in.device()) ? value : *as<T>(in.data()));
   });
   return result;
 }
@@ -141,7 +142,7 @@ Array contiguous(const Array& in, bool channels_last) {
 
 Array aligned(const Array& in, bool channels_last) {
   const Array dense = contiguous(in, channels_last);
-  return dense.device().is_cuda() && !dense.is_aligned() ? clone(dense) : dense;
+  return is_real_gpu(dense.device()) && !dense.is_aligned() ? clone(dense) : dense;
 }
 
 Array pin(const Array& in) {

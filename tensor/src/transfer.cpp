@@ -41,8 +41,8 @@ void download(const Array& out, const Array& in, bool non_blocking) {
 }  // namespace
 
 void transfer(const Array& out, const Array& in, bool non_blocking) {
-  if (!in.device().is_cuda()) return upload(out, in, non_blocking);
-  if (!out.device().is_cuda()) return download(out, in, non_blocking);
+  if (!is_real_gpu(in.device())) return upload(out, in, non_blocking);
+  if (!is_real_gpu(out.device())) return download(out, in, non_blocking);
   // The target's block may still be in use by earlier work on its own stream.
   const Stream source = current_stream(in.device());
   const Stream target = current_stream(out.device());

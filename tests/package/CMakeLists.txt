@@ -14,3 +14,6 @@ endif()
 
 add_executable(fit_line fit_line.cpp)
 target_link_libraries(fit_line PRIVATE tare::tare)
+
+add_executable(for_libtorch for_libtorch.cpp)
+target_link_libraries(for_libtorch PRIVATE tare::torch)

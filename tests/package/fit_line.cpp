@@ -2,6 +2,10 @@
 
 #include <tare/tare.hpp>
 
+#if __has_include(<torch/torch.h>) && !defined(__clang_analyzer__)
+#error "tare::tare alone must put no torch/ on the include path"
+#endif
+
 int main() {
   const tare::Tensor x = tare::randn({64, 1});
   const tare::nn::Linear line(1, 1);

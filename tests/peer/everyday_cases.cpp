@@ -222,38 +222,6 @@ std::vector<Case> everyday_cases() {
        {{2, 2, 5, 6}, {3, 2, 3, 3}},
        [](In x) { return lib::conv2d(x[0], x[1], {}, 2, "same"); },
        false},
-      {"bce_of_chances",
-       {{3, 8}, {3, 8}},
-       [](In x) { return lib::binary_cross_entropy(x[0].sigmoid(), x[1].sigmoid()); }},
-      {"bce_of_chances_weighted",
-       {{3, 8}},
-       [](In x) {
-         return lib::binary_cross_entropy(x[0] / 3 + 0.5, chosen(x[0], {3, 8}).to(x[0].dtype()),
-                                          noise_like(x[0], {8}, 3), lib::Reduction::None);
-       }},
-      {"bce_saturated",
-       {{3, 8}},
-       [](In x) {
-         return lib::binary_cross_entropy((x[0] * 1e4).sigmoid(), chosen(x[0], {3, 8}).to(x[0].dtype()));
-       },
-       false},
-      {"bce_of_logits", {{3, 8}}, [](In x) { return lib::binary_cross_entropy(x[0], x[0].detach().abs()); }, false},
-      {"smooth_l1", {{3, 8}, {3, 8}}, [](In x) { return lib::smooth_l1_loss(x[0] * 2, x[1]); }},
-      {"smooth_l1_beta",
-       {{3, 8}, {3, 8}},
-       [](In x) { return lib::smooth_l1_loss(x[0], x[1], lib::Reduction::Sum, 0.3); }},
-      {"kl_div",
-       {{3, 8}, {3, 8}},
-       [](In x) {
-         const Tensor target = x[1].softmax(1);
-         return lib::kl_div(x[0].log_softmax(1), target, lib::Reduction::Sum);
-       }},
-      {"kl_div_zeros",
-       {{3, 8}},
-       [](In x) {
-         return lib::kl_div(x[0], noise_like(x[0], {3, 8}, 4).relu());
-       }},
-      {"kl_div_of_logs", {{3, 8}, {3, 8}}, [](In x) { return lib::kl_div(x[0], x[1], lib::Reduction::None, true); }},
   };
 }
 

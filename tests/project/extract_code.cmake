@@ -1,8 +1,8 @@
-# Writes OUTPUT, a program that runs each block of C++ in PAGES. A block is one of three things:
+# Writes OUTPUT, a program that runs each block of C++ in PAGES, after including HEADER. A block is one of three things:
 #   - a whole program, with a main();
 #   - an addition to the last whole program, if its first line says "at the end of main()";
 #   - otherwise, the body of a function.
-set(program "#include <fstream>\n#include <iostream>\n#include <vector>\n#include <tare/tare.hpp>\n")
+set(program "#include <fstream>\n#include <iostream>\n#include <vector>\n#include <tare/tare.hpp>\n#include <${HEADER}>\n")
 set(calls "namespace nn = tare::nn;\nusing tare::Tensor;\nusing namespace tare::literals;\nint main() {\n")
 set(number 0)
 foreach(page IN LISTS PAGES)

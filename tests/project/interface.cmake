@@ -14,22 +14,27 @@ target_link_libraries(lone_headers PRIVATE tare)
 set_target_properties(lone_headers PROPERTIES UNITY_BUILD OFF)
 
 # Every block of C++ in these pages must compile and run.
-function(add_manual_test name)
+function(add_manual_test name header library)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/project/extract_code.cmake)
   add_custom_command(OUTPUT ${name}.cpp DEPENDS ${ARGN} ${script} VERBATIM
-    COMMAND ${CMAKE_COMMAND} "-DPAGES=${ARGN}" -DOUTPUT=${name}.cpp -P ${script})
+    COMMAND ${CMAKE_COMMAND} "-DPAGES=${ARGN}" -DHEADER=${header} -DOUTPUT=${name}.cpp -P ${script})
   add_executable(${name} ${name}.cpp)
   set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
   target_compile_options(${name} PRIVATE -Wno-unused)
-  target_link_libraries(${name} PRIVATE tare)
+  target_link_libraries(${name} PRIVATE ${library})
   # The blocks write files.
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name}_files)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name}_files)
 endfunction()
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
-add_manual_test(manual ${pages})
-add_manual_test(released_manual ${CMAKE_CURRENT_SOURCE_DIR}/data/released/manual-0.2.0.md)
+list(FILTER pages EXCLUDE REGEX "/(libtorch|distributed).md$")
+add_manual_test(manual tare/tare.hpp tare ${pages})
+add_manual_test(torch_manual torch/torch.h tare::torch ${PROJECT_SOURCE_DIR}/docs/libtorch.md)
+if(TARE_HAS_MPI)
+  add_manual_test(distributed_manual tare/distributed.hpp tare::distributed ${PROJECT_SOURCE_DIR}/docs/distributed.md)
+endif()
+add_manual_test(released_manual tare/tare.hpp tare ${CMAKE_CURRENT_SOURCE_DIR}/data/released/manual-0.2.0.md)
 
 # The tutorial is the last page, and must fail and recover as it says.
 set_tests_properties(manual PROPERTIES PASS_REGULAR_EXPRESSION

@@ -51,6 +51,15 @@ TEST_CASE("a module includes only what the core's modules before it offer, and a
     check_includes(extra, below_extras);
     if (extra == "extras/training") below_extras.push_back(extra);
   }
+  below_extras.insert(below_extras.end(), {"extras/inspect", "extras/io"});
+  check_includes("extras/distributed", below_extras);
+}
+
+TEST_CASE("the layer for libtorch's programs uses only tare's public interface") {
+  for (const std::filesystem::path& file : files_under("extras/torch")) {
+    INFO(file);
+    CHECK_THAT(read_file(file), !says("#include \"") && !says("tare::detail"));
+  }
 }
 
 TEST_CASE("public headers keep what only GCC and Clang know behind a test for them") {

@@ -21,7 +21,7 @@ add_test(NAME will_it_fit COMMAND will_it_fit 8GiB)
 set_tests_properties(will_it_fit PROPERTIES PASS_REGULAR_EXPRESSION "images: fits.*tokens: fits.*billion: does not fit")
 
 add_test(NAME gpt2_what_if COMMAND gpt2 --what-if 4GiB)
-set_tests_properties(gpt2_what_if PROPERTIES PASS_REGULAR_EXPRESSION " 5  plain.* (3[2-9]|[4-9][0-9])  the best")
+set_tests_properties(gpt2_what_if PROPERTIES PASS_REGULAR_EXPRESSION " 5  plain.* (3[2-9]|[4-9][0-9])  the best.* MiB  2 GPUs\n.* MiB  8 GPUs, with")
 
 find_path(FASHION_MNIST train-labels-idx1-ubyte.gz /usr/share/datasets/fashion-mnist ${PROJECT_SOURCE_DIR}/fashion-mnist
   NO_CMAKE_FIND_ROOT_PATH DOC "The data set that the example's test reads")

@@ -3,8 +3,8 @@
 #include <tare/autograd/functional.hpp>
 
 #include "autograd/internal/autocast.hpp"
-#include "autograd/src/ops/pointwise.hpp"
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/pointwise.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 
 namespace tare {

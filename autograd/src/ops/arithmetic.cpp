@@ -1,7 +1,7 @@
 #include <tare/autograd/factories.hpp>
 
-#include "autograd/src/ops/pointwise.hpp"
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/pointwise.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 

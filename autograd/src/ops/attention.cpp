@@ -22,7 +22,7 @@ namespace {
 
 /// On a CPU a part should fit in the cache. A GPU needs large parts to be busy, so there they grow with the queries.
 std::int64_t most_scores_at_once(const Tensor& query) {
-  return std::clamp<std::int64_t>(query.device().is_cuda() ? 8 * query.numel() : 0, 1 << 19, 1 << 24);
+  return std::clamp<std::int64_t>(is_real_gpu(query.device()) ? 8 * query.numel() : 0, 1 << 19, 1 << 24);
 }
 
 struct Attention {
@@ -80,7 +80,7 @@ struct Attention {
   /// if one part takes them all, unless dropout must draw the same numbers as on the other devices.
   void for_each_part(const Part& whole, const auto& body) const {
     const std::int64_t queries = whole.query.size(-2);
-    const bool fits_gpu = whole.query.device().is_cuda() && dropout_p == 0 && whole.scores() <= most_scores;
+    const bool fits_gpu = is_real_gpu(whole.query.device()) && dropout_p == 0 && whole.scores() <= most_scores;
     if (!is_causal || is_half(whole.query.dtype()) || fits_gpu) return for_each_small_part(whole, body, 0);
     const std::int64_t step = std::max<std::int64_t>(64, divide_up(queries, 8));
     for (std::int64_t start = 0; start < queries; start += step) {

@@ -4,7 +4,7 @@
 //   3. Otherwise record a node: the inputs, the tensors to save, and the derivative.
 // What an op saves stays in memory until backward(), and so decides what a forward costs.
 #include "autograd/internal/autocast.hpp"
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "tensor/internal/compute.hpp"
 #include "tensor/internal/pointwise.hpp"
 #include "tensor/internal/views.hpp"

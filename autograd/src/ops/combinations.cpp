@@ -1,8 +1,8 @@
 // The rarer element-wise ops, most of which combine three operands.
 #include <limits>
 
-#include "autograd/src/ops/pointwise.hpp"
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/pointwise.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 
 namespace tare {
@@ -44,7 +44,7 @@ bool is_known_to_have_zero(const Operand& x) {
   const Tensor* tensor = x.tensor();
   if (tensor == nullptr) return !x.number().toBool();
   const Tensor has_zero = (*tensor == 0).any();
-  return !has_zero.is_cuda() && is_seen(has_zero);
+  return !is_real_gpu(has_zero.device()) && is_seen(has_zero);
 }
 
 }  // namespace

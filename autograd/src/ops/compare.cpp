@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "autograd/src/ops/pointwise.hpp"
+#include "autograd/internal/ops/pointwise.hpp"
 
 namespace tare {
 

@@ -3,7 +3,7 @@
 
 #include <tare/autograd/factories.hpp>
 
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/generate.hpp"
@@ -176,6 +176,14 @@ Tensor tensor(const Literal& values, const TensorOptions& options, CallSite site
   });
   return fresh(compute::convert(Array(buffer.data(), sizes, contiguous_strides(sizes), type), type, options.device()),
                options);
+}
+
+Tensor Tensor::new_empty(const Shape& sizes, const TensorOptions& options, CallSite site) const {
+  return empty(sizes, options.dtype(options.dtype_or(dtype())).device(options.device_or(device())), site);
+}
+
+Tensor Tensor::new_full(const Shape& sizes, const Scalar& value, const TensorOptions& options, CallSite site) const {
+  return full(sizes, value, options.dtype(options.dtype_or(dtype())).device(options.device_or(device())), site);
 }
 
 }  // namespace tare

@@ -2,7 +2,7 @@
 
 #include "autograd/internal/aliasing.hpp"
 #include "autograd/internal/autocast.hpp"
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"

@@ -4,7 +4,7 @@
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 

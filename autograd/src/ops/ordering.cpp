@@ -1,5 +1,5 @@
 #include "autograd/internal/autocast.hpp"
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
 

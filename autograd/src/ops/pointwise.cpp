@@ -1,4 +1,4 @@
-#include "autograd/src/ops/pointwise.hpp"
+#include "autograd/internal/ops/pointwise.hpp"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 #include <tare/autograd/factories.hpp>
 
 #include "autograd/internal/aliasing.hpp"
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/copy.hpp"
 #include "tensor/internal/generate.hpp"

@@ -1,7 +1,7 @@
 // Copies that repeat elements or put them in another order. Their derivatives need nothing saved.
 #include <algorithm>
 
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
 #include "tensor/internal/copy.hpp"

@@ -3,7 +3,7 @@
 #include <tare/autograd/grad_mode.hpp>
 
 #include "autograd/internal/autocast.hpp"
-#include "autograd/src/ops/shared.hpp"
+#include "autograd/internal/ops/shared.hpp"
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
 #include "tensor/internal/pointwise.hpp"

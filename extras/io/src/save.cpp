@@ -8,6 +8,7 @@
 #include <tare/nn/save.hpp>
 
 #include "base/internal/fail.hpp"
+#include "extras/io/internal/checkpoint.hpp"
 #include "nn/internal/loading.hpp"
 #include "nn/internal/optimizer_state.hpp"
 #include "tensor/internal/generate.hpp"
@@ -24,6 +25,8 @@ class detail::RunWalk {
 
   /// It saves into `saved`, or if that is null, plans to load.
   RunWalk(nn::NamedTensors* saved, Loading* loading) : saved_(saved), loading_(loading) {}
+
+  void walk_alone(const optim::Optimizer& optimizer) { visit(optimizer); }
 
   void walk(const std::vector<Resumable>& run) {
     if (!run.empty())
@@ -88,7 +91,7 @@ class detail::RunWalk {
 
   void visit(optim::LRScheduler& scheduler) {
     const std::string prefix = next("scheduler");
-    if (saved_ != nullptr) scheduler.optimizer_.state_->settle_rates();
+    if (saved_ != nullptr) OptimizerState::of(scheduler.optimizer_).settle_rates();
     variable(prefix + "last_epoch", scheduler.steps_);
     variables(prefix, scheduler.saved_numbers());
     std::vector<double>& initial = scheduler.initial_rates_;
@@ -102,8 +105,9 @@ class detail::RunWalk {
   }
 
   void visit(const optim::Optimizer& optimizer) {
-    OptimizerState& state = *optimizer.state_;
+    OptimizerState& state = OptimizerState::of(optimizer);
     const std::string prefix = next(state.name);
+    partition_ = state.partition.get();
     if (saved_ != nullptr) state.settle_rates();
     int count = 0;
     for (std::size_t i = 0; i < state.groups.size(); ++i) {
@@ -141,30 +145,40 @@ class detail::RunWalk {
   /// One that no step has made yet is left out.
   void buffer(const std::string& key, Tensor& place, const Tensor& parameter) {
     if (saved_ != nullptr) {
-      if (place.defined()) saved_->emplace_back(kPrefix + key, place);
+      if (place.defined())
+        saved_->emplace_back(kPrefix + key, partition_ != nullptr ? partition_->whole_of(place, parameter) : place);
       return;
     }
     Tensor target;
     if (loading_->has(kPrefix + key)) {
-      const bool fits = place.defined() && place.sizes() == parameter.sizes() && place.device() == parameter.device() &&
-                        place.dtype() == parameter.dtype();
-      target = fits ? place : wrap_unchecked(compute::empty_like(array_of(parameter)));
+      Tensor source = loading_->take(kPrefix + key, parameter.sizes());
+      const bool is_split = partition_ != nullptr && source.defined();
+      if (is_split) source = partition_->part_of(source, parameter);
+      const Tensor like = is_split ? partition_->part_of(parameter, parameter) : parameter;
+      const bool fits = place.defined() && place.sizes() == like.sizes() && place.device() == like.device() &&
+                        place.dtype() == like.dtype();
+      target = fits ? place : wrap_unchecked(compute::empty_like(array_of(like)));
       array_of(target).storage().note_use(memory::Use::OptimizerState);
-      loading_->plan_copy(target, loading_->take(kPrefix + key, parameter.sizes()));
+      loading_->plan_copy(target, source);
     }
     loading_->plan([&place, target] { place = target; });
   }
 
   nn::NamedTensors* saved_;
   Loading* loading_;
+  Partition* partition_ = nullptr;  ///< Of the optimizer that is being visited.
   std::map<std::string, int> counts_;
 };
 
-void save(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run, CallSite site) {
-  const OpScope scope("save", site);
+nn::NamedTensors detail::checkpoint_of(const nn::Module& model, const std::vector<Resumable>& run) {
   nn::NamedTensors tensors = model.state_dict();
   RunWalk(&tensors, nullptr).walk(run);
-  safetensors::save_file(tensors, path, {{"format", "pt"}});
+  return tensors;
+}
+
+void save(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run, CallSite site) {
+  const OpScope scope("save", site);
+  safetensors::save_file(checkpoint_of(model, run), path, {{"format", "pt"}});
 }
 
 void load(const nn::Module& model, const std::string& path, const std::vector<Resumable>& run,
@@ -175,6 +189,19 @@ void load(const nn::Module& model, const std::string& path, const std::vector<Re
   loading.plan_module(model);
   RunWalk(nullptr, &loading).walk(run);
   loading.finish(path, /*strict=*/true);
+}
+
+nn::NamedTensors optim::state_dict(const Optimizer& optimizer) {
+  nn::NamedTensors tensors;
+  RunWalk(&tensors, nullptr).walk_alone(optimizer);
+  return tensors;
+}
+
+void optim::load_state_dict(const Optimizer& optimizer, const nn::NamedTensors& tensors, CallSite site) {
+  const OpScope scope("load_state_dict", site);
+  Loading loading(tensors);
+  RunWalk(nullptr, &loading).walk_alone(optimizer);
+  loading.finish("the optimizer's saved state", /*strict=*/true);
 }
 
 }  // namespace tare

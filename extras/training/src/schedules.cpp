@@ -8,7 +8,8 @@
 #include "nn/internal/optimizer_state.hpp"
 
 struct tare::detail::Schedules final : RateSetter {
-  static Schedules& of(OptimizerState& state) {
+  static Schedules& of(const optim::Optimizer& optimizer) {
+    OptimizerState& state = OptimizerState::of(optimizer);
     if (!state.rate_setter) state.rate_setter = std::make_unique<Schedules>();
     return static_cast<Schedules&>(*state.rate_setter);
   }
@@ -43,35 +44,35 @@ using detail::fail;
 using detail::Schedules;
 
 LRScheduler::LRScheduler(const Optimizer& optimizer) : optimizer_(optimizer) {
-  detail::OptimizerState& state = *optimizer_.state_;
-  std::vector<double>& rates = Schedules::of(state).initial_rates;
+  detail::OptimizerState& state = detail::OptimizerState::of(optimizer_);
+  std::vector<double>& rates = Schedules::of(optimizer_).initial_rates;
   for (std::size_t i = rates.size(); i < state.groups.size(); ++i) rates.push_back(state.groups[i].options().get_lr());
-  Schedules::of(state).waiting.push_back(this);
+  Schedules::of(optimizer_).waiting.push_back(this);
 }
 
 LRScheduler::LRScheduler(const LRScheduler& other) : optimizer_(other.optimizer_) { *this = other; }
 
 LRScheduler& LRScheduler::operator=(const LRScheduler& other) {
   if (this == &other) return *this;
-  std::erase(Schedules::of(*optimizer_.state_).waiting, this);
+  std::erase(Schedules::of(optimizer_).waiting, this);
   optimizer_ = other.optimizer_;
   initial_rates_ = other.initial_rates_;
   steps_ = other.steps_;
-  Schedules::of(*optimizer_.state_).waiting.push_back(this);
+  Schedules::of(optimizer_).waiting.push_back(this);
   return *this;
 }
 
-LRScheduler::~LRScheduler() { std::erase(Schedules::of(*optimizer_.state_).waiting, this); }
+LRScheduler::~LRScheduler() { std::erase(Schedules::of(optimizer_).waiting, this); }
 
 void LRScheduler::apply_first_rate() {
-  detail::OptimizerState& state = *optimizer_.state_;
-  initial_rates_ = Schedules::of(state).initial_rates;
+  detail::OptimizerState& state = detail::OptimizerState::of(optimizer_);
+  initial_rates_ = Schedules::of(optimizer_).initial_rates;
   state.settle_rates();
   for (std::size_t i = 0; i < initial_rates_.size(); ++i) set_options(0, initial_rates_[i], state.groups[i].options());
 }
 
 void LRScheduler::step() {
-  optimizer_.state_->settle_rates();
+  detail::OptimizerState::of(optimizer_).settle_rates();
   const ParamGroups& groups = optimizer_.param_groups();
   for (std::size_t i = 0; i < groups.size(); ++i) {
     OptimizerOptions& options = groups[i].options();
@@ -82,7 +83,7 @@ void LRScheduler::step() {
 }
 
 std::vector<double> LRScheduler::get_last_lr() const {
-  optimizer_.state_->settle_rates();
+  detail::OptimizerState::of(optimizer_).settle_rates();
   std::vector<double> rates;
   for (const OptimizerParamGroup& group : optimizer_.param_groups()) rates.push_back(group.options().get_lr());
   return rates;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/internal/poison.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare::detail {
 
@@ -105,7 +106,7 @@ Allocation CachingAllocator::hand_out(Block* block, std::size_t bytes) {
   // The meta device has no memory, and so its segments have no address.
   char* const start = static_cast<char*>(block->segment_start);
   const Allocation allocation{start != nullptr ? start + block->offset : nullptr, bytes, block, block->size};
-  if (!device().is_cuda()) set_poisoned(allocation.data, bytes, false);
+  if (!is_real_gpu(device())) set_poisoned(allocation.data, bytes, false);
 
   block->requested = bytes;
   block->oversize = block->size >= settings_.max_split_size;
@@ -133,7 +134,7 @@ void CachingAllocator::free(const Allocation& allocation) noexcept {
 }
 
 void CachingAllocator::make_free(Block* block) noexcept {
-  if (!device().is_cuda() && block->segment_start != nullptr)
+  if (!is_real_gpu(device()) && block->segment_start != nullptr)
     set_poisoned(static_cast<char*>(block->segment_start) + block->offset, block->size, true);
   ledger_.deactivate(block->small, block->size, block->requested);
   merge_free(block);

@@ -9,6 +9,7 @@
 #include "base/internal/fail.hpp"
 #include "base/internal/op_scope.hpp"
 #include "memory/internal/cuda_runtime.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare {
 namespace detail {
@@ -240,6 +241,6 @@ Gpu& gpu_of(Device device) {
 
 }  // namespace detail
 
-int cuda::device_count() { return detail::census().count; }
+int cuda::device_count() { return detail::is_real_gpu(kCUDA) ? detail::census().count : 1; }
 
 }  // namespace tare

@@ -97,14 +97,6 @@ enum class Reduction : std::uint8_t { None, Mean, Sum, BatchMean };
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean, CallSite site = {});
 Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean, CallSite site = {});
-Tensor smooth_l1_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean, double beta = 1,
-                      CallSite site = {});
-/// Log-probabilities against probabilities, or with `log_target`, against their logarithms.
-Tensor kl_div(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean, bool log_target = false,
-              CallSite site = {});
-/// Of probabilities. It and its gradient stay finite at 0 and 1.
-Tensor binary_cross_entropy(const Tensor& x, const Tensor& target, const Tensor& weight = {},
-                            Reduction reduction = Reduction::Mean, CallSite site = {});
 Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target, const Tensor& weight = {},
                                         const Tensor& pos_weight = {}, Reduction reduction = Reduction::Mean,
                                         CallSite site = {});

@@ -56,6 +56,7 @@ class Tensor {
   std::int64_t stride(std::int64_t dim, CallSite site = {}) const;
   std::int64_t storage_offset() const;
   std::int64_t dim() const { return static_cast<std::int64_t>(sizes().size()); }
+  std::int64_t ndimension() const { return dim(); }
   std::int64_t numel() const;
   std::size_t element_size() const { return tare::element_size(dtype()); }
   std::size_t nbytes() const { return static_cast<std::size_t>(numel()) * element_size(); }
@@ -65,6 +66,8 @@ class Tensor {
   Dtype scalar_type() const { return dtype(); }
   bool is_floating_point() const { return tare::is_floating_point(dtype()); }
   Device device() const;
+  /// The index of its device, or -1 on the cpu.
+  int get_device() const { return is_cpu() ? -1 : device().index(); }
   bool is_cpu() const { return device().is_cpu(); }
   bool is_cuda() const { return device().is_cuda(); }
   bool is_meta() const { return device().is_meta(); }
@@ -115,6 +118,7 @@ class Tensor {
   }
   Tensor to(const Tensor& like, CallSite site = {}) const { return to(like.options(), false, false, site); }
   Tensor type_as(const Tensor& like, CallSite site = {}) const { return to(like, site); }
+  Tensor toType(Dtype dtype, CallSite site = {}) const { return to(dtype, false, false, site); }
   Tensor to(MemoryFormat format, CallSite site = {}) const;
   Tensor cuda(CallSite site = {}) const { return to(kCUDA, false, false, site); }
   Tensor cpu(CallSite site = {}) const { return to(kCPU, false, false, site); }
@@ -125,6 +129,16 @@ class Tensor {
   bool is_pinned() const;
   /// Keeps the memory from being reused, once freed, until `stream` has finished the work queued by then.
   void record_stream(const Stream& stream, CallSite site = {}) const;
+
+  // New tensors, with this one's dtype and device unless `options` say otherwise.
+  Tensor new_empty(const Shape& sizes, const TensorOptions& options = {}, CallSite site = {}) const;
+  Tensor new_full(const Shape& sizes, const Scalar& value, const TensorOptions& options = {}, CallSite site = {}) const;
+  Tensor new_zeros(const Shape& sizes, const TensorOptions& options = {}, CallSite site = {}) const {
+    return new_full(sizes, 0, options, site);
+  }
+  Tensor new_ones(const Shape& sizes, const TensorOptions& options = {}, CallSite site = {}) const {
+    return new_full(sizes, 1, options, site);
+  }
 
   // History.
   bool requires_grad() const;
@@ -162,6 +176,7 @@ class Tensor {
   // Views that are only methods.
   Tensor view(const Shape& sizes, CallSite site = {}) const;
   Tensor view_as(const Tensor& other, CallSite site = {}) const { return view(other.sizes(), site); }
+  Tensor reshape_as(const Tensor& other, CallSite site = {}) const { return reshape(other.sizes(), site); }
   Tensor expand(const Shape& sizes, CallSite site = {}) const;
   Tensor expand_as(const Tensor& other, CallSite site = {}) const { return expand(other.sizes(), site); }
   /// select(0, index), for a number or a 0-d tensor.
@@ -192,6 +207,10 @@ class Tensor {
   }
   Tensor& scatter_(std::int64_t dim, const Tensor& index, const Operand& src, CallSite site = {}) const;
   Tensor& scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src, CallSite site = {}) const;
+  // If the tensor requires a gradient, these three change only this handle.
+  Tensor& unsqueeze_(std::int64_t dim, CallSite site = {}) const { return become(unsqueeze(dim, site), site); }
+  Tensor& squeeze_(std::int64_t dim, CallSite site = {}) const { return become(squeeze(dim, site), site); }
+  Tensor& squeeze_(CallSite site = {}) const { return become(squeeze(site), site); }
   Tensor& copy_(const Tensor& source, bool non_blocking = false, CallSite site = {}) const;
   Tensor& fill_(const Operand& value, CallSite site = {}) const;
   Tensor& zero_(CallSite site = {}) const { return fill_(0, site); }
@@ -462,6 +481,7 @@ class Tensor {
  private:
   friend struct detail::TensorImpl;
 
+  Tensor& become(Tensor view, CallSite site) const;
   Scalar item_within(long double least, long double most, CallSite site) const;
   void require_accessible(std::size_t dims, CallSite site) const;
   void read_into(void* values, Dtype dtype, CallSite site) const;
@@ -484,6 +504,8 @@ Tensor std(const Tensor& x, Bool unbiased, CallSite site = {}) {
 /// "tensor([1., 2.], device=sim:0)", as Python prints it.
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+/// Replaces what `<<` does with a tensor, for the whole process. Null brings back to_string().
+void set_tensor_printer(void (*print)(std::ostream&, const Tensor&));
 
 }  // namespace tare
 

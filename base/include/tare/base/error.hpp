@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 
 namespace tare {
 
@@ -8,6 +9,9 @@ namespace tare {
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+  // libtorch's names for what().
+  std::string msg() const { return what(); }
+  const char* what_without_backtrace() const noexcept { return what(); }
 };
 
 }  // namespace tare

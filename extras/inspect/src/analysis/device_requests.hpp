@@ -27,8 +27,7 @@ class DeviceRequests {
       if (allocator == nullptr) return {};
       const std::size_t capacity = failure.figures.capacity;
       const std::size_t for_large_pool = capacity - std::min(capacity, allocator->stats().small_pool.reserved.current);
-      return recent.settings_that_serve(failure.figures.requested, for_large_pool, allocator->settings(),
-                                        !failure.device.is_cuda());
+      return recent.settings_that_serve(failure.figures.requested, for_large_pool, allocator->settings());
     };
     return {failure, log_.around_failure(failure.origin, failure.figures.requested), find_settings};
   }

@@ -9,6 +9,7 @@
 
 #include "extras/inspect/src/analysis/survey.hpp"
 #include "memory/internal/allocator.hpp"
+#include "memory/internal/devices.hpp"
 
 namespace tare {
 
@@ -179,7 +180,7 @@ std::string memory::to_string(const Holder& holder) { return text_of(detail::Hol
 
 std::string memory::to_string(const Explanation& explanation) {
   const std::size_t cached = explanation.reserved - explanation.allocated;
-  std::string text = fmt::format("{}: {} in use + {} cached", explanation.device.str(),
+  std::string text = fmt::format("{}: {} in use + {} cached", detail::name_in_messages(explanation.device),
                                  format_bytes(explanation.allocated), format_bytes(cached));
   if (explanation.capacity < detail::Allocator::kMaxBytes)
     text += ", of a capacity of " + format_bytes(explanation.capacity);

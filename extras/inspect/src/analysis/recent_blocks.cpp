@@ -66,7 +66,7 @@ bool RecentBlocks::serves(const std::vector<Event>& events, std::size_t request,
 }
 
 std::vector<std::string> RecentBlocks::settings_that_serve(std::size_t request, std::size_t capacity,
-                                                           const AllocatorSettings& in_force, bool can_expand) const {
+                                                           const AllocatorSettings& in_force) const {
   const std::vector<Event> events = in_order();
   std::vector<std::string> helpful;
   const auto helps = [&](const std::string& setting) {
@@ -75,7 +75,7 @@ std::vector<std::string> RecentBlocks::settings_that_serve(std::size_t request, 
     helpful.push_back(setting);
     return true;
   };
-  if (can_expand) helps("expandable_segments:True");
+  helps("expandable_segments:True");
   // If the replay does not fail as the run did, the cause is older than these events. Only pages are sure to help then.
   if (serves(events, request, capacity, in_force.text)) return helpful;
   for (const std::size_t mebibytes : {512, 128, 32}) {

@@ -18,7 +18,7 @@ class RecentBlocks {
 
   /// The settings that, added to those in force, get the recent requests and then `request` through in that capacity.
   std::vector<std::string> settings_that_serve(std::size_t request, std::size_t capacity,
-                                               const AllocatorSettings& in_force, bool can_expand) const;
+                                               const AllocatorSettings& in_force) const;
 
  private:
   struct Event {

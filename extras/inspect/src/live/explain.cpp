@@ -22,7 +22,7 @@ Examination::Examination(Device device) {
     explanation.largest_free = CacheView(caching_allocator_of(device)).largest_free_block();
     explanation.foreign = caching_allocator_of(device).set_aside();
   }
-  if (device.is_cuda()) {
+  if (detail::is_real_gpu(device)) {
     const memory::MemoryInfo info = memory::mem_get_info(device);
     explanation.foreign = info.total - std::min(info.total, info.free + explanation.reserved);
   }

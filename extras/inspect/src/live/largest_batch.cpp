@@ -36,7 +36,7 @@ class Rehearsal {
     bool was_capped = true;
     for (const Device device : detail::started_devices()) {
       if (device.is_cpu() || requests_on(device) == requests_before[detail::slot_of(device)]) continue;
-      if (device.is_cuda())
+      if (detail::is_real_gpu(device))
         detail::fail("largest_batch: the job uses {}, which cannot be rehearsed; leave the device to the default",
                      device);
       if (take_over(device)) was_capped = false;

@@ -4,8 +4,10 @@
 #include <tare/inspect/attach.hpp>
 #include <tare/inspect/recording.hpp>
 
+#include "base/internal/text.hpp"
 #include "extras/files/internal/file.hpp"
 #include "extras/files/internal/system.hpp"
+#include "extras/inspect/internal/ranks.hpp"
 #include "extras/inspect/internal/recording.hpp"
 #include "extras/inspect/src/analysis/device_requests.hpp"
 #include "extras/inspect/src/analysis/print.hpp"
@@ -119,8 +121,7 @@ void save_when_the_program_ends() {
   static std::atomic<long> tracing_process;
   tracing_process = process_id();
   static constexpr auto kSaveAll = [] {
-    if (process_id() != tracing_process) return;
-    inspector().for_each_recording([](Recording& recording) { recording.close_file(); });
+    if (process_id() == tracing_process) close_all_traces();
   };
   static const std::terminate_handler previous = [] {
     std::atexit(kSaveAll);
@@ -131,14 +132,29 @@ void save_when_the_program_ends() {
   }();
 }
 
+/// TARE_TRACE starts before MPI does, so the rank comes from the launcher: Open MPI's, MPICH's or Slurm's.
+int rank_from_launcher() {
+  for (const auto& [size, rank] :
+       {std::pair("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"), std::pair("PMI_SIZE", "PMI_RANK"),
+        std::pair("SLURM_STEP_NUM_TASKS", "SLURM_PROCID")}) {
+    const auto number = [](const char* name) { return parse_number<int>(std::getenv(name) ? std::getenv(name) : ""); };
+    if (number(size)) return number(size) > 1 ? number(rank).value_or(-1) : -1;
+  }
+  return -1;
+}
+
 }  // namespace
+
+void close_all_traces() noexcept {
+  inspector().for_each_recording([](Recording& recording) { recording.close_file(); });
+}
 
 extern "C" bool tare_attach_inspector() {
   static const bool is_attached = [] {
     device_listeners.add(inspector());
     launch_observers.add(activity_observer());
     if (const std::string path = path_from_environment("TARE_TRACE", require_writable_file); !path.empty())
-      Recording::start(1'000'000, path, /*only_if_used=*/true);
+      Recording::start(1'000'000, path_for_rank(path, rank_from_launcher()), /*only_if_used=*/true);
     stepper::start_steps_from_environment();
     return true;
   }();

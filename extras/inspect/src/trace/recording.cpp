@@ -10,6 +10,7 @@
 #include "base/internal/fail.hpp"
 #include "extras/files/internal/file.hpp"
 #include "extras/inspect/internal/cache_view.hpp"
+#include "extras/inspect/internal/ranks.hpp"
 #include "extras/inspect/src/analysis/print.hpp"
 #include "extras/inspect/src/live/imitation.hpp"
 #include "extras/inspect/src/trace/trace_file.hpp"
@@ -189,12 +190,20 @@ void Recording::close_file() noexcept {
   if (file_) file_->close();
 }
 
+std::string path_for_rank(const std::string& path, int rank) {
+  if (rank < 0) return path;
+  const std::size_t last = path.find_last_of("./\\");
+  const std::size_t ending = last != std::string::npos && path[last] == '.' ? last : path.size();
+  return path.substr(0, ending) + ".rank" + std::to_string(rank) + path.substr(ending);
+}
+
 }  // namespace detail
 
 memory::TraceGuard::TraceGuard(const std::string& path, std::size_t max_events) {
   if (max_events == 0) detail::fail("TraceGuard: max_events is 0, but must be positive");
-  detail::require_writable_file(path);
-  recording_ = detail::Recording::start(max_events, path);
+  const std::string own_path = detail::path_for_rank(path, detail::rank_for_traces);
+  detail::require_writable_file(own_path);
+  recording_ = detail::Recording::start(max_events, own_path);
 }
 
 memory::TraceGuard::~TraceGuard() {

@@ -23,6 +23,7 @@ class Shape : public detail::SmallVector<std::int64_t, 6> {
   }
 
   std::vector<std::int64_t> vec() const { return {begin(), end()}; }
+  std::int64_t at(std::size_t index) const { return vec().at(index); }
 
   friend bool operator==(const Shape& a, const Shape& b) {
     if (a.size() != b.size()) return false;

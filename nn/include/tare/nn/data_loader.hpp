@@ -17,6 +17,12 @@ class RunWalk;
 
 namespace data {
 
+/// One of so many equal shares of each epoch. If the samples do not divide evenly, the first few are used twice.
+struct Share {
+  std::int64_t number = 0;
+  std::int64_t of = 1;
+};
+
 struct DataLoaderOptions {
   std::int64_t batch_size = 1;
   bool shuffle = false;
@@ -27,6 +33,8 @@ struct DataLoaderOptions {
   bool pin_memory = false;
   /// How many batches a thread of the loader's own loads ahead. With 0 there is no such thread.
   std::int64_t prefetch = 0;
+  /// For data parallel training. All shares must shuffle alike, so their seed is 0 if none is given.
+  Share share{};
 };
 
 /// `for (const auto& [inputs, labels] : loader)` is one epoch, in a new order each time if it shuffles.

@@ -186,6 +186,8 @@ class Optimizer {
 
   void add_param_group(const OptimizerParamGroup& group, CallSite site = {});
   const ParamGroups& param_groups() const;
+  /// The options of a group that is added without any.
+  OptimizerOptions& defaults() const;
 
  protected:
   /// Changes one parameter in place, by its grad().
@@ -198,8 +200,7 @@ class Optimizer {
   ParamState& state_of(const Tensor& parameter) const;
 
  private:
-  friend class LRScheduler;
-  friend class detail::RunWalk;
+  friend struct detail::OptimizerState;
 
   std::shared_ptr<detail::OptimizerState> state_;
 };

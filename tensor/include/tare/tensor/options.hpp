@@ -25,6 +25,7 @@ class TensorOptions {
 
   [[nodiscard]] TensorOptions dtype(Dtype dtype) const { return {dtype, device_, requires_grad_}; }
   [[nodiscard]] TensorOptions device(Device device) const { return {dtype_, device, requires_grad_}; }
+  [[nodiscard]] TensorOptions device(DeviceType type, int index) const { return device(Device(type, index)); }
   [[nodiscard]] TensorOptions requires_grad(bool wanted) const { return {dtype_, device_, wanted}; }
 
   Dtype dtype() const { return dtype_or(kFloat32); }

@@ -42,4 +42,12 @@ void load(const nn::Module& model, const std::string& path, const std::vector<Re
   load(model, path, run, {}, site);
 }
 
+namespace optim {
+
+/// An optimizer's state and options, under the keys that a checkpoint has for them. It shares the state's memory.
+nn::NamedTensors state_dict(const Optimizer& optimizer);
+/// If it throws, it has changed nothing.
+void load_state_dict(const Optimizer& optimizer, const nn::NamedTensors& tensors, CallSite site = {});
+
+}  // namespace optim
 }  // namespace tare

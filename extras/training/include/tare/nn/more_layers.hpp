@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include <tare/autograd/more_ops.hpp>
 #include <tare/nn/stateless.hpp>
 
 namespace tare::nn {

@@ -36,6 +36,9 @@ Tensor with_sizes(const Tensor& result, const Shape& sizes);
 
 /// The sum or the mean of a loss for each element.
 Tensor reduce_losses(const Tensor& losses, Reduction reduction);
+/// The same, but in the losses' own storage.
+Tensor reduce_in_place(const Tensor& losses, Reduction reduction);
+void check_binary_target(const Tensor& x, const Tensor& target, const Tensor& weight);
 /// For the weights of a loss.
 void require_constant(const Tensor& weight);
 

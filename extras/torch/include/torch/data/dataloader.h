@@ -1,0 +1,163 @@
+// Samplers, which choose the indices of each batch, and the loader, which fetches those.
+#pragma once
+
+#include <future>
+
+#include <torch/data/datasets.h>
+#include <torch/serialize.h>
+
+namespace torch::data {
+namespace samplers {
+
+template <class BatchRequest = std::vector<std::size_t>>
+struct Sampler {
+  using BatchRequestType = BatchRequest;
+
+  virtual ~Sampler() = default;
+  /// Begins an epoch.
+  virtual void reset(optional<std::size_t> new_size) = 0;
+  /// Nothing, at the end of the epoch.
+  virtual optional<BatchRequest> next(std::size_t batch_size) = 0;
+  virtual void save(serialize::Archive& /*archive*/) const {}
+  virtual void load(serialize::Archive& /*archive*/) {}
+};
+
+class SequentialSampler : public Sampler<> {
+ public:
+  explicit SequentialSampler(std::size_t size) : order_(size) { std::iota(order_.begin(), order_.end(), 0); }
+
+  void reset(optional<std::size_t> new_size = nullopt) override {
+    if (new_size) order_ = SequentialSampler(*new_size).order_;
+    index_ = 0;
+  }
+
+  optional<std::vector<std::size_t>> next(std::size_t batch_size) override {
+    if (index_ == order_.size()) return nullopt;
+    const std::size_t* first = order_.data() + index_;
+    index_ += std::min(batch_size, order_.size() - index_);
+    return std::vector(first, std::as_const(order_).data() + index_);
+  }
+
+  std::size_t index() const { return index_; }
+
+ protected:
+  std::vector<std::size_t> order_;
+
+ private:
+  std::size_t index_ = 0;
+};
+
+class RandomSampler : public SequentialSampler {
+ public:
+  explicit RandomSampler(std::size_t size, Dtype /*of_indices*/ = kInt64) : SequentialSampler(size) {
+    RandomSampler::reset();
+  }
+
+  void reset(optional<std::size_t> new_size = nullopt) override {
+    SequentialSampler::reset(new_size);
+    order_ = randperm(std::ssize(order_), kCPU).to_vector<std::size_t>();
+  }
+};
+
+}  // namespace samplers
+
+struct DataLoaderOptions {
+  DataLoaderOptions(std::size_t batch_size = 1) : batch_size_(batch_size) {}
+  TORCH_ARG(std::size_t, batch_size);
+  TORCH_ARG(std::size_t, workers) = 0;
+  TORCH_ARG(bool, drop_last) = false;
+  // Batches always come in order, and each worker loads one ahead, so these two change nothing.
+  TORCH_ARG(optional<std::size_t>, max_jobs){};
+  TORCH_ARG(bool, enforce_ordering) = true;
+};
+
+template <class Batch>
+class Iterator {
+ public:
+  using value_type = Batch;
+  using difference_type = std::ptrdiff_t;
+  using iterator_category = std::input_iterator_tag;
+
+  /// The end.
+  Iterator() = default;
+  explicit Iterator(std::function<optional<Batch>()> next) : next_(std::move(next)) { ++*this; }
+
+  Batch& operator*() const {
+    TORCH_CHECK(!is_at_end(), "the data loader's iterator is at its end; compare it with end() first");
+    return **batch_;
+  }
+  Batch* operator->() const { return &**this; }
+  Iterator& operator++() { return *batch_ = next_(), *this; }
+  bool operator==(const Iterator& other) const { return is_at_end() == other.is_at_end(); }
+
+ private:
+  bool is_at_end() const { return !*batch_; }
+
+  std::function<optional<Batch>()> next_;
+  std::shared_ptr<optional<Batch>> batch_ = std::make_shared<optional<Batch>>();
+};
+
+template <class Dataset, class Sampler>
+class StatelessDataLoader {
+ public:
+  using BatchType = typename Dataset::BatchType;
+
+  StatelessDataLoader(Dataset dataset, Sampler sampler, DataLoaderOptions options)
+      : sampler_(std::move(sampler)), options_(options) {
+    TORCH_CHECK(options.batch_size() > 0, "the data loader's batch_size is 0, but must be positive");
+    // Each worker has a copy, as in libtorch, so get() need not be thread-safe.
+    while (datasets_.size() + 1 < options.workers()) datasets_.push_back(dataset);
+    datasets_.push_back(std::move(dataset));
+  }
+
+  Iterator<BatchType> begin() {
+    jobs_.clear();
+    sampler_.reset(nullopt);
+    while (jobs_.size() < options_.workers() && start_job()) {
+    }
+    return Iterator<BatchType>([this] { return next(); });
+  }
+  Iterator<BatchType> end() { return {}; }
+  const DataLoaderOptions& options() const { return options_; }
+
+ private:
+  /// Without workers, the job runs on this thread when its batch is asked for.
+  bool start_job() {
+    auto request = sampler_.next(options_.batch_size());
+    if (!request || (options_.drop_last() && request->size() < options_.batch_size())) return false;
+    Dataset* dataset = &datasets_[started_++ % datasets_.size()];
+    jobs_.push_back(std::async(options_.workers() > 0 ? std::launch::async : std::launch::deferred,
+                               [dataset, indices = std::move(*request)] { return dataset->get_batch(indices); }));
+    return true;
+  }
+
+  optional<BatchType> next() {
+    if (jobs_.empty() && !start_job()) return nullopt;
+    std::future<BatchType> oldest = std::move(jobs_.front());
+    jobs_.pop_front();
+    BatchType batch = oldest.get();
+    if (options_.workers() > 0) start_job();
+    return batch;
+  }
+
+  std::deque<Dataset> datasets_;
+  Sampler sampler_;
+  DataLoaderOptions options_;
+  std::size_t started_ = 0;
+  std::deque<std::future<BatchType>> jobs_;  ///< Last, since their destructors wait for the threads.
+};
+
+template <class Dataset, class Sampler>
+auto make_data_loader(Dataset dataset, Sampler sampler, DataLoaderOptions options) {
+  return std::make_unique<StatelessDataLoader<Dataset, Sampler>>(std::move(dataset), std::move(sampler), options);
+}
+
+template <class Sampler = samplers::RandomSampler, class Dataset>
+std::unique_ptr<StatelessDataLoader<Dataset, Sampler>> make_data_loader(Dataset dataset,
+                                                                        DataLoaderOptions options = {}) {
+  const optional<std::size_t> size = dataset.size();
+  TORCH_CHECK(size, "make_data_loader: the data set has no size; give it one, or pass a sampler");
+  return make_data_loader(std::move(dataset), Sampler(*size), options);
+}
+
+}  // namespace torch::data

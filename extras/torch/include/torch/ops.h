@@ -1,0 +1,66 @@
+// The ops that libtorch has and tare does not, each made of tare's. So they may save other tensors than libtorch's do.
+#pragma once
+
+#include <numbers>
+
+#include <torch/types.h>
+
+namespace torch {
+
+inline Tensor clone(const Tensor& x, CallSite site = {}) { return x.clone(site); }
+inline Tensor detach(const Tensor& x, CallSite site = {}) { return x.detach(site); }
+inline std::int64_t numel(const Tensor& x) { return x.numel(); }
+inline Tensor clip(const Tensor& x, const tare::Bound& min, const tare::Bound& max = {}, CallSite site = {}) {
+  return x.clamp(min, max, site);
+}
+inline Tensor concat(const TensorList& parts, std::int64_t dim = 0, CallSite site = {}) {
+  return cat(parts, dim, site);
+}
+inline Tensor log2(const Tensor& x, CallSite site = {}) { return x.log(site).div(std::numbers::ln2, site); }
+inline Tensor log10(const Tensor& x, CallSite site = {}) { return x.log(site).div(std::numbers::ln10, site); }
+inline Tensor log_sigmoid(const Tensor& x, CallSite site = {}) { return softplus(x.neg(site), 1, 20, site).neg(site); }
+inline Tensor relu6(const Tensor& x, CallSite site = {}) { return x.clamp(0, 6, site); }
+inline Tensor hardtanh(const Tensor& x, double min = -1, double max = 1, CallSite site = {}) {
+  return x.clamp(min, max, site);
+}
+inline Tensor mish(const Tensor& x, CallSite site = {}) { return x.mul(softplus(x, 1, 20, site).tanh(site), site); }
+inline Tensor selu(const Tensor& x, CallSite site = {}) {
+  return elu(x, 1.6732632423543772, site).mul(1.0507009873554805, site);
+}
+inline Tensor outer(const Tensor& a, const Tensor& b, CallSite site = {}) { return a.unsqueeze(1, site).mul(b, site); }
+inline Tensor mv(const Tensor& matrix, const Tensor& vector, CallSite site = {}) { return matrix.matmul(vector, site); }
+inline Tensor count_nonzero(const Tensor& x, CallSite site = {}) { return x.ne(0, site).sum(kInt64, site); }
+inline Tensor bernoulli(const Tensor& chances, CallSite site = {}) {
+  return rand_like(chances, {}, site).lt(chances, site).type_as(chances, site);
+}
+inline Tensor normal(double mean, double deviation, const IntArrayRef& sizes, std::nullopt_t /*generator*/ = nullopt,
+                     const TensorOptions& options = {}, CallSite site = {}) {
+  return empty(sizes, options.requires_grad(false), site)
+      .normal_(mean, deviation, site)
+      .requires_grad_(options.requires_grad());
+}
+inline Tensor normal(const Tensor& mean, const tare::Operand& deviation, CallSite site = {}) {
+  return randn_like(mean, {}, site).mul(deviation, site).add(mean, 1, site).detach(site);
+}
+inline Tensor scalar_tensor(const Scalar& value, const TensorOptions& options = {}, CallSite site = {}) {
+  return full({}, value, options.dtype(options.dtype()), site);
+}
+inline Tensor cosine_similarity(const Tensor& a, const Tensor& b, std::int64_t dim = 1, double eps = 1e-8,
+                                CallSite site = {}) {
+  const auto unit = [&](const Tensor& x) { return x.div(x.norm(2, dim, true, site).clamp_min(eps, site), site); };
+  const Tensor first = unit(a);
+  return first.mul(unit(b), site).sum(dim, false, {}, site);
+}
+
+/// Unlike tare's, it overlooks dims of size 1, as in a discriminator's [batch, 1, 1, 1].
+inline Tensor binary_cross_entropy(detail::Input x, const Tensor& target, const Tensor& weight = {},
+                                   Reduction reduction = kMean) {
+  const auto without_ones = [](const Tensor& given) {
+    std::vector<std::int64_t> sizes = given.sizes().vec();
+    return std::erase(sizes, 1), sizes;
+  };
+  const bool is_reshaped = x.tensor.sizes() != target.sizes() && without_ones(x) == without_ones(target);
+  return tare::binary_cross_entropy(x, is_reshaped ? target.reshape_as(x, x.site) : target, weight, reduction, x.site);
+}
+
+}  // namespace torch

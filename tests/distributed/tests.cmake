@@ -1,0 +1,26 @@
+# The tests under a real mpirun, on this machine alone.
+add_executable(failing_rank distributed/failing_rank.cpp)
+target_link_libraries(failing_rank PRIVATE tare::distributed)
+add_executable(distributed_tests distributed/on_ranks.cpp distributed/launching.cpp)
+target_link_libraries(distributed_tests PRIVATE test_main emulated_gpu tare::distributed Catch2::Catch2)
+add_dependencies(distributed_tests failing_rank cross_validation_on_ranks)
+target_compile_definitions(distributed_tests PRIVATE TARE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  TARE_MPIRUN="${MPIEXEC_EXECUTABLE}" TARE_FASHION_MNIST="\\"${FASHION_MNIST}\\""
+  TARE_FAILING_PROGRAM="\\"$<TARGET_FILE:failing_rank>\\"" TARE_RANKS_EXAMPLE="\\"$<TARGET_FILE:cross_validation_on_ranks>\\"")
+
+function(add_mpi_test name ranks)
+  add_test(NAME distributed/${name} COMMAND ${ARGN})
+  # Without these, Open MPI refuses more ranks than cores, and the root user, which is all that a container has.
+  set(settings OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+  set_tests_properties(distributed/${name} PROPERTIES TIMEOUT 300 PROCESSORS 2 ENVIRONMENT "${settings};EXPECTED_RANKS=${ranks}")
+endfunction()
+
+add_mpi_test(without_mpirun 1 distributed_tests)
+foreach(ranks IN ITEMS 1 2 3)
+  add_mpi_test(on_${ranks} ${ranks} ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:distributed_tests>)
+endforeach()
+add_mpi_test(failures 1 distributed_tests [launching])
+if(FASHION_MNIST)
+  add_mpi_test(example 1 distributed_tests [example])
+endif()
