@@ -140,7 +140,7 @@ void try_modules() {
   report("original", blocks->forward(wave({1, 2, 3, 3})));
   report("several arguments", nn::Sequential(Pair(), std::make_shared<Sum>())->forward(wave({3}), 3.0));
   report("as a vector", nn::utils::parameters_to_vector(copy->parameters()));
-  std::cout << Block(1, nn::Sequential(nn::Sigmoid())) << '\n';
+  std::cout << Block(1, nn::Sequential(nn::Sigmoid())) << std::noboolalpha << '\n';  // libtorch leaves boolalpha on.
 
   report_refusal("an empty holder", [] { nn::Linear(nullptr)->parameters(); });
   report_refusal("a name twice", [&] { net->register_module("body", nn::ReLU()); });

@@ -65,18 +65,24 @@ TareLayer recurrent_for(const LSTMOptions& options) {
 
 }  // namespace
 
+LinearImpl::LinearImpl(const LinearOptions& given) : Layer(given) { LinearImpl::reset(); }
 void LinearImpl::reset() {
   share_weight_and_bias(
       *this, make(own::Linear(options.in_features(), options.out_features(), {options.bias()}, options.site)));
 }
 Tensor LinearImpl::forward(Input x) const { return linear(x, weight, bias, x.site); }
 
+Conv1dImpl::Conv1dImpl(const Conv1dOptions& given) : Layer(given) { Conv1dImpl::reset(); }
 void Conv1dImpl::reset() { share_weight_and_bias(*this, make(convolution_for<own::Conv1d>(options))); }
 Tensor Conv1dImpl::forward(Input x) const { return convolve_padded(*this, x, conv1d); }
 
+Conv2dImpl::Conv2dImpl(const Conv2dOptions& given) : Layer(given) { Conv2dImpl::reset(); }
 void Conv2dImpl::reset() { share_weight_and_bias(*this, make(convolution_for<own::Conv2d>(options))); }
 Tensor Conv2dImpl::forward(Input x) const { return convolve_padded(*this, x, conv2d); }
 
+ConvTranspose2dImpl::ConvTranspose2dImpl(const ConvTranspose2dOptions& given) : Layer(given) {
+  ConvTranspose2dImpl::reset();
+}
 void ConvTranspose2dImpl::reset() {
   share_weight_and_bias(*this, make(convolution_for<own::ConvTranspose2d>(options)));
 }
@@ -85,6 +91,7 @@ Tensor ConvTranspose2dImpl::forward(Input x) const {
                           options.groups(), options.dilation(), x.site);
 }
 
+EmbeddingImpl::EmbeddingImpl(const EmbeddingOptions& given) : Layer(given) { EmbeddingImpl::reset(); }
 void EmbeddingImpl::reset() {
   weight =
       make(own::Embedding(options.num_embeddings(), options.embedding_dim(), {options.padding_idx()}, options.site))
@@ -95,12 +102,15 @@ Tensor EmbeddingImpl::forward(Input x) const {
   return embedding(weight, x, options.padding_idx().value_or(-1), x.site);
 }
 
+BatchNorm1dImpl::BatchNorm1dImpl(const BatchNormOptions& given) : Layer(given) { BatchNorm1dImpl::reset(); }
 void BatchNorm1dImpl::reset() { share_statistics(*this, make(batch_norm_for<own::BatchNorm1d>(options))); }
 Tensor BatchNorm1dImpl::forward(Input x) const { return made<own::BatchNorm1d>()(x, x.site); }
 
+BatchNorm2dImpl::BatchNorm2dImpl(const BatchNormOptions& given) : Layer(given) { BatchNorm2dImpl::reset(); }
 void BatchNorm2dImpl::reset() { share_statistics(*this, make(batch_norm_for<own::BatchNorm2d>(options))); }
 Tensor BatchNorm2dImpl::forward(Input x) const { return made<own::BatchNorm2d>()(x, x.site); }
 
+LayerNormImpl::LayerNormImpl(const LayerNormOptions& given) : Layer(given) { LayerNormImpl::reset(); }
 void LayerNormImpl::reset() {
   share_weight_and_bias(*this, make(own::LayerNorm(options.normalized_shape(),
                                                    {options.eps(), options.elementwise_affine()}, options.site)));
@@ -109,6 +119,7 @@ Tensor LayerNormImpl::forward(Input x) const {
   return layer_norm(x, options.normalized_shape(), weight, bias, options.eps(), x.site);
 }
 
+GroupNormImpl::GroupNormImpl(const GroupNormOptions& given) : Layer(given) { GroupNormImpl::reset(); }
 void GroupNormImpl::reset() {
   share_weight_and_bias(*this, make(own::GroupNorm(options.num_groups(), options.num_channels(),
                                                    {options.eps(), options.affine()}, options.site)));
@@ -117,16 +128,19 @@ Tensor GroupNormImpl::forward(Input x) const {
   return group_norm(x, options.num_groups(), weight, bias, options.eps(), x.site);
 }
 
+LSTMImpl::LSTMImpl(const LSTMOptions& given) : Layer(given) { LSTMImpl::reset(); }
 void LSTMImpl::reset() { make(recurrent_for<own::LSTM>(options)); }
 std::tuple<Tensor, LSTMImpl::State> LSTMImpl::forward(Input x, const optional<State>& state) const {
   return made<own::LSTM>()(x, state.value_or(State()), x.site);
 }
 
+GRUImpl::GRUImpl(const GRUOptions& given) : Layer(given) { GRUImpl::reset(); }
 void GRUImpl::reset() { make(recurrent_for<own::GRU>(options)); }
 std::tuple<Tensor, Tensor> GRUImpl::forward(Input x, const Tensor& state) const {
   return made<own::GRU>()(x, state, x.site);
 }
 
+LSTMCellImpl::LSTMCellImpl(const LSTMCellOptions& given) : Layer(given) { LSTMCellImpl::reset(); }
 void LSTMCellImpl::reset() {
   const auto& cell = make(own::LSTMCell(options.input_size(), options.hidden_size(), {options.bias()}, options.site));
   std::tie(weight_ih, weight_hh, bias_ih, bias_hh) =
@@ -136,6 +150,9 @@ LSTMCellImpl::State LSTMCellImpl::forward(Input x, const optional<State>& state)
   return made<own::LSTMCell>()(x, state.value_or(State()), x.site);
 }
 
+MultiheadAttentionImpl::MultiheadAttentionImpl(const MultiheadAttentionOptions& given) : Layer(given) {
+  MultiheadAttentionImpl::reset();
+}
 void MultiheadAttentionImpl::reset() {
   const auto& layer = make(own::MultiheadAttention(options.embed_dim(), options.num_heads(),
                                                    {options.dropout(), options.bias()}, options.site));
@@ -149,6 +166,9 @@ std::tuple<Tensor, Tensor> MultiheadAttentionImpl::forward(Input query, const Te
                                          {key_padding_mask, need_weights, attn_mask, average_attn_weights}, query.site);
 }
 
+TransformerEncoderLayerImpl::TransformerEncoderLayerImpl(const TransformerEncoderLayerOptions& given) : Layer(given) {
+  TransformerEncoderLayerImpl::reset();
+}
 void TransformerEncoderLayerImpl::reset() {
   make(own::TransformerEncoderLayer(options.d_model(), options.nhead(),
                                     {options.dim_feedforward(), options.dropout(), options.activation()},

@@ -2,6 +2,8 @@
 #include <torch/nn/module.h>
 #include <torch/serialize.h>
 
+void torch::detail::fail_empty_holder() { AT_ERROR("the module holder is empty; assign a module to it first"); }
+
 namespace torch::nn {
 namespace {
 
@@ -26,6 +28,24 @@ void print_tree(std::ostream& out, const Module& module, const std::string& inde
 }
 
 }  // namespace
+
+Module::Module(std::string name) : name_(std::move(name)), mirror_(std::make_shared<detail::Mirror>()) {}
+Module::Module() : Module("") {}
+Module::Module(const Module& other) = default;
+Module& Module::operator=(const Module& other) = default;
+Module::~Module() = default;
+
+void Module::mirror_layer(const tare::nn::Module& layer) { mirror_ = std::make_shared<detail::Mirror>(layer); }
+
+void Module::pretty_print(std::ostream& out) const { out << name(); }
+std::vector<Tensor> Module::parameters(bool recurse) const { return named_parameters(recurse).values(); }
+std::vector<Tensor> Module::buffers(bool recurse) const { return named_buffers(recurse).values(); }
+std::vector<Module::Pointer> Module::children() const { return children_.values(); }
+std::vector<Module::Pointer> Module::modules(bool include_self) const {
+  return named_modules("", include_self).values();
+}
+Module::NamedModules Module::named_children() const { return children_; }
+void Module::zero_grad(bool set_to_none) { mirror().zero_grad(set_to_none); }
 
 const std::string& Module::name() const {
   if (name_.empty()) {

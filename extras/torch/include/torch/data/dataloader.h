@@ -1,10 +1,32 @@
 // Samplers, which choose the indices of each batch, and the loader, which fetches those.
 #pragma once
 
-#include <future>
-
 #include <torch/data/datasets.h>
 #include <torch/serialize.h>
+
+namespace torch::detail {
+
+/// A queue of jobs, each of which makes one batch.
+class Jobs {
+ public:
+  using Result = std::shared_ptr<void>;
+
+  Jobs();
+  ~Jobs();
+  /// Unless it has a thread of its own, the job runs when its result is taken.
+  void start(std::function<Result()> job, bool has_thread);
+  /// Waits for the oldest, and throws what that has thrown.
+  Result take();
+  /// Waits for the threads, and drops their results.
+  void clear();
+  std::size_t size() const;
+
+ private:
+  struct Queue;
+  std::unique_ptr<Queue> queue_;
+};
+
+}  // namespace torch::detail
 
 namespace torch::data {
 namespace samplers {
@@ -24,20 +46,9 @@ struct Sampler {
 
 class SequentialSampler : public Sampler<> {
  public:
-  explicit SequentialSampler(std::size_t size) : order_(size) { std::iota(order_.begin(), order_.end(), 0); }
-
-  void reset(optional<std::size_t> new_size = nullopt) override {
-    if (new_size) order_ = SequentialSampler(*new_size).order_;
-    index_ = 0;
-  }
-
-  optional<std::vector<std::size_t>> next(std::size_t batch_size) override {
-    if (index_ == order_.size()) return nullopt;
-    const std::size_t* first = order_.data() + index_;
-    index_ += std::min(batch_size, order_.size() - index_);
-    return std::vector(first, std::as_const(order_).data() + index_);
-  }
-
+  explicit SequentialSampler(std::size_t size);
+  void reset(optional<std::size_t> new_size = nullopt) override;
+  optional<std::vector<std::size_t>> next(std::size_t batch_size) override;
   std::size_t index() const { return index_; }
 
  protected:
@@ -47,16 +58,9 @@ class SequentialSampler : public Sampler<> {
   std::size_t index_ = 0;
 };
 
-class RandomSampler : public SequentialSampler {
- public:
-  explicit RandomSampler(std::size_t size, Dtype /*of_indices*/ = kInt64) : SequentialSampler(size) {
-    RandomSampler::reset();
-  }
-
-  void reset(optional<std::size_t> new_size = nullopt) override {
-    SequentialSampler::reset(new_size);
-    order_ = randperm(std::ssize(order_), kCPU).to_vector<std::size_t>();
-  }
+struct RandomSampler : SequentialSampler {
+  explicit RandomSampler(std::size_t size, Dtype of_indices = kInt64);
+  void reset(optional<std::size_t> new_size = nullopt) override;
 };
 
 }  // namespace samplers
@@ -80,21 +84,21 @@ class Iterator {
 
   /// The end.
   Iterator() = default;
-  explicit Iterator(std::function<optional<Batch>()> next) : next_(std::move(next)) { ++*this; }
+  explicit Iterator(std::function<std::shared_ptr<Batch>()> next) : next_(std::move(next)) { ++*this; }
 
   Batch& operator*() const {
     TORCH_CHECK(!is_at_end(), "the data loader's iterator is at its end; compare it with end() first");
-    return **batch_;
+    return *batch_;
   }
   Batch* operator->() const { return &**this; }
-  Iterator& operator++() { return *batch_ = next_(), *this; }
+  Iterator& operator++() { return batch_ = next_(), *this; }
   bool operator==(const Iterator& other) const { return is_at_end() == other.is_at_end(); }
 
  private:
-  bool is_at_end() const { return !*batch_; }
+  bool is_at_end() const { return !batch_; }
 
-  std::function<optional<Batch>()> next_;
-  std::shared_ptr<optional<Batch>> batch_ = std::make_shared<optional<Batch>>();
+  std::function<std::shared_ptr<Batch>()> next_;
+  std::shared_ptr<Batch> batch_;
 };
 
 template <class Dataset, class Sampler>
@@ -121,30 +125,29 @@ class StatelessDataLoader {
   const DataLoaderOptions& options() const { return options_; }
 
  private:
-  /// Without workers, the job runs on this thread when its batch is asked for.
   bool start_job() {
     auto request = sampler_.next(options_.batch_size());
     if (!request || (options_.drop_last() && request->size() < options_.batch_size())) return false;
     Dataset* dataset = &datasets_[started_++ % datasets_.size()];
-    jobs_.push_back(std::async(options_.workers() > 0 ? std::launch::async : std::launch::deferred,
-                               [dataset, indices = std::move(*request)] { return dataset->get_batch(indices); }));
+    const auto job = [dataset, indices = std::move(*request)] {
+      return std::make_shared<BatchType>(dataset->get_batch(indices));
+    };
+    jobs_.start(job, /*has_thread=*/options_.workers() > 0);
     return true;
   }
 
-  optional<BatchType> next() {
-    if (jobs_.empty() && !start_job()) return nullopt;
-    std::future<BatchType> oldest = std::move(jobs_.front());
-    jobs_.pop_front();
-    BatchType batch = oldest.get();
+  std::shared_ptr<BatchType> next() {
+    if (jobs_.size() == 0 && !start_job()) return nullptr;
+    auto batch = std::static_pointer_cast<BatchType>(jobs_.take());
     if (options_.workers() > 0) start_job();
     return batch;
   }
 
-  std::deque<Dataset> datasets_;
+  std::vector<Dataset> datasets_;
   Sampler sampler_;
   DataLoaderOptions options_;
   std::size_t started_ = 0;
-  std::deque<std::future<BatchType>> jobs_;  ///< Last, since their destructors wait for the threads.
+  detail::Jobs jobs_;  ///< Last, since its destructor waits for the threads.
 };
 
 template <class Dataset, class Sampler>

@@ -3,6 +3,10 @@
 
 #include <torch/types.h>
 
+namespace torch::detail {
+Tensor per_channel(const std::vector<double>& values, CallSite site);
+}
+
 namespace torch::data {
 
 namespace example {
@@ -101,9 +105,7 @@ using Collate = BatchLambda<Batch, T>;
 template <class Target = Tensor>
 struct Normalize : TensorTransform<Target> {
   Normalize(const ArrayRef<double>& means, const ArrayRef<double>& deviations, CallSite where = {})
-      : mean(tensor(means.vec(), kFloat32, where).view({-1, 1, 1}, where)),
-        stddev(tensor(deviations.vec(), kFloat32, where).view({-1, 1, 1}, where)),
-        site(where) {}
+      : mean(detail::per_channel(means, where)), stddev(detail::per_channel(deviations, where)), site(where) {}
   Tensor operator()(Tensor input) override { return input.sub(mean, 1, site).div(stddev, site); }
 
   Tensor mean, stddev;
@@ -130,6 +132,12 @@ struct Stack : Collation<T> {
 
   CallSite site;
 };
+
+// The usual ones are compiled once, in the library.
+extern template struct Transform<Example<>, Example<>>;
+extern template struct TensorTransform<>;
+extern template struct Normalize<>;
+extern template struct Stack<>;
 
 }  // namespace transforms
 

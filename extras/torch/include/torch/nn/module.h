@@ -2,6 +2,8 @@
 // has a module of tare's that mirrors it, which keeps its tensors, moves them, and names them in explanations.
 #pragma once
 
+#include <list>
+
 #include <torch/ordered_dict.h>
 
 namespace torch {
@@ -34,6 +36,8 @@ struct Count {
 template <class M, class... Tail>
 concept StartsWithCount = std::is_base_of_v<NotesItsCaller, M> && std::is_constructible_v<M, Count, Tail...>;
 
+[[noreturn]] void fail_empty_holder();
+
 struct HolderTag {};
 
 template <class T>
@@ -58,6 +62,7 @@ template <class Contained>
 class ModuleHolder : public detail::HolderTag {
  public:
   using ContainedType = Contained;
+  using Impl = Contained;
 
   ModuleHolder() : impl_(std::make_shared<Contained>()) {}
   ModuleHolder(std::nullptr_t) {}
@@ -89,7 +94,7 @@ class ModuleHolder : public detail::HolderTag {
   }
 
   const std::shared_ptr<Contained>& ptr() const {
-    TORCH_CHECK(impl_, "the module holder is empty; assign a module to it first");
+    if (!impl_) detail::fail_empty_holder();
     return impl_;
   }
   Contained* get() const { return ptr().get(); }
@@ -109,14 +114,17 @@ class Module : public std::enable_shared_from_this<Module> {
   using NamedTensors = OrderedDict<std::string, Tensor>;
   using NamedModules = OrderedDict<std::string, Pointer>;
 
-  Module() = default;
-  explicit Module(std::string name) : name_(std::move(name)) {}
-  virtual ~Module() = default;
+  // These are not inline, which would make every program slower to compile.
+  explicit Module(std::string name);
+  Module();
+  Module(const Module& other);
+  Module& operator=(const Module& other);
+  virtual ~Module();
 
   const std::string& name() const;
   /// Derive from Cloneable to have it.
   virtual Pointer clone(const optional<Device>& device = nullopt, CallSite site = {}) const;
-  virtual void pretty_print(std::ostream& out) const { out << name(); }
+  virtual void pretty_print(std::ostream& out) const;
 
   Tensor& register_parameter(const std::string& name, const Tensor& tensor, bool requires_grad = true,
                              CallSite site = {});
@@ -141,13 +149,13 @@ class Module : public std::enable_shared_from_this<Module> {
   void unregister_module(const std::string& name);
 
   // A tensor that is used twice is listed once.
-  std::vector<Tensor> parameters(bool recurse = true) const { return named_parameters(recurse).values(); }
-  std::vector<Tensor> buffers(bool recurse = true) const { return named_buffers(recurse).values(); }
+  std::vector<Tensor> parameters(bool recurse = true) const;
+  std::vector<Tensor> buffers(bool recurse = true) const;
   NamedTensors named_parameters(bool recurse = true) const;
   NamedTensors named_buffers(bool recurse = true) const;
-  std::vector<Pointer> children() const { return children_.values(); }
-  std::vector<Pointer> modules(bool include_self = true) const { return named_modules("", include_self).values(); }
-  NamedModules named_children() const { return children_; }
+  std::vector<Pointer> children() const;
+  std::vector<Pointer> modules(bool include_self = true) const;
+  NamedModules named_children() const;
   NamedModules named_modules(const std::string& prefix = "", bool include_self = true) const;
 
   /// The function takes a module or a pointer to one, with or without its name before it.
@@ -175,7 +183,7 @@ class Module : public std::enable_shared_from_this<Module> {
   virtual void train(bool on = true);
   void eval() { train(false); }
   virtual bool is_training() const noexcept { return mirror_->is_training(); }
-  virtual void zero_grad(bool set_to_none = true) { mirror().zero_grad(set_to_none); }
+  virtual void zero_grad(bool set_to_none = true);
   void to(const TensorOptions& target, bool /*non_blocking*/ = false, CallSite site = {}) { mirror().to(target, site); }
   void to(Device device, Dtype dtype, bool /*non_blocking*/ = false, CallSite site = {}) {
     mirror().to(device, dtype, site);
@@ -188,7 +196,7 @@ class Module : public std::enable_shared_from_this<Module> {
 
  protected:
   /// Takes over the tensors of one of tare's layers, and of the layers within it.
-  void mirror_layer(const tare::nn::Module& layer) { mirror_ = std::make_shared<detail::Mirror>(layer); }
+  void mirror_layer(const tare::nn::Module& layer);
   /// Gives a copy of this module its own tensors and children, which `reset` makes.
   void detach_copy(Module& copy, const std::function<void()>& reset, const optional<Device>& device,
                    CallSite site) const;
@@ -198,8 +206,8 @@ class Module : public std::enable_shared_from_this<Module> {
 
   mutable std::string name_;
   NamedModules children_;
-  std::deque<Tensor> registered_;  ///< What the references that are handed out refer to.
-  mutable std::shared_ptr<detail::Mirror> mirror_ = std::make_shared<detail::Mirror>();
+  std::list<Tensor> registered_;  ///< What the references that are handed out refer to.
+  mutable std::shared_ptr<detail::Mirror> mirror_;
   mutable std::vector<std::shared_ptr<detail::Mirror>> mirrored_children_;
 };
 
@@ -228,7 +236,6 @@ class Cloneable : public Module {
   class Name : public ::torch::nn::ModuleHolder<ImplType> {  \
    public:                                                   \
     using ::torch::nn::ModuleHolder<ImplType>::ModuleHolder; \
-    using Impl = ImplType;                                   \
   }
 #define TORCH_MODULE(Name) TORCH_MODULE_IMPL(Name, Name##Impl)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -1,5 +1,6 @@
 // The layers. Those with parameters take their first values from tare's layer of the same name, and compute with their
-// public members, which programs may assign to.
+// public members, which programs may assign to. Their holders are aliases, which cost nothing to compile until they are
+// used.
 #pragma once
 
 #include <torch/nn/functional.h>
@@ -53,17 +54,17 @@ class Layer : public nn::Cloneable<Derived>, public NotesItsCaller {
 namespace nn {
 
 struct LinearImpl : detail::Layer<LinearImpl, LinearOptions> {
-  explicit LinearImpl(const LinearOptions& given) : Layer(given) { reset(); }
+  explicit LinearImpl(const LinearOptions& given);
   LinearImpl(detail::Count in, std::int64_t out) : LinearImpl(LinearOptions(in, out)) {}
   void reset() override;
   Tensor forward(detail::Input x) const;
 
   Tensor weight, bias;
 };
-TORCH_MODULE(Linear);
+using Linear = ModuleHolder<LinearImpl>;
 
 struct Conv1dImpl : detail::Layer<Conv1dImpl, Conv1dOptions> {
-  explicit Conv1dImpl(const Conv1dOptions& given) : Layer(given) { reset(); }
+  explicit Conv1dImpl(const Conv1dOptions& given);
   Conv1dImpl(detail::Count in, std::int64_t out, ExpandingArray<1> kernel)
       : Conv1dImpl(Conv1dOptions(in, out, kernel)) {}
   void reset() override;
@@ -71,10 +72,10 @@ struct Conv1dImpl : detail::Layer<Conv1dImpl, Conv1dOptions> {
 
   Tensor weight, bias;
 };
-TORCH_MODULE(Conv1d);
+using Conv1d = ModuleHolder<Conv1dImpl>;
 
 struct Conv2dImpl : detail::Layer<Conv2dImpl, Conv2dOptions> {
-  explicit Conv2dImpl(const Conv2dOptions& given) : Layer(given) { reset(); }
+  explicit Conv2dImpl(const Conv2dOptions& given);
   Conv2dImpl(detail::Count in, std::int64_t out, ExpandingArray<2> kernel)
       : Conv2dImpl(Conv2dOptions(in, out, kernel)) {}
   void reset() override;
@@ -82,10 +83,10 @@ struct Conv2dImpl : detail::Layer<Conv2dImpl, Conv2dOptions> {
 
   Tensor weight, bias;
 };
-TORCH_MODULE(Conv2d);
+using Conv2d = ModuleHolder<Conv2dImpl>;
 
 struct ConvTranspose2dImpl : detail::Layer<ConvTranspose2dImpl, ConvTranspose2dOptions> {
-  explicit ConvTranspose2dImpl(const ConvTranspose2dOptions& given) : Layer(given) { reset(); }
+  explicit ConvTranspose2dImpl(const ConvTranspose2dOptions& given);
   ConvTranspose2dImpl(detail::Count in, std::int64_t out, ExpandingArray<2> kernel)
       : ConvTranspose2dImpl(ConvTranspose2dOptions(in, out, kernel)) {}
   void reset() override;
@@ -93,59 +94,59 @@ struct ConvTranspose2dImpl : detail::Layer<ConvTranspose2dImpl, ConvTranspose2dO
 
   Tensor weight, bias;
 };
-TORCH_MODULE(ConvTranspose2d);
+using ConvTranspose2d = ModuleHolder<ConvTranspose2dImpl>;
 
 struct EmbeddingImpl : detail::Layer<EmbeddingImpl, EmbeddingOptions> {
-  explicit EmbeddingImpl(const EmbeddingOptions& given) : Layer(given) { reset(); }
+  explicit EmbeddingImpl(const EmbeddingOptions& given);
   EmbeddingImpl(detail::Count rows, std::int64_t width) : EmbeddingImpl(EmbeddingOptions(rows, width)) {}
   void reset() override;
   Tensor forward(detail::Input x) const;
 
   Tensor weight;
 };
-TORCH_MODULE(Embedding);
+using Embedding = ModuleHolder<EmbeddingImpl>;
 
 struct BatchNorm1dImpl : detail::Layer<BatchNorm1dImpl, BatchNormOptions> {
-  explicit BatchNorm1dImpl(const BatchNormOptions& given) : Layer(given) { reset(); }
+  explicit BatchNorm1dImpl(const BatchNormOptions& given);
   explicit BatchNorm1dImpl(detail::Count features) : BatchNorm1dImpl(BatchNormOptions(features.value, features.site)) {}
   void reset() override;
   Tensor forward(detail::Input x) const;
 
   Tensor weight, bias, running_mean, running_var, num_batches_tracked;
 };
-TORCH_MODULE(BatchNorm1d);
+using BatchNorm1d = ModuleHolder<BatchNorm1dImpl>;
 
 struct BatchNorm2dImpl : detail::Layer<BatchNorm2dImpl, BatchNormOptions> {
-  explicit BatchNorm2dImpl(const BatchNormOptions& given) : Layer(given) { reset(); }
+  explicit BatchNorm2dImpl(const BatchNormOptions& given);
   explicit BatchNorm2dImpl(detail::Count features) : BatchNorm2dImpl(BatchNormOptions(features.value, features.site)) {}
   void reset() override;
   Tensor forward(detail::Input x) const;
 
   Tensor weight, bias, running_mean, running_var, num_batches_tracked;
 };
-TORCH_MODULE(BatchNorm2d);
+using BatchNorm2d = ModuleHolder<BatchNorm2dImpl>;
 
 struct LayerNormImpl : detail::Layer<LayerNormImpl, LayerNormOptions> {
-  explicit LayerNormImpl(const LayerNormOptions& given) : Layer(given) { reset(); }
+  explicit LayerNormImpl(const LayerNormOptions& given);
   void reset() override;
   Tensor forward(detail::Input x) const;
 
   Tensor weight, bias;
 };
-TORCH_MODULE(LayerNorm);
+using LayerNorm = ModuleHolder<LayerNormImpl>;
 
 struct GroupNormImpl : detail::Layer<GroupNormImpl, GroupNormOptions> {
-  explicit GroupNormImpl(const GroupNormOptions& given) : Layer(given) { reset(); }
+  explicit GroupNormImpl(const GroupNormOptions& given);
   GroupNormImpl(detail::Count groups, std::int64_t channels) : GroupNormImpl(GroupNormOptions(groups, channels)) {}
   void reset() override;
   Tensor forward(detail::Input x) const;
 
   Tensor weight, bias;
 };
-TORCH_MODULE(GroupNorm);
+using GroupNorm = ModuleHolder<GroupNormImpl>;
 
 struct LSTMImpl : detail::Layer<LSTMImpl, LSTMOptions> {
-  explicit LSTMImpl(const LSTMOptions& given) : Layer(given) { reset(); }
+  explicit LSTMImpl(const LSTMOptions& given);
   LSTMImpl(detail::Count input, std::int64_t hidden) : LSTMImpl(LSTMOptions(input, hidden)) {}
   void reset() override;
   using State = std::tuple<Tensor, Tensor>;
@@ -154,20 +155,20 @@ struct LSTMImpl : detail::Layer<LSTMImpl, LSTMOptions> {
   /// tare needs no contiguous weights.
   void flatten_parameters() {}
 };
-TORCH_MODULE(LSTM);
+using LSTM = ModuleHolder<LSTMImpl>;
 
 struct GRUImpl : detail::Layer<GRUImpl, GRUOptions> {
-  explicit GRUImpl(const GRUOptions& given) : Layer(given) { reset(); }
+  explicit GRUImpl(const GRUOptions& given);
   GRUImpl(detail::Count input, std::int64_t hidden) : GRUImpl(GRUOptions(input, hidden)) {}
   void reset() override;
   std::tuple<Tensor, Tensor> forward(detail::Input x, const Tensor& state = {}) const;
   std::vector<Tensor> all_weights() const { return parameters(); }
   void flatten_parameters() {}
 };
-TORCH_MODULE(GRU);
+using GRU = ModuleHolder<GRUImpl>;
 
 struct LSTMCellImpl : detail::Layer<LSTMCellImpl, LSTMCellOptions> {
-  explicit LSTMCellImpl(const LSTMCellOptions& given) : Layer(given) { reset(); }
+  explicit LSTMCellImpl(const LSTMCellOptions& given);
   LSTMCellImpl(detail::Count input, std::int64_t hidden) : LSTMCellImpl(LSTMCellOptions(input, hidden)) {}
   void reset() override;
   using State = std::tuple<Tensor, Tensor>;
@@ -175,10 +176,10 @@ struct LSTMCellImpl : detail::Layer<LSTMCellImpl, LSTMCellOptions> {
 
   Tensor weight_ih, weight_hh, bias_ih, bias_hh;
 };
-TORCH_MODULE(LSTMCell);
+using LSTMCell = ModuleHolder<LSTMCellImpl>;
 
 struct MultiheadAttentionImpl : detail::Layer<MultiheadAttentionImpl, MultiheadAttentionOptions> {
-  explicit MultiheadAttentionImpl(const MultiheadAttentionOptions& given) : Layer(given) { reset(); }
+  explicit MultiheadAttentionImpl(const MultiheadAttentionOptions& given);
   MultiheadAttentionImpl(detail::Count width, std::int64_t heads)
       : MultiheadAttentionImpl(MultiheadAttentionOptions(width, heads)) {}
   void reset() override;
@@ -188,16 +189,16 @@ struct MultiheadAttentionImpl : detail::Layer<MultiheadAttentionImpl, MultiheadA
 
   Tensor in_proj_weight, in_proj_bias;
 };
-TORCH_MODULE(MultiheadAttention);
+using MultiheadAttention = ModuleHolder<MultiheadAttentionImpl>;
 
 struct TransformerEncoderLayerImpl : detail::Layer<TransformerEncoderLayerImpl, TransformerEncoderLayerOptions> {
-  explicit TransformerEncoderLayerImpl(const TransformerEncoderLayerOptions& given) : Layer(given) { reset(); }
+  explicit TransformerEncoderLayerImpl(const TransformerEncoderLayerOptions& given);
   TransformerEncoderLayerImpl(detail::Count width, std::int64_t heads)
       : TransformerEncoderLayerImpl(TransformerEncoderLayerOptions(width, heads)) {}
   void reset() override;
   Tensor forward(detail::Input x, const Tensor& mask = {}, const Tensor& key_padding_mask = {}) const;
 };
-TORCH_MODULE(TransformerEncoderLayer);
+using TransformerEncoderLayer = ModuleHolder<TransformerEncoderLayerImpl>;
 
 /// A layer without parameters, whose forward is an expression of `x` and `options`.
 #define TARE_LAYER(Name, Options, result)                    \
@@ -205,7 +206,7 @@ TORCH_MODULE(TransformerEncoderLayer);
     using Layer::Layer;                                      \
     Tensor forward(detail::Input x) const { return result; } \
   };                                                         \
-  TORCH_MODULE(Name)
+  using Name = ModuleHolder<Name##Impl>
 
 TARE_LAYER(Identity, NoOptions, x);
 TARE_LAYER(Sigmoid, NoOptions, sigmoid(x, x.site));
@@ -251,7 +252,7 @@ TARE_LAYER(ReplicationPad2d, ReplicationPad2dOptions, pad(x, options.padding(), 
     }                                                                                                                \
     Tensor forward(detail::Input x, const Tensor& target) const { return functional::function(x, target, options); } \
   };                                                                                                                 \
-  TORCH_MODULE(Name)
+  using Name = ModuleHolder<Name##Impl>
 
 TARE_LOSS(MSELoss, mse_loss);
 TARE_LOSS(L1Loss, l1_loss);

@@ -2,6 +2,19 @@
 
 #include <torch/data/datasets.h>
 
+torch::Tensor torch::detail::per_channel(const std::vector<double>& values, CallSite site) {
+  return tensor(values, kFloat32, site).view({-1, 1, 1}, site);
+}
+
+namespace torch::data::transforms {
+
+template struct Transform<Example<>, Example<>>;
+template struct TensorTransform<>;
+template struct Normalize<>;
+template struct Stack<>;
+
+}  // namespace torch::data::transforms
+
 namespace torch::data::datasets {
 
 MNIST::MNIST(const std::string& root, Mode mode, CallSite site) : mode_(mode), site_(site) {
