@@ -8,6 +8,8 @@
 namespace peer {
 namespace {
 
+Tensor coin_flips(const Tensor& like, const Sizes& sizes) { return noise_like(like, sizes, 7) > 0; }
+
 std::vector<Case> training_cases() {
   using In = const Inputs&;
   return {
@@ -36,13 +38,13 @@ std::vector<Case> training_cases() {
       {"bce_of_chances_weighted",
        {{3, 8}},
        [](In x) {
-         return lib::binary_cross_entropy(x[0] / 3 + 0.5, (noise_like(x[0], {3, 8}, 7) > 0).to(x[0].dtype()),
+         return lib::binary_cross_entropy(x[0] / 3 + 0.5, coin_flips(x[0], {3, 8}).to(x[0].dtype()),
                                           noise_like(x[0], {8}, 3), lib::Reduction::None);
        }},
       {"bce_saturated",
        {{3, 8}},
        [](In x) {
-         return lib::binary_cross_entropy((x[0] * 1e4).sigmoid(), (noise_like(x[0], {3, 8}, 7) > 0).to(x[0].dtype()));
+         return lib::binary_cross_entropy((x[0] * 1e4).sigmoid(), coin_flips(x[0], {3, 8}).to(x[0].dtype()));
        },
        false},
       {"bce_of_logits", {{3, 8}}, [](In x) { return lib::binary_cross_entropy(x[0], x[0].detach().abs()); }, false},

@@ -6,7 +6,7 @@
 #include <torch/torch.h>
 
 /// The two libraries draw other random numbers, so inputs and weights come from a formula.
-inline torch::Tensor wave(torch::IntArrayRef sizes, double phase = 0) {
+inline torch::Tensor wave(const torch::IntArrayRef& sizes, double phase = 0) {
   const torch::Tensor blank = torch::empty(sizes);
   return torch::sin(torch::arange(blank.numel()).to(torch::kDouble) * 1.7 + phase).to(torch::kFloat).view(sizes);
 }

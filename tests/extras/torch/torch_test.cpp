@@ -28,7 +28,7 @@ TEST_CASE("torch::load refuses a zip archive, as libtorch writes, with the way t
 
 TEST_CASE("MNIST scales its pixels to 1, and refuses labels that do not go with the images") {
   using namespace std::string_literals;
-  const std::filesystem::path folder = TemporaryFile().path;
+  const std::filesystem::path folder = TemporaryFile().path + "-mnist";
   create_directory(folder);
   const auto read_with = [&](const std::string& labels) {
     std::ofstream(folder / "t10k-images-idx3-ubyte", std::ios::binary)
