@@ -90,6 +90,7 @@ cudaError_t allocate(void** pointer, std::size_t bytes, int device) {
   const std::lock_guard lock(machine().mutex);
   if (device >= 0 && bytes > free_bytes()) return last_error = cudaErrorMemoryAllocation;
   *pointer = mmap(nullptr, bytes, device >= 0 ? PROT_NONE : PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  madvise(*pointer, bytes, MADV_HUGEPAGE);  // Every wait protects all the pages anew, so they should be few.
   machine().segments[static_cast<char*>(*pointer)] = {bytes, device};
   return cudaSuccess;
 }

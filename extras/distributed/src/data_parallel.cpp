@@ -28,9 +28,11 @@ class GradientBuckets {
   GradientBuckets(const nn::Module& model, std::shared_ptr<Ranks> world,
                   const distributed::DataParallelOptions& options)
       : ranks(std::move(world)), options_(options), buffers_(options.broadcast_buffers ? model.buffers() : Tensors()) {
-    const nn::NamedTensors parameters = model.named_parameters();
-    for (auto entry = parameters.rbegin(); entry != parameters.rend(); ++entry) {
-      if (entry->second.requires_grad()) add(entry->first, entry->second);
+    nn::NamedTensors parameters = model.named_parameters();
+    // The backward reaches the last parameters first.
+    std::reverse(parameters.begin(), parameters.end());
+    for (const auto& [name, parameter] : parameters) {
+      if (parameter.requires_grad()) add(name, parameter);
     }
     for (Bucket& bucket : buckets_)
       bucket.data = memory::named("DataParallel's gradient bucket", zeros(bucket.numel, bucket.kind));

@@ -187,6 +187,7 @@ using namespace torch;
 #define TORCH_VERSION_MAJOR 2
 #define TORCH_VERSION_MINOR 10
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot be put in them.
 /// An option: a getter, a setter that chains, and the member `name_`, whose default may follow.
 #define TORCH_ARG(T, name)                                      \
  public:                                                        \
@@ -196,3 +197,4 @@ using namespace torch;
                                                                 \
  private:                                                       \
   T name##_
+// NOLINTEND(bugprone-macro-parentheses)

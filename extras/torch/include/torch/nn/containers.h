@@ -36,6 +36,7 @@ class AnyModule {
 
   AnyModule() = default;
   template <detail::SomeModule M>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): an AnyModule is no SomeModule.
   explicit AnyModule(M&& module) : AnyModule(detail::pointer_to(std::forward<M>(module)), nullptr) {}
 
   template <class Result = Tensor, class... Rest>
