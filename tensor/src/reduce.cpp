@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "base/internal/fail.hpp"
 #include "tensor/internal/compute.hpp"
 #include "tensor/internal/launch.hpp"

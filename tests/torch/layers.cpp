@@ -115,6 +115,19 @@ void try_functions() {
                        torch::outer(x.select(1, 0), x[0]));
   Tensor reshaped = x.new_ones({2}, torch::kDouble).toType(at::kFloat) + x.new_zeros({2});
   report("in place", reshaped.unsqueeze_(0).unsqueeze_(2).squeeze_(0));
+  Tensor out = torch::empty({0});
+  report("add_out", torch::add_out(out, x, chances, 2));
+  report("sub_out and mul_out", torch::mul_out(out, torch::sub_out(out, x, chances), x));
+  report("div_out", torch::div_out(out, x, chances));
+  report("tanh_ and sigmoid_", torch::tanh_(torch::sigmoid_(out)));
+  Tensor product = torch::empty({x.size(0), x.size(0)});
+  report("matmul_out", torch::matmul_out(product, x, x.t()));
+  report("hstack and vstack", torch::vstack({torch::hstack({x, chances}), torch::hstack({chances, x})}));
+  report("of rows", torch::vstack({torch::hstack({x[0], x[1]}), torch::hstack({x[1], x[0]})}));
+  const Tensor pixels = (images[0].abs() * 200)
+                            .permute({1, 2, 0})
+                            .to(torch::kCPU, torch::kUInt8, false, false, torch::MemoryFormat::Contiguous);
+  std::cout << "pixels " << pixels.strides() << ' ' << +pixels.data_ptr<uint8_t>()[1] << ' ' << x.grad_fn() << '\n';
   const torch::ScalarType type = classes.scalar_type();
   for (const auto i : c10::irange(1, 3)) report("to a type", (x * 9 * i).to(type).to(at::ScalarType::Float));
   report("eye_", nn::init::eye_(torch::empty({2, 3})) * nn::init::calculate_gain(torch::kReLU));

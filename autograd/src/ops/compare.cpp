@@ -1,4 +1,3 @@
-#include <cmath>
 
 #include "autograd/internal/ops/pointwise.hpp"
 

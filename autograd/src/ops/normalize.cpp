@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include <tare/autograd/factories.hpp>
 #include <tare/autograd/functional.hpp>
 

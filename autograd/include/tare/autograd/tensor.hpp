@@ -102,6 +102,10 @@ class Tensor {
     return static_cast<T*>(checked_data(detail::dtype_of<std::remove_const_t<T>>(), site));
   }
   void* data_ptr() const;
+  template <class T>
+  T* data(CallSite site = {}) const {  // libtorch's older name for data_ptr.
+    return data_ptr<T>(site);
+  }
   /// For a cpu tensor of that dtype and so many dims.
   template <class T, std::size_t Dims>
   TensorAccessor<T, Dims> accessor(CallSite site = {}) const& {
@@ -115,6 +119,10 @@ class Tensor {
   Tensor to(const TensorOptions& options, bool non_blocking = false, bool copy = false, CallSite site = {}) const;
   Tensor to(Device device, Dtype dtype, bool non_blocking = false, bool copy = false, CallSite site = {}) const {
     return to(tare::dtype(dtype).device(device), non_blocking, copy, site);
+  }
+  Tensor to(Device device, Dtype dtype, bool non_blocking, bool copy, MemoryFormat format, CallSite site = {}) const {
+    const Tensor moved = to(device, dtype, non_blocking, copy, site);
+    return format == MemoryFormat::Preserve ? moved : moved.contiguous(format, site);
   }
   Tensor to(const Tensor& like, CallSite site = {}) const { return to(like.options(), false, false, site); }
   Tensor type_as(const Tensor& like, CallSite site = {}) const { return to(like, site); }

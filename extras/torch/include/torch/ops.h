@@ -27,6 +27,14 @@ inline Tensor mish(const Tensor& x, CallSite site = {}) { return x.mul(softplus(
 inline Tensor selu(const Tensor& x, CallSite site = {}) {
   return elu(x, 1.6732632423543772, site).mul(1.0507009873554805, site);
 }
+inline Tensor& tanh_(const Tensor& x, CallSite site = {}) { return x.tanh_(site); }
+inline Tensor& sigmoid_(const Tensor& x, CallSite site = {}) { return x.sigmoid_(site); }
+inline Tensor hstack(const TensorList& parts, CallSite site = {}) {
+  return cat(parts, !parts.empty() && parts[0].dim() > 1 ? 1 : 0, site);
+}
+inline Tensor vstack(const TensorList& parts, CallSite site = {}) {
+  return !parts.empty() && parts[0].dim() == 1 ? stack(parts, 0, site) : cat(parts, 0, site);
+}
 inline Tensor outer(const Tensor& a, const Tensor& b, CallSite site = {}) { return a.unsqueeze(1, site).mul(b, site); }
 inline Tensor mv(const Tensor& matrix, const Tensor& vector, CallSite site = {}) { return matrix.matmul(vector, site); }
 inline Tensor count_nonzero(const Tensor& x, CallSite site = {}) { return x.ne(0, site).sum(kInt64, site); }
@@ -50,6 +58,30 @@ inline Tensor cosine_similarity(const Tensor& a, const Tensor& b, std::int64_t d
   const auto unit = [&](const Tensor& x) { return x.div(x.norm(2, dim, true, site).clamp_min(eps, site), site); };
   const Tensor first = unit(a);
   return first.mul(unit(b), site).sum(dim, false, {}, site);
+}
+
+namespace detail {
+/// As in libtorch, a tensor of another shape is given the result's.
+inline Tensor& write_result(Tensor& out, const Tensor& result, CallSite site) {
+  if (out.sizes() != result.sizes()) out.set_data(out.new_empty(result.sizes(), {}, site), site);
+  return out.copy_(result, false, site);
+}
+}  // namespace detail
+
+inline Tensor& add_out(Tensor& out, detail::Input a, const Tensor& b, const Scalar& alpha = 1) {
+  return detail::write_result(out, add(a.tensor, b, alpha, a.site), a.site);
+}
+inline Tensor& sub_out(Tensor& out, detail::Input a, const Tensor& b, const Scalar& alpha = 1) {
+  return detail::write_result(out, sub(a.tensor, b, alpha, a.site), a.site);
+}
+inline Tensor& mul_out(Tensor& out, detail::Input a, const Tensor& b) {
+  return detail::write_result(out, mul(a.tensor, b, a.site), a.site);
+}
+inline Tensor& div_out(Tensor& out, detail::Input a, const Tensor& b) {
+  return detail::write_result(out, div(a.tensor, b, a.site), a.site);
+}
+inline Tensor& matmul_out(Tensor& out, detail::Input a, const Tensor& b) {
+  return detail::write_result(out, matmul(a.tensor, b, a.site), a.site);
 }
 
 /// Unlike tare's, it overlooks dims of size 1, as in a discriminator's [batch, 1, 1, 1].

@@ -63,7 +63,10 @@ using tare::AutoGradMode, tare::BFloat16, tare::CallSite, tare::Device, tare::De
 using tare::kBFloat16, tare::kBool, tare::kByte, tare::kCPU, tare::kCUDA, tare::kDouble, tare::kFloat, tare::kFloat16,
     tare::kFloat32, tare::kFloat64, tare::kHalf, tare::kInt, tare::kInt32, tare::kInt64, tare::kLong, tare::kMeta,
     tare::kUInt8;
-namespace autograd = tare::autograd;
+namespace autograd {
+using namespace tare::autograd;
+using tare::AutoGradMode, tare::GradMode;
+}  // namespace autograd
 namespace indexing = tare::indexing;
 
 using TensorList = tare::Tensors;
@@ -86,6 +89,7 @@ struct ScalarType {
   constexpr ScalarType(Dtype given = kFloat32) : value(given) {}
   constexpr operator Dtype() const { return value; }
   operator TensorOptions() const { return value; }
+  friend std::ostream& operator<<(std::ostream& out, ScalarType type) { return out << type.value; }
 
   Dtype value;
 };
@@ -130,6 +134,10 @@ struct InferenceMode : AutoGradMode {
   explicit InferenceMode(bool enabled = true) : AutoGradMode(!enabled) {}
 };
 
+/// All ops share one pool of threads, which set_num_threads sizes.
+inline void set_num_interop_threads(int /*count*/) {}
+inline void init_num_threads() {}
+
 template <class... Parts>
 std::string str(const Parts&... parts) {
   std::ostringstream text;
@@ -166,6 +174,17 @@ inline constexpr bool kNever = false;
 }  // namespace detail
 }  // namespace torch
 
+namespace tare {
+
+/// It is a template so that a dtype or a device does not convert to it.
+std::ostream& operator<<(std::ostream& out, const std::same_as<TensorOptions> auto& options) {
+  return out << "TensorOptions(dtype=" << options.dtype() << ", device=" << options.device()
+             << ", requires_grad=" << (options.requires_grad() ? "true" : "false") << ')';
+}
+inline std::ostream& operator<<(std::ostream& out, const GradFn& node) { return out << (node ? node.name() : "0"); }
+
+}  // namespace tare
+
 namespace at {
 using namespace torch;
 }
@@ -186,6 +205,8 @@ using namespace torch;
 // The version whose behaviour the tests hold this layer to.
 #define TORCH_VERSION_MAJOR 2
 #define TORCH_VERSION_MINOR 10
+#define TORCH_VERSION_PATCH 0
+#define TORCH_VERSION "2.10.0"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): a type cannot be put in them.
 /// An option: a getter, a setter that chains, and the member `name_`, whose default may follow.

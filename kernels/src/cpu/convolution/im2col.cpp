@@ -1,8 +1,6 @@
 // im2col. In NHWC, a window is a few long stretches of the image, and so is quick to copy out. Windows side by
 // side make a matrix, whose product with the filters is the features, already in their layout.
 // FastPath::Im2col makes dcgan and resnet18_nhwc 1.12 times as fast as the direct algorithm does.
-#include <functional>
-
 #include "kernels/src/cpu/convolution/algorithms.hpp"
 #include "kernels/src/cpu/parallel.hpp"
 #include "kernels/src/cpu/runs.hpp"

@@ -1,7 +1,6 @@
 #include "kernels/src/cpu/convolution/window_layout.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include <tare/kernels/threads.hpp>
 

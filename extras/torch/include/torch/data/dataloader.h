@@ -75,6 +75,12 @@ struct DataLoaderOptions {
   TORCH_ARG(bool, enforce_ordering) = true;
 };
 
+/// What a loader was made with.
+struct FullDataLoaderOptions {
+  std::size_t batch_size, workers;
+  bool drop_last;
+};
+
 template <class Batch>
 class Iterator {
  public:
@@ -122,7 +128,7 @@ class StatelessDataLoader {
     return Iterator<BatchType>([this] { return next(); });
   }
   Iterator<BatchType> end() { return {}; }
-  const DataLoaderOptions& options() const { return options_; }
+  FullDataLoaderOptions options() const { return {options_.batch_size(), options_.workers(), options_.drop_last()}; }
 
  private:
   bool start_job() {
