@@ -1,5 +1,6 @@
 # Copies the object file INPUT to OUTPUT, with SUFFIX on every symbol that it defines. So the copy shares no inline
 # function with the rest of the program, and no inline variable either: state that it shares must be `extern`.
+cmake_minimum_required(VERSION 3.22)
 execute_process(COMMAND ${NM} --defined-only --portability ${INPUT} OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX REPLACE " [^\n]*\n" ";" symbols "${listing}")
 list(REMOVE_DUPLICATES symbols)
