@@ -284,8 +284,9 @@ int main(int argc, char** argv) try {
   if (flags.what_if.empty()) {
     fine_tune(flags);
   } else {
-    what_if(memory::parse_bytes(flags.what_if), flags.length);
-    what_if_there_were_more_gpus(memory::parse_bytes(flags.what_if), flags.length);
+    const std::size_t capacity = memory::parse_bytes(flags.what_if);
+    what_if(capacity, flags.length);
+    what_if_there_were_more_gpus(capacity, flags.length);
   }
   return 0;
 } catch (const std::exception& error) {

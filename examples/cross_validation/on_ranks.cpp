@@ -28,8 +28,10 @@ int main(int argc, char** argv) try {
   const std::vector<double> scores = tare::distributed::deal_out(world, flags.folds, score_of_fold, flags.seed);
   if (world.rank() != 0) return 0;
   double total = 0;
-  for (int fold = 0; fold < flags.folds; total += scores[fold++])
+  for (int fold = 0; fold < flags.folds; ++fold) {
     fmt::print("  fold {}/{}  accuracy {:.4f}\n", fold + 1, flags.folds, scores[fold]);
+    total += scores[fold];
+  }
   fmt::print("  mean accuracy {:.4f}\n", total / flags.folds);
   return 0;
 } catch (const std::exception& error) {

@@ -1,4 +1,3 @@
-
 #include "autograd/internal/ops/pointwise.hpp"
 
 namespace tare {
