@@ -49,7 +49,10 @@ void try_layers() {
   try_layer(nn::Flatten(), images);
   try_layer(nn::MaxPool1d(2), signals);
   try_layer(nn::MaxPool2d(nn::MaxPool2dOptions({3, 2}).stride(2).padding(1)), images);
+  try_layer(nn::AvgPool1d(2), signals);
+  try_layer(nn::AvgPool1d(nn::AvgPool1dOptions(3).stride(2).padding(1).count_include_pad(false)), signals[0]);
   try_layer(nn::AvgPool2d(3), images);
+  try_layer(nn::AdaptiveAvgPool1d(4), signals);
   try_layer(nn::AdaptiveAvgPool2d(nn::AdaptiveAvgPool2dOptions({2, 1})), images);
   try_layer(nn::AdaptiveMaxPool2d(1), images);
   try_layer(nn::ZeroPad2d(nn::ZeroPad2dOptions({1, 0, 2, 0})), images);
@@ -80,6 +83,10 @@ void try_sequences() {
   nn::MultiheadAttention attention(4, 2);
   fill_with_waves(*attention);
   report("MultiheadAttention", std::get<0>(attention(steps, steps, steps)));
+  report("with no mask", torch::scaled_dot_product_attention(steps, steps, steps, std::nullopt, 0, true));
+  const std::vector<Tensor> uneven = torch::split(steps[0], {1, 4});
+  report("pad_sequence", nn::utils::rnn::pad_sequence(uneven, false, -2));
+  report("of words", nn::utils::rnn::pad_sequence({torch::tensor({1, 2, 3}), torch::tensor({4})}, true));
 }
 
 void try_functions() {
@@ -89,6 +96,7 @@ void try_functions() {
   report("MSELoss", nn::MSELoss(torch::kSum)(x, chances));
   report("L1Loss", nn::L1Loss(nn::L1LossOptions().reduction(torch::kNone))(x, chances));
   report("SmoothL1Loss", nn::SmoothL1Loss()(x, chances));
+  report("HuberLoss", nn::HuberLoss(nn::HuberLossOptions().delta(0.4).reduction(torch::kSum))(x, chances));
   report("KLDivLoss", nn::KLDivLoss(nn::KLDivLossOptions().reduction(torch::kBatchMean))(x, chances));
   report("NLLLoss", nn::NLLLoss()->forward(x, classes));
   report("CrossEntropyLoss",
@@ -101,6 +109,9 @@ void try_functions() {
                                           functional::BinaryCrossEntropyFuncOptions().reduction(torch::kSum)));
   report("with spare dims", torch::binary_cross_entropy(chances.view({4, 3, 1, 1}), x.sigmoid()));
   report("softmax", functional::softmax(x, 1) + functional::log_softmax(x, functional::LogSoftmaxFuncOptions(0)));
+  report("in a dtype",
+         torch::softmax(classes, 0, torch::kDouble) + torch::log_softmax(x, 0, std::nullopt).select(1, 0));
+  report("randint_like", torch::randint_like(x, 7, 8) * torch::ones(3, torch::TensorOptions().layout(torch::kStrided)));
   report("normalize", functional::normalize(x) + functional::relu(x) + functional::one_hot(classes, 3));
   report("cosine_similarity", functional::cosine_similarity(x, chances));
   report("dropout", functional::dropout(x, functional::DropoutFuncOptions().p(0.9).training(false)));
@@ -145,6 +156,10 @@ void print_things() {
         ramp.view({1, 2, 30}) * 1e-5, torch::zeros({0, 3}), Tensor(), torch::ones({2}) > 0, torch::tensor({NAN, 1.5F}),
         torch::tensor(1e-7), torch::tensor(123456789)})
     std::cout << x << '\n';
+  const std::vector<float> numbers = {1, 2.5};
+  std::cout << numbers << '\n' << torch::ArrayRef<float>(numbers) << '\n' << std::vector<int>(101) << '\n';
+  std::cout << torch::arange(3).chunk(2) << '\n';
+  std::cout << torch::Device(torch::mps::is_available() ? torch::kMPS : torch::kCPU) << '\n';
   std::cout << nn::Sequential(nn::Linear(2, 3), nn::ReLU(),
                               nn::Conv2d(nn::Conv2dOptions(1, 2, 3).padding(1).bias(false)), nn::BatchNorm2d(3),
                               nn::MaxPool2d(2), nn::Dropout(), nn::Functional(torch::relu), nn::Flatten(),

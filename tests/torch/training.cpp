@@ -130,7 +130,11 @@ void try_modules() {
   });
   report("by name", net->named_parameters()["heads.1.bias"] + net->named_parameters().find("heads.0.bias")->sum());
   net->body->replace_module("0", nn::Conv2d(1, 2, 3));
-  std::cout << net->named_parameters()["body.0.weight"].sizes() << '\n';
+  net->body->register_module("spare", nn::Linear(1, 2));
+  net->body->unregister_module("spare");
+  net->body->register_module("spare", nn::Linear(3, 4));
+  const auto changed = net->named_parameters();
+  std::cout << changed["body.0.weight"].sizes() << changed["body.spare.weight"].sizes() << '\n';
 
   nn::Sequential blocks({{"first", Block(2)}, {"last", nn::Tanh()}});
   fill_with_waves(*blocks);

@@ -206,4 +206,17 @@ void utils::vector_to_parameters(const Tensor& vector, const TensorList& paramet
   }
 }
 
+Tensor utils::rnn::pad_sequence(const TensorList& sequences, bool batch_first, double padding_value, CallSite site) {
+  std::int64_t longest = 0;
+  for (const Tensor& sequence : sequences) longest = std::max(longest, sequence.size(0, site));
+  TensorList padded;
+  for (const Tensor& sequence : sequences) {
+    // The amounts begin with the last dim, and end with what comes after the first.
+    std::vector<std::int64_t> amounts(2 * sequence.dim());
+    amounts.back() = longest - sequence.size(0);
+    padded.push_back(constant_pad_nd(sequence, amounts, padding_value, site));
+  }
+  return stack(padded, batch_first ? 0 : 1, site);
+}
+
 }  // namespace torch::nn

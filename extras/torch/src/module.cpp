@@ -68,7 +68,6 @@ Tensor& Module::register_buffer(const std::string& name, const Tensor& tensor, C
 
 void Module::add_child(const std::string& name, const Pointer& child) {
   TORCH_CHECK(child, "register_module: the module '", name, "' is null; make it first");
-  mirror();
   child->mirror();
   static_cast<void>(mirror_->add(name, *child->mirror_));
   mirrored_children_.push_back(child->mirror_);
@@ -78,6 +77,7 @@ void Module::add_child(const std::string& name, const Pointer& child) {
 void Module::unregister_module(const std::string& name) {
   TORCH_CHECK(children_.contains(name), "there is no module named '", name, "'; named_children() lists them");
   std::erase_if(children_, [&](const auto& child) { return child.key() == name; });
+  mirror();  // So that the name is free again.
 }
 
 // tare's modules cannot lose a layer, so a mirror is made anew when a module has, or one at any depth within it.

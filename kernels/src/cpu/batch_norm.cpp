@@ -1,7 +1,6 @@
 // Batch normalisation in as few passes over memory as it can take. FastPath::FusedBatchNorm makes mobilenet_v2 1.15
 // times as fast as reductions and maps do.
 #include <cmath>
-#include <functional>
 #include <vector>
 
 #include "kernels/src/cpu/cpu_backend.hpp"

@@ -51,6 +51,13 @@ DeviceStats getDeviceStats(int index);
 }  // namespace CUDACachingAllocator
 }  // namespace cuda
 
+// tare cannot use Apple's GPUs. A program that asks for one without checking gets the simulated GPU.
+inline constexpr DeviceType kMPS = tare::kSim;
+namespace mps {
+inline bool is_available() { return false; }
+}  // namespace mps
+inline bool hasMPS() { return false; }
+
 struct Context {
   static void setDeterministicCuDNN(bool repeats) { tare::cuda::set_deterministic(repeats); }
   static void setAllowTF32CuBLAS(bool allowed) { tare::cuda::set_allow_tf32(allowed); }

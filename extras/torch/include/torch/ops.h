@@ -59,6 +59,28 @@ inline Tensor cosine_similarity(const Tensor& a, const Tensor& b, std::int64_t d
   const Tensor first = unit(a);
   return first.mul(unit(b), site).sum(dim, false, {}, site);
 }
+inline Tensor softmax(const Tensor& x, std::int64_t dim, optional<Dtype> type, CallSite site = {}) {
+  return x.toType(type.value_or(x.dtype()), site).softmax(dim, site);
+}
+inline Tensor log_softmax(const Tensor& x, std::int64_t dim, optional<Dtype> type, CallSite site = {}) {
+  return x.toType(type.value_or(x.dtype()), site).log_softmax(dim, site);
+}
+inline TensorList split(const Tensor& x, const IntArrayRef& sizes, std::int64_t dim = 0, CallSite site = {}) {
+  return split_with_sizes(x, sizes, dim, site);
+}
+inline Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                           std::nullopt_t /*mask*/, double dropout_p = 0, bool is_causal = false,
+                                           optional<double> scale = {}, CallSite site = {}) {
+  return scaled_dot_product_attention(query, key, value, Tensor(), dropout_p, is_causal, scale, site);
+}
+Tensor randint_like(const Tensor& like, std::int64_t low, std::int64_t high, const TensorOptions& options = {},
+                    CallSite site = {});
+Tensor huber_loss(const Tensor& x, const Tensor& target, Reduction reduction = kMean, double delta = 1,
+                  CallSite site = {});
+Tensor avg_pool1d(const Tensor& x, const IntArrayRef& kernel_size, const IntArrayRef& stride = {},
+                  const IntArrayRef& padding = 0, bool ceil_mode = false, bool count_include_pad = true,
+                  CallSite site = {});
+Tensor adaptive_avg_pool1d(const Tensor& x, const IntArrayRef& output_size, CallSite site = {});
 
 namespace detail {
 /// As in libtorch, a tensor of another shape is given the result's.

@@ -70,8 +70,10 @@ using tare::AutoGradMode, tare::GradMode;
 namespace indexing = tare::indexing;
 
 using TensorList = tare::Tensors;
+using Layout = tare::TensorLayout;
 using DeviceIndex = std::int8_t;
 inline constexpr Dtype kU8 = kUInt8, kI32 = kInt32, kI64 = kInt64, kF16 = kFloat16, kF32 = kFloat32, kF64 = kFloat64;
+inline constexpr Layout kStrided = Layout::Strided;
 inline constexpr Reduction kNone = Reduction::None, kMean = Reduction::Mean, kSum = Reduction::Sum,
                            kBatchMean = Reduction::BatchMean;
 // tare spells its other choices as Python does.
@@ -110,6 +112,11 @@ struct ArrayRef : std::vector<T> {
   ArrayRef(const T& one) : std::vector<T>{one} {}
   ArrayRef(const T* first, std::size_t count) : std::vector<T>(first, first + count) {}
   std::vector<T> vec() const { return *this; }
+  friend std::ostream& operator<<(std::ostream& out, const ArrayRef& list) {
+    out << '[';
+    for (std::size_t i = 0; i < list.size(); ++i) out << (i > 0 ? ", " : "") << list[i];
+    return out << ']';
+  }
 };
 
 /// A number for each of so many dims, or one for all.
@@ -184,6 +191,14 @@ std::ostream& operator<<(std::ostream& out, const std::same_as<TensorOptions> au
 inline std::ostream& operator<<(std::ostream& out, const GradFn& node) { return out << (node ? node.name() : "0"); }
 
 }  // namespace tare
+
+/// libtorch prints any vector, up to its first 100 elements. A program's own operator for vectors is preferred to it.
+template <class... Types>
+std::ostream& operator<<(std::ostream& out, const std::vector<Types...>& list) {
+  constexpr std::size_t kMost = 100;
+  for (std::size_t i = 0; i < std::min(list.size(), kMost); ++i) out << (i > 0 ? " " : "") << list[i];
+  return out << (list.size() > kMost ? " ..." : "");
+}
 
 namespace at {
 using namespace torch;

@@ -11,6 +11,7 @@ namespace tare {
 
 /// The order of a tensor's dims in memory. ChannelsLast is for [batch, channels, rows, columns].
 enum class MemoryFormat : std::uint8_t { Contiguous, ChannelsLast, Preserve };
+enum class TensorLayout : std::uint8_t { Strided };  ///< The only one, since there are no sparse tensors.
 
 /// What a factory should make. A dtype or a device alone converts to it: `zeros({3}, kSim)`, or
 /// `zeros({3}, dtype(kFloat64).device(kSim))`.
@@ -27,6 +28,7 @@ class TensorOptions {
   [[nodiscard]] TensorOptions device(Device device) const { return {dtype_, device, requires_grad_}; }
   [[nodiscard]] TensorOptions device(DeviceType type, int index) const { return device(Device(type, index)); }
   [[nodiscard]] TensorOptions requires_grad(bool wanted) const { return {dtype_, device_, wanted}; }
+  [[nodiscard]] TensorOptions layout(TensorLayout /*strided*/) const { return *this; }
 
   Dtype dtype() const { return dtype_or(kFloat32); }
   Device device() const { return device_ ? *device_ : default_device(); }

@@ -19,13 +19,16 @@ using DropoutFuncOptions = DropoutOptions;
 using Dropout2dFuncOptions = DropoutOptions;
 using MaxPool1dFuncOptions = MaxPool1dOptions;
 using MaxPool2dFuncOptions = MaxPool2dOptions;
+using AvgPool1dFuncOptions = AvgPool1dOptions;
 using AvgPool2dFuncOptions = AvgPool2dOptions;
+using AdaptiveAvgPool1dFuncOptions = AdaptiveAvgPool1dOptions;
 using AdaptiveAvgPool2dFuncOptions = AdaptiveAvgPool2dOptions;
 using AdaptiveMaxPool2dFuncOptions = AdaptiveAvgPool2dOptions;
 using InterpolateFuncOptions = UpsampleOptions;
 using MSELossFuncOptions = LossOptions;
 using L1LossFuncOptions = LossOptions;
 using SmoothL1LossFuncOptions = LossOptions;
+using HuberLossFuncOptions = LossOptions;
 using KLDivFuncOptions = LossOptions;
 using NLLLossFuncOptions = LossOptions;
 using CrossEntropyFuncOptions = LossOptions;
@@ -89,11 +92,10 @@ inline Tensor softplus(Input x, const SoftplusOptions& options = {}) {
 }
 inline Tensor logsigmoid(Input x) { return log_sigmoid(x, x.site); }
 inline Tensor softmax(Input x, const SoftmaxOptions& options) {
-  return x.tensor.to(options.dtype().value_or(x.tensor.dtype()), false, false, x.site).softmax(options.dim(), x.site);
+  return torch::softmax(x, options.dim(), options.dtype(), x.site);
 }
 inline Tensor log_softmax(Input x, const SoftmaxOptions& options) {
-  return x.tensor.to(options.dtype().value_or(x.tensor.dtype()), false, false, x.site)
-      .log_softmax(options.dim(), x.site);
+  return torch::log_softmax(x, options.dim(), options.dtype(), x.site);
 }
 inline Tensor dropout(Input x, const DropoutOptions& options = {}) {
   return torch::dropout(x, options.p(), options.training(), x.site);
@@ -109,9 +111,16 @@ inline Tensor max_pool2d(Input x, const MaxPool2dOptions& options) {
   return torch::max_pool2d(x, options.kernel_size(), options.stride(), options.padding(), options.dilation(),
                            options.ceil_mode(), x.site);
 }
+inline Tensor avg_pool1d(Input x, const AvgPool1dOptions& options) {
+  return torch::avg_pool1d(x, options.kernel_size(), options.stride(), options.padding(), options.ceil_mode(),
+                           options.count_include_pad(), x.site);
+}
 inline Tensor avg_pool2d(Input x, const AvgPool2dOptions& options) {
   return torch::avg_pool2d(x, options.kernel_size(), options.stride(), options.padding(), options.ceil_mode(),
                            options.count_include_pad(), options.divisor_override(), x.site);
+}
+inline Tensor adaptive_avg_pool1d(Input x, const AdaptiveAvgPool1dOptions& options) {
+  return torch::adaptive_avg_pool1d(x, options.output_size(), x.site);
 }
 inline Tensor adaptive_avg_pool2d(Input x, const AdaptiveAvgPool2dOptions& options) {
   return torch::adaptive_avg_pool2d(x, options.output_size(), x.site);
@@ -156,6 +165,9 @@ inline Tensor l1_loss(Input x, const Tensor& target, const LossOptions& options 
 }
 inline Tensor smooth_l1_loss(Input x, const Tensor& target, const LossOptions& options = {}) {
   return torch::smooth_l1_loss(x, target, options.reduction(), options.beta(), x.site);
+}
+inline Tensor huber_loss(Input x, const Tensor& target, const LossOptions& options = {}) {
+  return torch::huber_loss(x, target, options.reduction(), options.delta(), x.site);
 }
 inline Tensor kl_div(Input x, const Tensor& target, const LossOptions& options = {}) {
   return torch::kl_div(x, target, options.reduction(), options.log_target(), x.site);
@@ -207,6 +219,12 @@ double clip_grad_norm_(const One& parameter, double max_norm, double norm_type =
 }
 Tensor parameters_to_vector(const TensorList& parameters, CallSite site = {});
 void vector_to_parameters(const Tensor& vector, const TensorList& parameters, CallSite site = {});
+
+namespace rnn {
+/// Stacks sequences of [length, ...], each filled up at its end to the length of the longest.
+Tensor pad_sequence(const TensorList& sequences, bool batch_first = false, double padding_value = 0,
+                    CallSite site = {});
+}  // namespace rnn
 
 }  // namespace utils
 }  // namespace torch::nn

@@ -224,7 +224,9 @@ TARE_LAYER(Softmax, SoftmaxOptions, functional::softmax(x, options));
 TARE_LAYER(LogSoftmax, LogSoftmaxOptions, functional::log_softmax(x, options));
 TARE_LAYER(MaxPool1d, MaxPool1dOptions, functional::max_pool1d(x, options));
 TARE_LAYER(MaxPool2d, MaxPool2dOptions, functional::max_pool2d(x, options));
+TARE_LAYER(AvgPool1d, AvgPool1dOptions, functional::avg_pool1d(x, options));
 TARE_LAYER(AvgPool2d, AvgPool2dOptions, functional::avg_pool2d(x, options));
+TARE_LAYER(AdaptiveAvgPool1d, AdaptiveAvgPool1dOptions, functional::adaptive_avg_pool1d(x, options));
 TARE_LAYER(AdaptiveAvgPool2d, AdaptiveAvgPool2dOptions, functional::adaptive_avg_pool2d(x, options));
 TARE_LAYER(AdaptiveMaxPool2d, AdaptiveMaxPool2dOptions, functional::adaptive_max_pool2d(x, options));
 TARE_LAYER(Upsample, UpsampleOptions, functional::interpolate(x, options));
@@ -257,6 +259,7 @@ TARE_LAYER(ReplicationPad2d, ReplicationPad2dOptions, pad(x, options.padding(), 
 TARE_LOSS(MSELoss, mse_loss);
 TARE_LOSS(L1Loss, l1_loss);
 TARE_LOSS(SmoothL1Loss, smooth_l1_loss);
+TARE_LOSS(HuberLoss, huber_loss);
 TARE_LOSS(KLDivLoss, kl_div);
 TARE_LOSS(NLLLoss, nll_loss);
 TARE_LOSS(CrossEntropyLoss, cross_entropy);

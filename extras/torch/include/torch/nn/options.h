@@ -204,25 +204,31 @@ struct MaxPoolOptions {
 using MaxPool1dOptions = MaxPoolOptions<1>;
 using MaxPool2dOptions = MaxPoolOptions<2>;
 
-struct AvgPool2dOptions {
-  AvgPool2dOptions(ExpandingArray<2> kernel) : kernel_size_(kernel), stride_(kernel) {}
+template <std::size_t Dims>
+struct AvgPoolOptions {
+  AvgPoolOptions(ExpandingArray<Dims> kernel) : kernel_size_(kernel), stride_(kernel) {}
   std::string describe() const {
     return str("kernel_size=", kernel_size_, ", stride=", stride_, ", padding=", padding_);
   }
-  TORCH_ARG(ExpandingArray<2>, kernel_size);
-  TORCH_ARG(ExpandingArray<2>, stride);
-  TORCH_ARG(ExpandingArray<2>, padding) = 0;
+  TORCH_ARG(ExpandingArray<Dims>, kernel_size);
+  TORCH_ARG(ExpandingArray<Dims>, stride);
+  TORCH_ARG(ExpandingArray<Dims>, padding) = 0;
   TORCH_ARG(bool, ceil_mode) = false;
   TORCH_ARG(bool, count_include_pad) = true;
   TORCH_ARG(optional<std::int64_t>, divisor_override){};
 };
+using AvgPool1dOptions = AvgPoolOptions<1>;
+using AvgPool2dOptions = AvgPoolOptions<2>;
 
-struct AdaptiveAvgPool2dOptions {
-  AdaptiveAvgPool2dOptions(ExpandingArray<2> size) : output_size_(size) {}
+template <std::size_t Dims>
+struct AdaptivePoolOptions {
+  AdaptivePoolOptions(ExpandingArray<Dims> size) : output_size_(size) {}
   std::string describe() const { return str("output_size=", output_size_); }
-  TORCH_ARG(ExpandingArray<2>, output_size);
+  TORCH_ARG(ExpandingArray<Dims>, output_size);
 };
-using AdaptiveMaxPool2dOptions = AdaptiveAvgPool2dOptions;
+using AdaptiveAvgPool1dOptions = AdaptivePoolOptions<1>;
+using AdaptiveAvgPool2dOptions = AdaptivePoolOptions<2>;
+using AdaptiveMaxPool2dOptions = AdaptivePoolOptions<2>;
 
 template <std::size_t Sides>
 struct PadOptions {
@@ -256,6 +262,7 @@ struct LossOptions {
   TORCH_ARG(std::int64_t, ignore_index) = -100;
   TORCH_ARG(double, label_smoothing) = 0;
   TORCH_ARG(double, beta);
+  TORCH_ARG(double, delta) = 1;
   TORCH_ARG(bool, log_target) = false;
 };
 
