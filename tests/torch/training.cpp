@@ -133,8 +133,10 @@ void try_modules() {
   net->body->register_module("spare", nn::Linear(1, 2));
   net->body->unregister_module("spare");
   net->body->register_module("spare", nn::Linear(3, 4));
+  net->body->at<BlockImpl>(1).conv = net->body[1]->replace_module("conv", nn::Conv2d(2, 5, 1));
   const auto changed = net->named_parameters();
-  std::cout << changed["body.0.weight"].sizes() << changed["body.spare.weight"].sizes() << '\n';
+  std::cout << changed["body.0.weight"].sizes() << changed["body.spare.weight"].sizes()
+            << changed["body.1.conv.weight"].sizes() << '\n';
 
   nn::Sequential blocks({{"first", Block(2)}, {"last", nn::Tanh()}});
   fill_with_waves(*blocks);

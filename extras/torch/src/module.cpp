@@ -4,6 +4,11 @@
 
 void torch::detail::fail_empty_holder() { AT_ERROR("the module holder is empty; assign a module to it first"); }
 
+void torch::detail::Mirror::add_child(const std::string& name, const std::shared_ptr<Mirror>& child) {
+  static_cast<void>(add(name, *child));
+  kept_children.push_back(child);
+}
+
 namespace torch::nn {
 namespace {
 
@@ -69,8 +74,7 @@ Tensor& Module::register_buffer(const std::string& name, const Tensor& tensor, C
 void Module::add_child(const std::string& name, const Pointer& child) {
   TORCH_CHECK(child, "register_module: the module '", name, "' is null; make it first");
   child->mirror();
-  static_cast<void>(mirror_->add(name, *child->mirror_));
-  mirrored_children_.push_back(child->mirror_);
+  mirror_->add_child(name, child->mirror_);
   children_.insert(name, child);
 }
 
@@ -87,14 +91,13 @@ tare::nn::Module& Module::mirror() const {
     child->mirror();
     current.push_back(child->mirror_);
   }
-  if (current == mirrored_children_) return *mirror_;
+  if (current == mirror_->kept_children) return *mirror_;
   const auto fresh = std::make_shared<detail::Mirror>();
   fresh->train(mirror_->is_training());
   for (const auto& [name, tensor] : listed(mirror_->named_parameters(), false))
     fresh->add_parameter(name, tensor, tensor.requires_grad());
   for (const auto& [name, tensor] : listed(mirror_->named_buffers(), false)) fresh->add_buffer(name, tensor);
-  for (const auto& [name, child] : children_) static_cast<void>(fresh->add(name, *child->mirror_));
-  mirrored_children_ = current;
+  for (const auto& [name, child] : children_) fresh->add_child(name, child->mirror_);
   return *(mirror_ = fresh);
 }
 
@@ -135,7 +138,6 @@ Module::Pointer Module::clone(const optional<Device>& /*device*/, CallSite /*sit
 void Module::detach_copy(Module& copy, const std::function<void()>& reset, const optional<Device>& device,
                          CallSite site) const {
   copy.children_.clear();
-  copy.mirrored_children_.clear();
   copy.registered_.clear();
   copy.mirror_ = std::make_shared<detail::Mirror>();
   reset();

@@ -18,7 +18,12 @@ struct Mirror : tare::nn::Module {
   Mirror() = default;
   /// Another handle on one of tare's layers.
   explicit Mirror(const tare::nn::Module& layer) : Module(layer) {}
-  using Module::add, Module::add_buffer, Module::add_parameter;
+  using Module::add_buffer, Module::add_parameter;
+
+  void add_child(const std::string& name, const std::shared_ptr<Mirror>& child);
+
+  /// tare wants a handle on each layer to be kept, even on one that has since been replaced.
+  std::vector<std::shared_ptr<Mirror>> kept_children;
 };
 
 /// Marks the layers of this library, whose forward takes an Input.
@@ -208,7 +213,6 @@ class Module : public std::enable_shared_from_this<Module> {
   NamedModules children_;
   std::list<Tensor> registered_;  ///< What the references that are handed out refer to.
   mutable std::shared_ptr<detail::Mirror> mirror_;
-  mutable std::vector<std::shared_ptr<detail::Mirror>> mirrored_children_;
 };
 
 std::ostream& operator<<(std::ostream& out, const Module& module);
