@@ -67,6 +67,21 @@ void try_layers() {
             signals);
 }
 
+void try_changed_batch_norms() {
+  nn::BatchNorm1d norm(2);
+  norm->options.momentum(0.9);
+  norm->weight = wave({2}, 1);
+  report("with another weight", norm(wave({3, 2})));
+  report("with another momentum", norm->running_mean * 100);
+  norm->options.momentum(std::nullopt);
+  norm(wave({3, 2}, 2));
+  report("with no momentum", norm->running_mean * 100);
+  norm->eval();
+  norm->running_mean = wave({2});
+  report("with another mean", norm(wave({3, 2})));
+  report_refusal("an image in BatchNorm1d", [&] { norm(wave({3, 2, 1, 1})); });
+}
+
 void try_sequences() {
   const Tensor steps = wave({3, 5, 4});
   nn::LSTM lstm(nn::LSTMOptions(4, 3).num_layers(2).batch_first(true).bidirectional(true));
@@ -171,6 +186,7 @@ void print_things() {
 
 int main() {
   try_layers();
+  try_changed_batch_norms();
   try_sequences();
   try_functions();
   print_things();

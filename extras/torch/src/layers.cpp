@@ -55,6 +55,23 @@ TareLayer batch_norm_for(const BatchNormOptions& options) {
                    {options.eps(), options.momentum(), options.affine(), options.track_running_stats()}, options.site);
 }
 
+template <class Impl>
+Tensor normalize_batch(const Impl& layer, Input x, std::int64_t least_dims, std::int64_t most_dims) {
+  TORCH_CHECK(x.tensor.dim() >= least_dims && x.tensor.dim() <= most_dims, layer.name(), ": the input has the shape ",
+              x.tensor.sizes(), ", but must have ", least_dims < most_dims ? str(least_dims, " or ") : "", most_dims,
+              " dims");
+  const BatchNormOptions& options = layer.options;
+  const bool updates = layer.is_training() && options.track_running_stats();
+  double momentum = options.momentum().value_or(0);
+  // Without a momentum, the statistics are the plain mean over all batches.
+  if (updates && !options.momentum()) momentum = 1 / (layer.num_batches_tracked.template item<double>(x.site) + 1);
+  Tensor result =
+      batch_norm(x, layer.weight, layer.bias, layer.running_mean, layer.running_var,
+                 layer.is_training() || !options.track_running_stats(), momentum, options.eps(), true, x.site);
+  if (updates) layer.num_batches_tracked.add_(1, 1, x.site);
+  return result;
+}
+
 template <class TareLayer>
 TareLayer recurrent_for(const LSTMOptions& options) {
   return {options.input_size(),
@@ -104,11 +121,11 @@ Tensor EmbeddingImpl::forward(Input x) const {
 
 BatchNorm1dImpl::BatchNorm1dImpl(const BatchNormOptions& given) : Layer(given) { BatchNorm1dImpl::reset(); }
 void BatchNorm1dImpl::reset() { share_statistics(*this, make(batch_norm_for<own::BatchNorm1d>(options))); }
-Tensor BatchNorm1dImpl::forward(Input x) const { return made<own::BatchNorm1d>()(x, x.site); }
+Tensor BatchNorm1dImpl::forward(Input x) const { return normalize_batch(*this, x, 2, 3); }
 
 BatchNorm2dImpl::BatchNorm2dImpl(const BatchNormOptions& given) : Layer(given) { BatchNorm2dImpl::reset(); }
 void BatchNorm2dImpl::reset() { share_statistics(*this, make(batch_norm_for<own::BatchNorm2d>(options))); }
-Tensor BatchNorm2dImpl::forward(Input x) const { return made<own::BatchNorm2d>()(x, x.site); }
+Tensor BatchNorm2dImpl::forward(Input x) const { return normalize_batch(*this, x, 4, 4); }
 
 LayerNormImpl::LayerNormImpl(const LayerNormOptions& given) : Layer(given) { LayerNormImpl::reset(); }
 void LayerNormImpl::reset() {

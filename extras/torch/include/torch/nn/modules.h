@@ -1,6 +1,6 @@
-// The layers. Those with parameters take their first values from tare's layer of the same name, and compute with their
-// public members, which programs may assign to. Their holders are aliases, which cost nothing to compile until they are
-// used.
+// The layers. Those with parameters take their first values from tare's layer of the same name. All but the recurrent
+// and attention layers then compute with their public members, which programs may assign to. The holders are aliases,
+// which cost nothing to compile until they are used.
 #pragma once
 
 #include <torch/nn/functional.h>
