@@ -8,12 +8,17 @@ target_compile_definitions(distributed_tests PRIVATE TARE_SOURCE_DIR="${PROJECT_
   TARE_MPIRUN="${MPIEXEC_EXECUTABLE}" TARE_FASHION_MNIST="\\"${FASHION_MNIST}\\""
   TARE_FAILING_PROGRAM="\\"$<TARGET_FILE:failing_rank>\\"" TARE_RANKS_EXAMPLE="\\"$<TARGET_FILE:cross_validation_on_ranks>\\"")
 
+# Open MPI leaks, partly from modules that it has unloaded, which LeakSanitizer cannot be told to overlook.
+set(no_leak_check LSAN_OPTIONS=detect_leaks=0)
+set_tests_properties(distributed_manual PROPERTIES ENVIRONMENT ${no_leak_check})
+
 function(add_mpi_test name ranks)
   add_test(NAME distributed/${name} COMMAND ${ARGN})
   # Without these, Open MPI refuses more ranks than cores, and the root user, which is all that a container has.
   set(settings OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
-  set_tests_properties(distributed/${name} PROPERTIES TIMEOUT 300 PROCESSORS 2 ENVIRONMENT "${settings};EXPECTED_RANKS=${ranks}")
+  set_tests_properties(distributed/${name} PROPERTIES TIMEOUT 300 PROCESSORS 2
+    ENVIRONMENT "${settings};${no_leak_check};EXPECTED_RANKS=${ranks}")
 endfunction()
 
 add_mpi_test(without_mpirun 1 distributed_tests)

@@ -188,8 +188,9 @@ void finish_when_the_program_ends() {
 void start_steps_from_environment() {
   const std::string path = path_from_environment("TARE_STEPS", require_page_can_be_written);
   if (path.empty()) return;
-  // It is never destroyed, since static tensors may be used after the others have gone.
-  [[maybe_unused]] static const auto* const stepper = new CallStepper(path, Storyboard::kDefaultSteps);
+  // It is never destroyed, since static tensors may be used after the others have gone. The pointer is volatile so
+  // that the compiler keeps it, or LeakSanitizer would report the stepper in the user's program.
+  [[maybe_unused]] static const auto* const volatile stepper = new CallStepper(path, Storyboard::kDefaultSteps);
   finish_when_the_program_ends();
 }
 
