@@ -157,6 +157,16 @@ void try_modules() {
   report_refusal("a false check", [] { TORCH_CHECK(torch::ones(2).numel() == 3, "it has ", 2); });
 }
 
+/// tare refuses this, and libtorch does it. Neither may lose the attention's own parameters.
+bool replacing_in_attention_loses_parameters() try {
+  nn::MultiheadAttention attention(4, 2);
+  attention->register_module("gate", nn::Linear(4, 4));
+  attention->replace_module("gate", nn::Linear(4, 1));
+  return !attention->named_parameters().contains("out_proj.weight");
+} catch (const c10::Error&) {
+  return false;
+}
+
 void try_files_and_samplers() {
   torch::save(std::vector<Tensor>{wave({2}), torch::tensor({1, 2}, kInt)}, "tensors.pt");
   std::vector<Tensor> tensors;
@@ -200,5 +210,6 @@ void try_files_and_samplers() {
 int main() {
   try_training();
   try_modules();
+  std::cout << "loses parameters " << replacing_in_attention_loses_parameters() << '\n';
   try_files_and_samplers();
 }

@@ -92,6 +92,8 @@ tare::nn::Module& Module::mirror() const {
     current.push_back(child->mirror_);
   }
   if (current == mirror_->kept_children) return *mirror_;
+  TORCH_CHECK(mirror_->children().size() <= mirror_->kept_children.size(), name(),
+              " derives from an attention layer, so no module within it can be replaced; keep that layer as a member");
   const auto fresh = std::make_shared<detail::Mirror>();
   fresh->train(mirror_->is_training());
   for (const auto& [name, tensor] : listed(mirror_->named_parameters(), false))
