@@ -1,5 +1,5 @@
 # Programs that were written for libtorch. They see only what tare::torch gives any program.
-foreach(program IN ITEMS layers training folds open_files left_out)
+foreach(program IN ITEMS layers training folds checkpointed open_files left_out)
   add_executable(torch_${program} torch/${program}.cpp)
   set_target_properties(torch_${program} PROPERTIES UNITY_BUILD OFF INCLUDE_DIRECTORIES "")
   target_link_libraries(torch_${program} PRIVATE tare::torch)
@@ -11,6 +11,7 @@ foreach(program IN ITEMS layers training)
       -DEXPECTED=${CMAKE_CURRENT_SOURCE_DIR}/torch/${program}.expected -P ${CMAKE_CURRENT_SOURCE_DIR}/torch/compare.cmake)
 endforeach()
 define_command(TARE_FOLDS_PROGRAM torch_folds)
+define_command(TARE_CHECKPOINTED_PROGRAM torch_checkpointed)
 define_command(TARE_TORCH_FILES_PROGRAM torch_open_files)
 
 function(add_refusal macro message)

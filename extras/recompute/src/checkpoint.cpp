@@ -155,6 +155,8 @@ CheckpointScope::~CheckpointScope() = default;
 
 }  // namespace tare::detail
 
+bool tare::is_recomputing() { return detail::thread_state().is_rerun; }
+
 tare::Tensor tare::checkpoint_sequential(const nn::Sequential& layers, std::int64_t segments, const Tensor& x,
                                          CallSite site) {
   const auto count = static_cast<std::int64_t>(layers.size());

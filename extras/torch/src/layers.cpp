@@ -68,7 +68,7 @@ Tensor normalize_batch(const Impl& layer, Input x, std::int64_t least_dims, std:
   Tensor result =
       batch_norm(x, layer.weight, layer.bias, layer.running_mean, layer.running_var,
                  layer.is_training() || !options.track_running_stats(), momentum, options.eps(), true, x.site);
-  if (updates) layer.num_batches_tracked.add_(1, 1, x.site);
+  if (updates && !tare::is_recomputing()) layer.num_batches_tracked.add_(1, 1, x.site);
   return result;
 }
 

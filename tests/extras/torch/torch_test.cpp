@@ -16,6 +16,11 @@ TEST_CASE(
     CHECK_THAT(match->str(), says("folds.cpp"));
 }
 
+TEST_CASE("libtorch's batch norm records a batch once, though a checkpoint runs it twice") {
+  // The batch's mean is 2, and the momentum 0.1.
+  CHECK(run_command(TARE_CHECKPOINTED_PROGRAM).text == "batches 1, mean 0.2\n");
+}
+
 TEST_CASE("a bad TARE_SIMULATE is named") {
   CHECK_THAT(run_command(TARE_FOLDS_PROGRAM, {{"TARE_SIMULATE", "lots"}}).text, says("TARE_SIMULATE"));
 }

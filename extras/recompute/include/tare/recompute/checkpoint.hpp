@@ -38,4 +38,7 @@ auto checkpoint(Function function, detail::Located<Tensor> first, const Rest&...
   return function(first.value, rest...);
 }
 
+/// Whether a checkpoint is calling its function again, so that a side effect which should happen once can be skipped.
+bool is_recomputing();
+
 }  // namespace tare
